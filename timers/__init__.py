@@ -1,0 +1,1 @@
+"""Know about time, with no I/O: the wheel, recurrence and calendars."""

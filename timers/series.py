@@ -1,0 +1,59 @@
+"""All the due dates of one schedule: its rule, its end, and what an edit kept of the old rule."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from itertools import islice, takewhile
+
+from timers.calendars import FIRST_DATE, LAST_DATE, ONE_DAY
+from timers.local import LocalTime
+from timers.recurrence import Rule
+from timers.repeat import Repeat, translate
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    start: date
+    repeat: Repeat | None
+    # The end that `count` and `until` come to, worked out once by `ended`.
+    last: date = LAST_DATE
+    # After an edit, the dates up to `kept_through` are `kept`, and the rule speaks only beyond.
+    kept: tuple[date, ...] = ()
+    kept_through: date | None = None
+    # How much of `count` went on dates before the kept ones.
+    used: int = 0
+
+    @property
+    def rule(self) -> Rule | None:
+        return translate(self.repeat, self.start).rule if self.repeat else None
+
+    def __contains__(self, day: date) -> bool:
+        return next(self.dates(day), None) == day
+
+    def dates(self, since: date = FIRST_DATE, through: date = LAST_DATE) -> Iterator[date]:
+        end = min(through, self.last)
+        return takewhile(lambda day: day <= end, self._without_end(since))
+
+    def endless(self) -> "Series":
+        return replace(self, last=LAST_DATE)
+
+    def ended(self, at: LocalTime) -> "Series":
+        """This series, with `last` set from its `count` and `until`."""
+        if self.repeat is None:
+            return replace(self, last=self.start)
+        recurrence = translate(self.repeat, self.start)
+        until = recurrence.until or LAST_DATE
+        last = min(at.last_date_by(until) if isinstance(until, datetime) else until, LAST_DATE)
+        if recurrence.count is not None:
+            left = max(recurrence.count - self.used, 0)
+            last = min(last, max(islice(self._without_end(FIRST_DATE), left), default=date.min))
+        return replace(self, last=max(last, FIRST_DATE - ONE_DAY))
+
+    def _without_end(self, since: date) -> Iterator[date]:
+        yield from (day for day in self.kept if day >= since)
+        if self.kept_through:
+            since = max(since, self.kept_through + ONE_DAY)
+        if rule := self.rule:
+            yield from rule.dates(since)
+        elif self.start >= since:
+            yield self.start
