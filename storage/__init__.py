@@ -1,0 +1,1 @@
+"""Remember: records and their states, SQL, migrations, leases and the embedded cluster."""

@@ -1,0 +1,63 @@
+"""The audit's queries. The provider's charges are copied in, so memory stays flat."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from storage import queries
+from storage.database import Transaction
+from storage.records import from_row, from_rows
+
+_SQL = queries.load("audit")
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderCharge:
+    provider_ref: str
+    user_id: str
+    payment_id: UUID
+    amount_cents: int
+    succeeded: bool  # as against still processing
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: str
+    user_id: str | None
+    subject: UUID | None  # a payment or a schedule
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sums:
+    payments: int
+    settled: int
+    settled_cents: int
+    provider_charges: int
+    provider_cents: int
+
+
+async def begin(tx: Transaction) -> datetime:
+    """Make room for the provider's charges, and return when, really, this was installed."""
+    await tx.script(_SQL["create_charges"])
+    installed_at: datetime = await tx.value(_SQL["installed_at"])
+    return installed_at
+
+
+async def add_charges(tx: Transaction, charges: Sequence[ProviderCharge]) -> None:
+    await tx.value(_SQL["add_charges"], charges)
+
+
+async def sums(tx: Transaction) -> Sums:
+    (row,) = await tx.rows(_SQL["sums"])
+    return from_row(Sums, row)
+
+
+async def findings(
+    tx: Transaction, unknown_since: datetime, limit: int
+) -> tuple[list[Finding], int]:
+    """The first `limit` findings, and how many there are."""
+    await tx.script("analyze provider_charges")
+    rows = await tx.rows(_SQL["findings"], tx.now, unknown_since, limit)
+    return from_rows(Finding, rows), rows[0]["total"] if rows else 0

@@ -1,0 +1,42 @@
+"""asyncpg needs an asyncio loop, and Duly runs on trio. This module is all that knows it.
+
+One uvloop thread runs the coroutines and hands each result back through trio's token. A call
+cannot be cancelled once made, so a caller always learns how its commit ended; every coroutine
+sent here must therefore carry a timeout of its own.
+"""
+
+import asyncio
+import threading
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import trio
+import uvloop
+
+T = TypeVar("T")
+
+
+class Bridge:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+
+    async def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        token, task = trio.lowlevel.current_trio_token(), trio.lowlevel.current_task()
+        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        future.add_done_callback(lambda _: token.run_sync_soon(trio.lowlevel.reschedule, task))
+        await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)
+        return future.result()
+
+
+@contextmanager
+def open_bridge() -> Iterator[Bridge]:
+    loop = uvloop.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, name="asyncpg", daemon=True)
+    thread.start()
+    try:
+        yield Bridge(loop)
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()

@@ -1,0 +1,214 @@
+"""Connections and transactions, with one error for every way of losing the database."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
+from typing import Any, TypeVar
+
+import asyncpg
+import orjson
+import trio
+
+from storage.bridge import Bridge
+
+T = TypeVar("T")
+Row = asyncpg.Record
+
+# Connection, read-only standby, idle timeout, deadlock, resources, lock timeout, shutdown, I/O.
+_PASSING_SQLSTATES = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
+
+# Set per transaction and not per connection, so that they hold behind a pooler too.
+_SETTINGS = """
+select set_config('duly.actor', $1, true),
+       set_config('statement_timeout', $2, true),
+       set_config('idle_in_transaction_session_timeout', $2, true)
+"""
+
+
+class Unavailable(Exception):
+    """The database did not answer. If that was to a commit, it may or may not have happened."""
+
+
+class Duplicate(Exception):
+    def __init__(self, index: str) -> None:
+        super().__init__(f"a row like this is already in {index}")
+        self.index = index
+
+
+class Session:
+    """One connection, on loan."""
+
+    def __init__(self, database: "Database", connection: Any, timeout_seconds: float | None):
+        self._database = database
+        self._connection = connection
+        self._timeout_seconds = timeout_seconds
+
+    async def rows(self, sql: str, *args: object) -> list[Row]:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        rows: list[Row] = await self._call(lambda: self._connection.fetch(sql, *args))
+        return rows
+
+    async def row(self, sql: str, *args: object) -> Row | None:
+        return next(iter(await self.rows(sql, *args)), None)
+
+    async def value(self, sql: str, *args: object) -> Any:
+        row = await self.row(sql, *args)
+        return None if row is None else row[0]
+
+    async def script(self, sql: str) -> None:
+        await self._call(lambda: self._connection.execute(sql))
+
+    async def _call(self, statement: Callable[[], Awaitable[T]]) -> T:
+        return await self._database.bridge.run(self._guarded(statement))
+
+    async def _guarded(self, statement: Callable[[], Awaitable[T]]) -> T:
+        try:
+            async with asyncio.timeout(self._timeout_seconds):
+                return await statement()
+        except asyncpg.UniqueViolationError as error:
+            raise Duplicate(error.as_dict().get("constraint_name", "")) from None
+        except Exception as error:
+            if not _is_passing(error):
+                raise
+            with suppress(asyncpg.InterfaceError):  # the pool has already dropped it
+                self._connection.terminate()
+            self._database.disruptions += 1
+            raise Unavailable(str(error) or "the database did not answer in time") from None
+
+
+class Transaction(Session):
+    now: datetime  # business time when it began
+
+
+class Database:
+    def __init__(self, bridge: Bridge, patience_seconds: float) -> None:
+        self.bridge = bridge
+        # Rises with every failure and every new connection: either may hide a restore.
+        self.disruptions = 0
+        self._patience_seconds = patience_seconds
+        self._pool: Any = None
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, bridge: Bridge, url: str, *, size: int, patience_seconds: float
+    ) -> AsyncIterator["Database"]:
+        """The server ends any statement or idle transaction that outlasts `patience_seconds`."""
+        database = cls(bridge, patience_seconds)
+        await bridge.run(database._connect(url, size))
+        try:
+            yield database
+        finally:
+            await bridge.run(database._disconnect())
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        """For reads, and for single statements that need no history."""
+        async with self._connection() as connection:
+            yield Session(self, connection, self._patience_seconds * 2)
+
+    @asynccontextmanager
+    async def transaction(self, actor: str, *, long: bool = False) -> AsyncIterator[Transaction]:
+        """History rows name `actor`. A `long` one has no timeouts, and must not touch leases."""
+        async with self._transaction(actor, long, f"{_SETTINGS}, business_now()") as (tx, row):
+            tx.now = row["business_now"]
+            yield tx
+
+    @asynccontextmanager
+    async def schema_transaction(self) -> AsyncIterator[Session]:
+        """A long transaction that works before there is a schema, and so has no clock."""
+        async with self._transaction("migration", True, _SETTINGS) as (tx, _):
+            yield tx
+
+    @asynccontextmanager
+    async def _transaction(
+        self, actor: str, long: bool, settings: str
+    ) -> AsyncIterator[tuple[Transaction, Row]]:
+        async with self._connection() as connection:
+            tx = Transaction(self, connection, None if long else self._patience_seconds * 2)
+            timeout_ms = 0 if long else round(self._patience_seconds * 1000)
+
+            async def begin() -> Row:
+                await connection.execute("begin isolation level read committed")
+                row: Row = await connection.fetchrow(settings, actor, str(timeout_ms))
+                return row
+
+            try:
+                yield tx, await tx._call(begin)
+            except BaseException:
+                with suppress(Unavailable):
+                    await tx.script("rollback")
+                raise
+            if await tx._call(lambda: connection.execute("commit")) != "COMMIT":
+                raise RuntimeError("a transaction went on after an error, and was rolled back")
+
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[Any]:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        connection = await self.bridge.run(self._acquire())
+        try:
+            yield connection
+        finally:
+            await self.bridge.run(self._pool.release(connection))
+
+    async def _acquire(self) -> Any:
+        try:
+            return await self._pool.acquire(timeout=self._patience_seconds)
+        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            raise Unavailable(str(error) or "no connection came free in time") from None
+
+    async def _connect(self, url: str, size: int) -> None:
+        try:
+            self._pool = await asyncpg.create_pool(
+                url,
+                min_size=size,
+                max_size=size,
+                max_queries=sys.maxsize,
+                max_inactive_connection_lifetime=0,
+                timeout=max(self._patience_seconds, 5),
+                init=self._prepare,
+                reset=_leave_as_it_is,
+                server_settings={"application_name": "duly"},
+            )
+        except (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            raise Unavailable(str(error) or "the database did not answer in time") from None
+
+    async def _prepare(self, connection: Any) -> None:
+        self.disruptions += 1
+        await connection.set_type_codec(
+            "jsonb", schema="pg_catalog", format="binary", encoder=_to_jsonb, decoder=_from_jsonb
+        )
+
+    async def _disconnect(self) -> None:
+        with suppress(OSError):  # on a timeout, the pool cuts its connections
+            await asyncio.wait_for(self._pool.close(), self._patience_seconds)
+
+
+def _is_passing(error: Exception) -> bool:
+    if isinstance(error, ValueError):  # an argument that asyncpg could not encode
+        return False
+    if isinstance(error, asyncpg.PostgresError):
+        return (error.sqlstate or "").startswith(_PASSING_SQLSTATES)
+    return isinstance(error, OSError | asyncpg.InterfaceError | asyncpg.InternalClientError)
+
+
+async def _leave_as_it_is(_connection: object) -> None:
+    """Nothing outlives a transaction here, so the pool's reset would be a wasted round trip."""
+
+
+def _to_jsonb(value: object) -> bytes:
+    return b"\x01" + orjson.dumps(value, default=_as_text)
+
+
+def _from_jsonb(data: bytes) -> Any:
+    return orjson.loads(data[1:])
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bytes):
+        return "\\x" + value.hex()
+    if isinstance(value, asyncpg.pgproto.pgproto.UUID):
+        return str(value)
+    raise TypeError

@@ -1,0 +1,69 @@
+"""Ids that come from the instruction, so that a repeat of it meets the same row.
+
+These derivations are part of the stored format, and the provider holds their results: changing
+one would pay things twice.
+
+A schedule's id ends in three zero bytes, and its payments put their due date there. So a payment
+that is planned but has no row yet can still be found from its id.
+"""
+
+import os
+from base64 import b32encode
+from datetime import date
+from hashlib import sha256
+from uuid import UUID
+
+import orjson
+
+from timers.calendars import FIRST_DATE, LAST_DATE
+
+_DATE_BYTES = 3
+_DATE_MASK = (1 << 8 * _DATE_BYTES) - 1
+_WITHOUT_LOOKALIKES = bytes.maketrans(b"IO", b"89")
+
+
+def new_schedule() -> UUID:
+    return _uuid(os.urandom(16 - _DATE_BYTES))
+
+
+def imported_schedule(user_id: str, name: str) -> UUID:
+    return _uuid(_digest("import", user_id, name)[: 16 - _DATE_BYTES])
+
+
+def scheduled_payment(schedule_id: UUID, due_date: date) -> UUID:
+    return UUID(int=schedule_id.int | due_date.toordinal())
+
+
+def occurrence_of(payment_id: UUID) -> tuple[UUID, date] | None:
+    """The schedule and due date that would give this id, if any would."""
+    ordinal = payment_id.int & _DATE_MASK
+    if not FIRST_DATE.toordinal() <= ordinal <= LAST_DATE.toordinal():
+        return None
+    return UUID(int=payment_id.int - ordinal), date.fromordinal(ordinal)
+
+
+def single_payment(user_id: str, idempotency_key: str) -> UUID:
+    return _uuid(_digest("payment", user_id, idempotency_key))
+
+
+def notice(payment_id: UUID, kind: str, occasion: str) -> UUID:
+    return _uuid(_digest("notice", str(payment_id), kind, occasion))
+
+
+def receipt_number(payment_id: UUID) -> str:
+    """Not from a sequence, which a restored backup would wind back and hand out again."""
+    digest = _digest("receipt", str(payment_id))
+    text = b32encode(digest[:10]).translate(_WITHOUT_LOOKALIKES).decode()
+    return "-".join(text[at : at + 4] for at in range(0, len(text), 4))
+
+
+def _digest(*parts: str) -> bytes:
+    return sha256(orjson.dumps(parts)).digest()
+
+
+def _uuid(head: bytes) -> UUID:
+    """A version 8 UUID (RFC 9562) that begins with these bytes."""
+    raw = bytearray(head[:16].ljust(16, b"\0"))
+    raw[6] = raw[6] & 0x0F | 0x80
+    raw[8] = raw[8] & 0x3F | 0x80
+    return UUID(bytes=bytes(raw))

@@ -1,0 +1,94 @@
+"""The schema's version, the mode stamp and the one clock."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from importlib.resources import files
+from uuid import UUID
+
+from storage import queries
+from storage.database import Database, Session
+from storage.vault import Unreadable, Vault
+
+_SQL = queries.load("installation")
+_MIGRATIONS = files("storage") / "migrations"
+_KEY_CHECK = "installation"
+
+
+class Mode(StrEnum):
+    SANDBOX = "sandbox"
+    LIVE = "live"
+
+
+class WrongDatabase(Exception):
+    """This program, with these settings, must not use this database."""
+
+
+@dataclass(frozen=True, slots=True)
+class Installation:
+    id: UUID
+    mode: Mode
+    shards: int
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    now: datetime
+    held: bool
+
+
+async def migrate(
+    database: Database, vault: Vault, mode: Mode, shards: int, clock_start: datetime | None
+) -> list[str]:
+    """Apply what is missing, all or nothing, and name it. A new database is stamped."""
+    async with database.schema_transaction() as tx:
+        await tx.value(_SQL["lock_schema"])
+        await tx.script(_SQL["create_migrations"])
+        missing = await _missing_migrations(tx)
+        for name in missing:
+            await tx.script((_MIGRATIONS / name).read_text(encoding="utf-8"))
+            await tx.value(_SQL["record_migration"], name)
+        await tx.value(_SQL["stamp"], mode, shards, vault.seal(b"", _KEY_CHECK), clock_start)
+        await verify(tx, vault, mode)
+    return missing
+
+
+async def verify(session: Session, vault: Vault, mode: Mode) -> Installation:
+    if await _missing_migrations(session):
+        raise WrongDatabase("The database's schema is missing or out of date. Run `duly migrate`.")
+    (row,) = await session.rows(_SQL["read"])
+    if row["mode"] != mode:
+        raise WrongDatabase(
+            f"This database was created in {row['mode']} mode and cannot be used in {mode} mode. "
+            "Check DULY_MODE and DULY_DATABASE_URL."
+        )
+    try:
+        vault.open(row["sealed_key_check"], _KEY_CHECK)
+    except Unreadable:
+        raise WrongDatabase(
+            "This database was encrypted under another key. Put that key in DULY_ENCRYPTION_KEYS "
+            "or, for a sandbox, use the DULY_DATA_DIR that it was created with."
+        ) from None
+    return Installation(row["id"], mode, row["shards"])
+
+
+async def status(session: Session) -> Status:
+    (row,) = await session.rows(_SQL["status"])
+    return Status(row["now"], row["held"])
+
+
+async def move_clock(session: Session, instant: datetime) -> None:
+    """Forward only. The schema refuses any offset on a live database."""
+    await session.value(_SQL["move_clock"], instant)
+
+
+async def _missing_migrations(session: Session) -> list[str]:
+    known = sorted(file.name for file in _MIGRATIONS.iterdir() if file.name.endswith(".sql"))
+    if not await session.value(_SQL["has_migrations"]):
+        return known
+    applied = [row["name"] for row in await session.rows(_SQL["applied"])]
+    if unknown := [name for name in applied if name not in known]:
+        raise WrongDatabase(
+            f"The database's schema ({unknown[-1]}) is newer than this program. Upgrade Duly."
+        )
+    return [name for name in known if name not in applied]

@@ -1,0 +1,69 @@
+"""Reading payments, with their attempts and history. Writing is in `changes` and `flights`."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import date
+from uuid import UUID
+
+from storage import queries
+from storage.database import Session
+from storage.records import Attempt, Move, Payment, State, from_row, from_rows
+
+_SQL = queries.load("payments")
+
+
+async def get(
+    session: Session, user_id: str, payment_id: UUID, *, lock: bool = False
+) -> Payment | None:
+    row = await session.row(_SQL["lock" if lock else "get"], user_id, payment_id)
+    return None if row is None else from_row(Payment, row)
+
+
+async def page(
+    session: Session,
+    user_id: str,
+    *,
+    after: tuple[date, UUID],
+    through: date,
+    state: State | None,
+    schedule_id: UUID | None,
+    limit: int,
+) -> list[Payment]:
+    """In order of value date and id."""
+    filters = (user_id, *after, through, state, schedule_id, limit)
+    return from_rows(Payment, await session.rows(_SQL["page"], *filters))
+
+
+async def of_schedules(
+    session: Session, user_id: str, since: Mapping[UUID, date]
+) -> dict[UUID | None, list[Payment]]:
+    """Each schedule's waiting payments, and all its others from the given due date on."""
+    rows = await session.rows(_SQL["of_schedules"], user_id, list(since), list(since.values()))
+    found = defaultdict(list)
+    for payment in from_rows(Payment, rows):
+        found[payment.schedule_id].append(payment)
+    return found
+
+
+async def waiting_on_method(
+    session: Session, user_id: str, method_id: UUID, limit: int
+) -> list[Payment]:
+    rows = await session.rows(_SQL["waiting_on_method"], user_id, method_id, limit)
+    return from_rows(Payment, rows)
+
+
+async def parked(session: Session, after: UUID | None, limit: int) -> list[Payment]:
+    return from_rows(Payment, await session.rows(_SQL["parked"], after, limit))
+
+
+async def owner_of_parked(session: Session, payment_id: UUID) -> str | None:
+    user_id: str | None = await session.value(_SQL["owner_of_parked"], payment_id)
+    return user_id
+
+
+async def history(session: Session, user_id: str, ids: Sequence[UUID]) -> list[Move]:
+    return from_rows(Move, await session.rows(_SQL["history"], user_id, ids))
+
+
+async def attempts(session: Session, user_id: str, ids: Sequence[UUID]) -> list[Attempt]:
+    return from_rows(Attempt, await session.rows(_SQL["attempts"], user_id, ids))

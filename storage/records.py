@@ -1,0 +1,222 @@
+"""The records, with fields named as their columns are."""
+
+from dataclasses import dataclass, fields
+from datetime import date, datetime, time
+from enum import StrEnum
+from functools import cache
+from typing import Any, TypeVar, cast
+from uuid import UUID
+
+from pydantic import TypeAdapter
+
+from storage.database import Row
+from timers.local import DEFAULT_ZONE, LocalTime
+from timers.rails import Convention, Rail
+from timers.series import Series
+
+R = TypeVar("R")
+
+
+class State(StrEnum):
+    """The legal moves between these are in the schema, which refuses any other."""
+
+    WAREHOUSED = "warehoused"
+    PARKED = "parked"
+    CANCELLED = "cancelled"
+    RELEASED = "released"
+    SUBMITTED = "submitted"
+    ACKNOWLEDGED = "acknowledged"
+    SETTLED = "settled"
+    FAILED = "failed"
+    RETURNED = "returned"
+
+
+WAITING = frozenset({State.WAREHOUSED, State.PARKED})
+IN_FLIGHT = frozenset({State.RELEASED, State.SUBMITTED, State.ACKNOWLEDGED})
+
+
+class Reason(StrEnum):
+    """Duly's own reasons for a payment's state. A provider's are in `gateway.cards`."""
+
+    ADOPTED = "adopted"
+    CANCELLED = "cancelled"
+    DAILY_LIMIT = "daily_limit"
+    ERROR = "error"
+    METHOD_DELETED = "method_deleted"
+    OPERATOR = "operator"
+    OVER_DAILY_LIMIT = "over_daily_limit"
+    PAID_ELSEWHERE = "paid_elsewhere"
+    PAUSED = "paused"
+    RETRY = "retry"
+    SCHEDULE_CLOSED = "schedule_closed"
+    SKIPPED = "skipped"
+    TOO_LATE = "too_late"
+    USER_CLOSED = "user_closed"
+    USER_FROZEN = "user_frozen"
+
+
+class Direction(StrEnum):
+    DEBIT = "debit"
+    CREDIT = "credit"
+
+
+class UserStatus(StrEnum):
+    ACTIVE = "active"
+    FROZEN = "frozen"
+    CLOSED = "closed"
+
+
+class MethodStatus(StrEnum):
+    ACTIVE = "active"
+    DELETED = "deleted"
+
+
+class ScheduleStatus(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    FINISHED = "finished"
+    CLOSED = "closed"
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    id: str
+    time_zone: str = DEFAULT_ZONE
+    status: UserStatus = UserStatus.ACTIVE
+    daily_limit_cents: int | None = None
+    card_customer: str | None = None
+    sealed_profile: bytes | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PaymentMethod:
+    user_id: str
+    id: UUID
+    customer: str
+    token: str
+    last4: str
+    expires: date  # the last day on which it is good
+    created_at: datetime
+    type: str = "card"
+    status: MethodStatus = MethodStatus.ACTIVE
+    brand: str | None = None
+    funding: str | None = None
+    sealed_name: bytes | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    user_id: str
+    id: UUID
+    name: str
+    merchant: str
+    reference: str | None
+    payment_method_id: UUID
+    amount_cents: int
+    rail: Rail
+    direction: Direction
+    convention: Convention
+    priority: int
+    time_of_day: time
+    time_zone: str
+    series: Series
+    next_due: date
+    captured_at: datetime
+    status: ScheduleStatus = ScheduleStatus.ACTIVE
+    paused_until: date | None = None
+    sealed_import_digest: bytes | None = None
+
+    @property
+    def at(self) -> LocalTime:
+        return LocalTime(self.time_of_day, self.time_zone)
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in (ScheduleStatus.ACTIVE, ScheduleStatus.PAUSED)
+
+    def is_paused_on(self, day: date) -> bool:
+        paused = self.status is ScheduleStatus.PAUSED
+        return paused and (self.paused_until is None or day < self.paused_until)
+
+
+@dataclass(frozen=True, slots=True)
+class Payment:
+    user_id: str
+    id: UUID
+    schedule_id: UUID | None
+    payment_method_id: UUID | None
+    merchant: str
+    reference: str | None
+    amount_cents: int
+    rail: Rail
+    direction: Direction
+    priority: int
+    due_date: date
+    value_date: date
+    release_at: datetime
+    captured_at: datetime
+    captured_zone: str
+    state: State = State.WAREHOUSED
+    reason: str | None = None
+    business_date: date | None = None
+    settlement_date: date | None = None
+    receipt_number: str | None = None
+    attempt_count: int = 0
+    amended: tuple[str, ...] = ()
+    request_digest: bytes | None = None
+    version: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    user_id: str
+    payment_id: UUID
+    number: int
+    payment_method_id: UUID | None
+    request: Any  # the provider's request, frozen; storage does not look inside
+    claimed_at: datetime
+    epoch: int | None
+    provider_ref: str | None = None
+    submitted_at: datetime | None = None
+    outcome: State | None = None
+    reason: str | None = None
+    retryable: bool = True
+    finished_at: datetime | None = None
+    key_generation: int = 0
+    checks: int = 0
+
+    @classmethod
+    def latest_of(
+        cls, payment: Payment, request: object, claimed_at: datetime, epoch: int | None
+    ) -> "Attempt":
+        """An adopted attempt has no epoch: its claim was lost with the database."""
+        key = (payment.user_id, payment.id, payment.attempt_count)
+        return cls(*key, payment.payment_method_id, request, claimed_at, epoch)
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """A row of a payment's history. A payment that was re-planned away has no `to_state`."""
+
+    payment_id: UUID
+    at: datetime
+    actor: str
+    from_state: State | None
+    to_state: State | None
+    reason: str | None
+
+
+def from_row(kind: type[R], row: Row) -> R:
+    """The record in a row, which may have other columns too."""
+    adapter, names = _shape(cast(type, kind))
+    record: R = adapter.validate_python({name: row[name] for name in names})
+    return record
+
+
+def from_rows(kind: type[R], rows: list[Row]) -> list[R]:
+    return [from_row(kind, row) for row in rows]
+
+
+@cache
+def _shape(kind: type) -> tuple[TypeAdapter[Any], list[str]]:
+    return TypeAdapter(kind), [field.name for field in fields(kind)]

@@ -1,0 +1,66 @@
+"""Schedules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from uuid import UUID
+
+from storage import queries
+from storage.database import Session, Transaction
+from storage.records import Schedule, ScheduleStatus, from_row, from_rows
+
+_SQL = queries.load("schedules")
+
+OPEN = (ScheduleStatus.ACTIVE, ScheduleStatus.PAUSED)
+OPEN_NAME_INDEX = "schedules_open_name"
+
+
+@dataclass(frozen=True, slots=True)
+class Prior:
+    """What the database already holds under an imported row's id and name."""
+
+    id: UUID
+    sealed_import_digest: bytes | None
+    name_in_use: bool
+    taken: list[date]
+
+
+async def get(
+    session: Session, user_id: str, schedule_id: UUID, *, lock: bool = False
+) -> Schedule | None:
+    row = await session.row(_SQL["lock" if lock else "get"], user_id, schedule_id)
+    return None if row is None else from_row(Schedule, row)
+
+
+async def page(
+    session: Session,
+    user_id: str,
+    *,
+    limit: int,
+    after: UUID | None = None,
+    name: str | None = None,
+    reference: str | None = None,
+    statuses: Sequence[ScheduleStatus] | None = None,
+    method_id: UUID | None = None,
+) -> list[Schedule]:
+    filters = (user_id, after, name, reference, statuses, method_id, limit)
+    return from_rows(Schedule, await session.rows(_SQL["page"], *filters))
+
+
+async def lock_imports(tx: Transaction) -> None:
+    """One import at a time, so that the second sees the first's rows as unchanged."""
+    await tx.value(_SQL["lock_imports"])
+
+
+async def prior(session: Session, keys: Sequence[tuple[str, UUID, str]]) -> dict[UUID, Prior]:
+    """For each (user, id, name)."""
+    rows = await session.rows(_SQL["prior"], *zip(*keys, strict=True)) if keys else []
+    return {found.id: found for found in from_rows(Prior, rows)}
+
+
+async def add(tx: Transaction, schedules: Sequence[Schedule]) -> None:
+    await tx.value(_SQL["add"], schedules)
+
+
+async def save(tx: Transaction, schedules: Sequence[Schedule]) -> None:
+    await tx.value(_SQL["save"], schedules)

@@ -1,0 +1,99 @@
+-- name: create_charges
+create temporary table provider_charges (
+    provider_ref text primary key,
+    user_id text not null,
+    payment_id uuid not null,
+    amount_cents bigint not null,
+    succeeded boolean not null
+) on commit drop;
+
+-- name: add_charges
+insert into provider_charges select * from jsonb_populate_recordset(null::provider_charges, $1)
+on conflict do nothing;
+
+-- name: installed_at
+select created_at from installation;
+
+-- name: sums
+select (select count(*) from payments) as payments,
+       count(*) as settled,
+       coalesce(sum(amount_cents), 0)::bigint as settled_cents,
+       (select count(*) from provider_charges where succeeded) as provider_charges,
+       (select coalesce(sum(amount_cents), 0)::bigint from provider_charges where succeeded)
+           as provider_cents
+from payments where state = 'settled';
+
+-- name: findings
+-- $1 is when the audit began. Payments go on meanwhile, so what finished later is not judged.
+with charged as (
+    select c.*, p.state, p.amount_cents as our_cents, a.number is not null as recorded
+    from provider_charges c
+    left join payments p on p.user_id = c.user_id and p.id = c.payment_id
+    left join attempts a
+        on a.user_id = c.user_id and a.payment_id = c.payment_id and a.provider_ref = c.provider_ref
+), findings (kind, user_id, subject, detail) as (
+    select 'paid_twice', user_id, payment_id,
+           'The provider has several charges for it: ' || string_agg(provider_ref, ', ')
+    from provider_charges group by user_id, payment_id having count(*) > 1
+    union all
+    select 'unrecorded_charge', user_id, payment_id,
+           format('The provider has %s, with no record here of its sending', provider_ref)
+    from charged where not recorded
+    union all
+    select 'charged_but_not_settled', user_id, payment_id,
+           format('The provider has %s, but the payment is %s', provider_ref, state)
+    from charged
+    where recorded and succeeded and state not in ('submitted', 'acknowledged', 'settled', 'returned')
+    union all
+    select 'other_amount', user_id, payment_id,
+           format('The provider charged %s cents, not %s', amount_cents, our_cents)
+    from charged where amount_cents <> our_cents
+    union all
+    select 'settled_but_not_charged', p.user_id, p.id,
+           format('The provider has no successful charge %s', a.provider_ref)
+    from payments p
+    left join attempts a
+        on a.user_id = p.user_id and a.payment_id = p.id and a.number = p.attempt_count
+    where p.state = 'settled' and coalesce(a.finished_at < $1, true)
+      and not exists (select from provider_charges c
+                      where c.provider_ref = a.provider_ref and c.succeeded)
+    union all
+    select 'released_early', p.user_id, p.id,
+           format('Released at %s, before %s', a.claimed_at, p.release_at)
+    from payments p
+    join attempts a on a.user_id = p.user_id and a.payment_id = p.id and a.number = p.attempt_count
+    where p.state = 'settled' and a.claimed_at < p.release_at and a.epoch is not null
+    union all
+    select 'user_not_told', p.user_id, p.id, format('It is %s, with no notice of that', state)
+    from payments p
+    join (values ('settled', 'paid'), ('failed', 'failed'), ('parked', 'on_hold'))
+        as owed (state, kind) using (state)
+    where not exists (select from outbox o
+                      where o.user_id = p.user_id and o.payment_id = p.id and o.kind = owed.kind)
+    union all
+    select 'history_differs', p.user_id, p.id, format('It is %s, but its history is not', state)
+    from payments p
+    where state is distinct from (
+        select to_state from payment_history h
+        where h.user_id = p.user_id and h.payment_id = p.id order by number desc limit 1)
+    union all
+    select 'schedule_stalled', s.user_id, s.id,
+           format('The schedule is open, but no payment waits for %s', next_due)
+    from schedules s
+    where status in ('active', 'paused') and not exists (
+        select from payments p
+        where p.user_id = s.user_id and p.schedule_id = s.id and p.due_date = s.next_due
+          and p.state = 'warehoused')
+    union all
+    select 'overdue', user_id, id, format('Still warehoused, though due at %s', release_at)
+    from payments where state = 'warehoused' and release_at < $1::timestamptz - interval '24 hours'
+    union all
+    select 'outcome_unknown', p.user_id, p.id, format('Still %s since %s', p.state, a.claimed_at)
+    from payments p
+    join attempts a on a.user_id = p.user_id and a.payment_id = p.id and a.number = p.attempt_count
+    where p.state in ('released', 'submitted') and a.claimed_at < $2
+    union all
+    select 'releases_held', null, null, format('The restore guard has held all since %s', placed_at)
+    from holds where lifted_at is null
+)
+select *, count(*) over () as total from findings order by kind, user_id, subject limit $3;

@@ -1,0 +1,35 @@
+-- name: add
+insert into payments (
+    user_id, id, schedule_id, payment_method_id, merchant, reference, amount_cents, rail,
+    direction, priority, state, reason, due_date, value_date, captured_at, captured_zone,
+    release_at, amended, request_digest, shard, capture_order)
+select
+    user_id, id, schedule_id, payment_method_id, merchant, reference, amount_cents, rail,
+    direction, priority, state, reason, due_date, value_date, captured_at, captured_zone,
+    release_at, amended, request_digest,
+    shard_of(user_id, (select shards from installation)),
+    coalesce((select capture_order from schedules s
+              where s.user_id = new.user_id and s.id = new.schedule_id), nextval('capture_order'))
+from jsonb_populate_recordset(null::payments, $1) new;
+
+-- name: save
+update payments
+set state = new.state, reason = new.reason, payment_method_id = new.payment_method_id,
+    merchant = new.merchant, reference = new.reference, amount_cents = new.amount_cents,
+    priority = new.priority, value_date = new.value_date, business_date = new.business_date,
+    release_at = new.release_at, captured_zone = new.captured_zone,
+    attempt_count = new.attempt_count, amended = new.amended
+from jsonb_populate_recordset(null::payments, $1) new
+where payments.user_id = new.user_id and payments.id = new.id;
+
+-- name: drop
+delete from payments using jsonb_populate_recordset(null::payments, $1) old
+where payments.user_id = old.user_id and payments.id = old.id;
+
+-- name: add_attempts
+insert into attempts select * from jsonb_populate_recordset(null::attempts, $1);
+
+-- name: add_notices
+insert into outbox (user_id, payment_id, id, kind, facts)
+select user_id, payment_id, id, kind, facts from jsonb_populate_recordset(null::outbox, $1)
+on conflict do nothing;

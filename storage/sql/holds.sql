@@ -1,0 +1,32 @@
+-- name: compared_through
+select compared_through from installation;
+
+-- name: mark_compared
+update installation set compared_through = $1
+where compared_through < $1 and not exists (select from holds where lifted_at is null);
+
+-- name: acquaintance
+select key.provider_ref,
+       exists (select from attempts a
+               where a.user_id = key.user_id and a.payment_id = key.payment_id
+                 and a.provider_ref = key.provider_ref) as recorded,
+       exists (select from strays s
+               where s.user_id = key.user_id and s.provider_ref = key.provider_ref) as known_stray
+from unnest($1::text[], $2::uuid[], $3::text[]) as key (user_id, payment_id, provider_ref);
+
+-- name: place
+insert into holds default values on conflict do nothing returning id;
+
+-- name: lift
+update holds set lifted_at = business_now(), lifted_by = current_actor(), lifted_because = $1
+where lifted_at is null returning id;
+
+-- name: add_stray
+insert into strays (user_id, provider_ref, payment_id, amount_cents, adopted)
+values ($1, $2, $3, $4, $5)
+on conflict (user_id, provider_ref) do update set adopted = strays.adopted or excluded.adopted;
+
+-- name: unresolved_strays
+select count(*)
+from strays s left join payments p on p.user_id = s.user_id and p.id = s.payment_id
+where not s.adopted and p.state in ('warehoused', 'released', 'submitted', 'acknowledged');

@@ -1,0 +1,37 @@
+-- name: lock_schema
+select pg_advisory_xact_lock(hashtext('duly.migrate'));
+
+-- name: create_migrations
+create table if not exists migrations (
+    name text primary key,
+    applied_at timestamptz not null default now()
+);
+
+-- name: has_migrations
+select to_regclass('migrations') is not null;
+
+-- name: applied
+select name from migrations order by name;
+
+-- name: record_migration
+insert into migrations (name) values ($1);
+
+-- name: stamp
+with stamped as (
+    insert into installation (mode, shards, sealed_key_check, clock_offset_us)
+    select $1, $2, $3, coalesce(extract(epoch from $4::timestamptz - clock_timestamp()) * 1e6, 0)
+    where not exists (select from installation)
+    returning shards
+)
+insert into leases (shard) select generate_series(0, shards - 1) from stamped;
+
+-- name: read
+select id, mode, shards, sealed_key_check from installation;
+
+-- name: status
+select business_now() as now, exists (select from holds where lifted_at is null) as held;
+
+-- name: move_clock
+update installation
+set clock_offset_us = greatest(
+    clock_offset_us, ceil(extract(epoch from $1::timestamptz - clock_timestamp()) * 1e6));

@@ -1,0 +1,42 @@
+-- name: renew
+-- A lease that has lapsed is never renewed. It is taken again, under a new epoch.
+with present as (
+    insert into processes (name, pinned_shard, expires_at)
+    values ($1, $2, case when $4 then now() else now() + $3 end)
+    on conflict (name) do update set expires_at = excluded.expires_at
+), forgotten as (
+    delete from processes where name in (
+        select name from processes where expires_at < now() - interval '1 hour' and name <> $1
+        for update skip locked)
+)
+update leases set expires_at = now() + $3
+where owner = $1 and expires_at > now()
+returning shard, epoch;
+
+-- name: processes
+select name, pinned_shard from processes where expires_at > now();
+
+-- name: acquire
+update leases
+set owner = $1, epoch = epoch + 1, acquired_at = now(), expires_at = now() + $2
+where shard in (select shard from leases where shard = any($3) and expires_at <= now()
+                order by shard limit $4 for update skip locked)
+returning shard, epoch;
+
+-- name: release
+update leases set owner = null, expires_at = '-infinity' where owner = $1 and shard = any($2);
+
+-- name: list
+select shard, epoch,
+       case when expires_at > now() then owner end as owner,
+       case when expires_at > now() then acquired_at end as acquired_at,
+       case when expires_at > now() then expires_at end as expires_at
+from leases order by shard;
+
+-- name: take_turns
+insert into request_turns as turns (endpoint, next_at) values ($1, clock_timestamp() + $2)
+on conflict (endpoint) do update set next_at = greatest(turns.next_at + $2, excluded.next_at)
+returning next_at - $2 - clock_timestamp();
+
+-- name: delay_turns
+update request_turns set next_at = greatest(next_at, clock_timestamp() + $2) where endpoint = $1;

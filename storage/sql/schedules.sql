@@ -1,0 +1,49 @@
+-- name: get
+select * from schedules where user_id = $1 and id = $2;
+
+-- name: lock
+select * from schedules where user_id = $1 and id = $2 for no key update;
+
+-- name: page
+select * from schedules
+where user_id = $1 and ($2::uuid is null or id > $2)
+  and ($3::text is null or name = $3)
+  and ($4::text is null or reference = $4)
+  and ($5::text[] is null or status = any($5))
+  and ($6::uuid is null or payment_method_id = $6)
+order by id limit $7;
+
+-- name: lock_imports
+select pg_advisory_xact_lock(hashtext('duly.import'));
+
+-- name: prior
+select key.id,
+       (select sealed_import_digest from schedules s
+        where s.user_id = key.user_id and s.id = key.id) as sealed_import_digest,
+       exists (select from schedules s
+               where s.user_id = key.user_id and s.name = key.name
+                 and s.status in ('active', 'paused')) as name_in_use,
+       array(select due_date from payments p
+             where p.user_id = key.user_id and p.schedule_id = key.id) as taken
+from unnest($1::text[], $2::uuid[], $3::text[]) as key (user_id, id, name);
+
+-- name: add
+insert into schedules (
+    user_id, id, name, status, paused_until, merchant, reference, payment_method_id, amount_cents,
+    rail, direction, convention, priority, time_of_day, time_zone, series, next_due, captured_at,
+    sealed_import_digest, capture_order)
+select
+    user_id, id, name, status, paused_until, merchant, reference, payment_method_id, amount_cents,
+    rail, direction, convention, priority, time_of_day, time_zone, series, next_due, captured_at,
+    sealed_import_digest, nextval('capture_order')
+from jsonb_populate_recordset(null::schedules, $1);
+
+-- name: save
+update schedules
+set name = new.name, status = new.status, paused_until = new.paused_until,
+    merchant = new.merchant, reference = new.reference, payment_method_id = new.payment_method_id,
+    amount_cents = new.amount_cents, convention = new.convention, priority = new.priority,
+    time_of_day = new.time_of_day, time_zone = new.time_zone, series = new.series,
+    next_due = new.next_due
+from jsonb_populate_recordset(null::schedules, $1) new
+where schedules.user_id = new.user_id and schedules.id = new.id;

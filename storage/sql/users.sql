@@ -1,0 +1,20 @@
+-- name: get
+select * from users where id = any($1);
+
+-- name: lock
+select * from users where id = $1 for no key update;
+
+-- name: add
+insert into users select * from jsonb_populate_recordset(null::users, $1) on conflict do nothing;
+
+-- name: save
+update users
+set time_zone = new.time_zone, status = new.status, daily_limit_cents = new.daily_limit_cents,
+    card_customer = new.card_customer, sealed_profile = new.sealed_profile
+from jsonb_populate_recordset(null::users, $1) new
+where users.id = new.id;
+
+-- name: add_profiles
+update users set sealed_profile = new.sealed_profile
+from jsonb_populate_recordset(null::users, $1) new
+where users.id = new.id;

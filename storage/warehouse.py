@@ -1,0 +1,119 @@
+"""Finding the payments that need work, and locking them for release."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from uuid import UUID
+
+from storage import queries
+from storage.database import Session, Transaction
+from storage.records import MethodStatus, Payment, Schedule, State, UserStatus, from_rows
+
+_SQL = queries.load("warehouse")
+_LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True, slots=True)
+class Hint:
+    """That a payment needed work when it was read. Whoever acts on it reads the row again."""
+
+    user_id: str
+    id: UUID
+    shard: int
+    schedule_id: UUID | None
+    payment_method_id: UUID | None
+    priority: int
+    capture_order: int
+    release_at: datetime
+    state: State
+    version: int
+    limited: bool  # its user has a daily limit, so the order of their payments decides outcomes
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    shards: Collection[int]
+    except_ids: Collection[UUID]
+    except_users: Collection[str]
+    limit: int
+
+    def filters(self) -> tuple[list[UUID], list[str], int]:
+        return list(self.except_ids), list(self.except_users), self.limit
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    """What a release depends on, besides the payment and its schedule."""
+
+    id: UUID
+    user_status: UserStatus
+    daily_limit_cents: int | None
+    method_status: MethodStatus | None
+    customer: str | None
+    token: str | None
+    later_dates: list[date]  # the schedule's later due dates that already have a payment
+
+
+async def due(session: Session, wanted: Wanted, now: datetime) -> list[Hint]:
+    """Warehoused payments whose time has come, the most urgent first."""
+    args = (list(wanted.shards), _LONG_AGO, now, *wanted.filters(), False)
+    return from_rows(Hint, await session.rows(_SQL["warehoused"], *args))
+
+
+async def upcoming(session: Session, wanted: Wanted, now: datetime, until: datetime) -> list[Hint]:
+    """Warehoused payments whose time is near, the soonest first."""
+    args = (list(wanted.shards), now, until, *wanted.filters(), True)
+    return from_rows(Hint, await session.rows(_SQL["warehoused"], *args))
+
+
+async def unfinished(
+    session: Session, wanted: Wanted, now: datetime, *, include_unsent: bool
+) -> list[Hint]:
+    args = (list(wanted.shards), now, include_unsent, *wanted.filters())
+    return from_rows(Hint, await session.rows(_SQL["unfinished"], *args))
+
+
+async def next_work(session: Session) -> datetime | None:
+    """The earliest instant at which any running process has something to do."""
+    instant: datetime | None = await session.value(_SQL["next_work"])
+    return instant
+
+
+async def lock_leases(tx: Transaction, owner: str, epochs: Mapping[int, int]) -> set[int]:
+    """The shards that may release. None of them can change hands until `tx` ends."""
+    rows = await tx.rows(_SQL["lock_leases"], owner, list(epochs), list(epochs.values()))
+    return {row["shard"] for row in rows}
+
+
+async def lock_due(
+    tx: Transaction, hints: Sequence[Hint]
+) -> tuple[dict[UUID, Payment], dict[UUID, Schedule]]:
+    """The hinted payments that are unchanged and due, with their schedules.
+
+    Rows that someone else has locked are passed over, never waited for: the loader will offer
+    them again, and one slow edit cannot hold up a batch.
+    """
+    keys = {(hint.user_id, hint.schedule_id) for hint in hints if hint.schedule_id}
+    rows = await tx.rows(_SQL["lock_schedules"], *zip(*keys, strict=True)) if keys else []
+    schedules = {schedule.id: schedule for schedule in from_rows(Schedule, rows)}
+    free = [
+        (hint.user_id, hint.id, hint.version)
+        for hint in hints
+        if hint.schedule_id is None or hint.schedule_id in schedules
+    ]
+    rows = await tx.rows(_SQL["lock_payments"], *zip(*free, strict=True), tx.now) if free else []
+    return {payment.id: payment for payment in from_rows(Payment, rows)}, schedules
+
+
+async def circumstances(
+    session: Session, payments: Collection[Payment]
+) -> dict[UUID, Circumstances]:
+    keys = [payment.user_id for payment in payments], [payment.id for payment in payments]
+    rows = await session.rows(_SQL["circumstances"], *keys)
+    return {found.id: found for found in from_rows(Circumstances, rows)}
+
+
+async def spent_cents(session: Session, user_ids: Collection[str], day: date) -> Counter[str]:
+    rows = await session.rows(_SQL["spent"], list(user_ids), day) if user_ids else []
+    return Counter({row["user_id"]: row["cents"] for row in rows})
