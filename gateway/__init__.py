@@ -1,0 +1,1 @@
+"""Talk to the outside: provider adapters, and the sandbox that stands in for providers."""

@@ -1,0 +1,129 @@
+"""What Duly needs of a card provider."""
+
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from enum import Enum, StrEnum, auto
+from typing import Protocol
+from uuid import UUID
+
+MIN_CENTS = 50
+MAX_CENTS = 99_999_999
+# Narrow enough that a card number cannot be stored by mistake as a token or a customer.
+TOKEN_PATTERN = r"[a-z]{2,8}_[A-Za-z0-9_-]{1,200}"
+
+
+@dataclass(frozen=True, slots=True)
+class CardNumber:
+    """On its way to the provider, and never kept."""
+
+    number: str = field(repr=False)
+    cvc: str | None = field(repr=False)
+    exp_month: int
+    exp_year: int
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    token: str
+    customer: str | None
+    last4: str
+    exp_month: int
+    exp_year: int
+    brand: str | None
+    funding: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ChargeRequest:
+    """All of it goes to the provider, so that a restored database can be rebuilt from there."""
+
+    user_id: str
+    payment_id: UUID
+    attempt: int
+    schedule_id: UUID | None
+    due_date: date
+    value_date: date
+    business_date: date
+    customer: str
+    token: str
+    amount_cents: int
+    merchant: str
+    reference: str | None
+
+
+class DeclineReason(StrEnum):
+    """Fit to show a payer: fraud, and a lost or stolen card, are a plain `declined`."""
+
+    DECLINED = "declined"
+    INSUFFICIENT_FUNDS = "insufficient_funds"
+    OVER_LIMIT = "over_limit"
+    CARD_EXPIRED = "card_expired"
+    INVALID_CARD = "invalid_card"
+    AUTHENTICATION_REQUIRED = "authentication_required"
+    REFUSED = "refused"  # by the provider, before any bank was asked
+
+
+@dataclass(frozen=True, slots=True)
+class Decline:
+    reason: DeclineReason
+    retryable: bool
+
+
+class ChargeStatus(Enum):
+    READY = auto()  # not confirmed, or the confirm is still on its way
+    DECLINED = auto()  # and can be confirmed again, until it is cancelled
+    CANCELLED = auto()
+    PROCESSING = auto()
+    SUCCEEDED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    ref: str
+    status: ChargeStatus
+    decline: Decline | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ListedCharge:
+    ref: str
+    status: ChargeStatus
+    request: ChargeRequest
+
+    @property
+    def moved_money(self) -> bool:
+        return self.status in (ChargeStatus.PROCESSING, ChargeStatus.SUCCEEDED)
+
+
+@dataclass(frozen=True, slots=True)
+class ChargePage:
+    charges: list[ListedCharge]  # those of this installation only
+    newest: datetime  # by the provider's clock, of any installation
+
+
+class CardProvider(Protocol):
+    """Any call may raise `Unanswered`. A `generation` picks a fresh idempotency key."""
+
+    async def tokenise(self, number: CardNumber) -> Card: ...
+
+    async def find_card(self, token: str) -> Card: ...
+
+    async def create_customer(self, user_id: str) -> str: ...
+
+    async def attach(self, token: str, customer: str) -> None: ...
+
+    async def prepare(self, request: ChargeRequest, generation: int) -> str:
+        """Make a charge that moves no money until it is confirmed, and return its id."""
+
+    async def confirm(self, ref: str, request: ChargeRequest, generation: int) -> Charge:
+        """However often this is called for one `ref`, at most one call moves money."""
+
+    async def cancel(self, ref: str, request: ChargeRequest, generation: int) -> Charge: ...
+
+    async def read(self, ref: str) -> Charge: ...
+
+    def list_charges(
+        self, since: datetime, customer: str | None = None
+    ) -> AsyncGenerator[ChargePage, None]:
+        """Newest first."""

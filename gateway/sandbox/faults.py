@@ -1,0 +1,24 @@
+"""The ways in which the simulator can be told to misbehave."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Faults(BaseModel):
+    """A share is the chance, from 0 to 1, for each request that the fault can strike."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    declines: Share = Field(0, description="Confirms declined for insufficient funds.")
+    latency_ms: int = Field(0, ge=0, le=600_000, description="Delay between acting and replying.")
+    lost_replies: Share = Field(0, description="POSTs that are carried out, but cut off.")
+    errors_before: Share = Field(0, description="POSTs answered 500 with nothing done.")
+    errors_after: Share = Field(0, description="POSTs answered 500 after acting, a charge too.")
+    throttles: Share = Field(0, description="Requests answered 429.")
+    forgotten_keys: Share = Field(0, description="Idempotency keys dropped at once.")
+    requests_per_second: int = Field(0, ge=0, description="Limit per endpoint; 0 is none.")
+    pending_seconds: int = Field(0, ge=0, description="How long charges stay `processing`.")
+    seed: int = Field(0, description="Seeds the draws.")

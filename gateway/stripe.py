@@ -1,0 +1,172 @@
+"""The Stripe adapter. It retries nothing and invents no key: the payer decides both."""
+
+from collections.abc import AsyncGenerator, Mapping
+from datetime import datetime
+from typing import TypeVar
+from urllib.parse import quote, urlencode
+from uuid import UUID
+
+import orjson
+from pydantic import BaseModel
+
+from gateway import stripe_wire as wire
+from gateway.cards import (
+    Card,
+    CardNumber,
+    Charge,
+    ChargePage,
+    ChargeRequest,
+    ChargeStatus,
+    Decline,
+    DeclineReason,
+)
+from gateway.errors import Refused, Unanswered
+from gateway.lanes import Lanes
+
+M = TypeVar("M", bound=BaseModel)
+
+LIVE_URL = "https://api.stripe.com"
+API_VERSION = "2026-12-16.endive"
+REQUESTS_PER_SECOND = 25
+
+
+class KeyConflict(Exception):
+    """Something else has used one of this installation's keys, for a different request."""
+
+
+class _StripeRefused(Refused):
+    def __init__(self, error: wire.Error) -> None:
+        super().__init__(error.code or error.type)
+        self.error = error
+
+
+class Stripe:
+    def __init__(self, lanes: Lanes, key: str, installation: UUID) -> None:
+        self._lanes = lanes
+        self._installation = installation
+        self._headers = {
+            "Authorization": f"Bearer {key}",
+            "Stripe-Version": API_VERSION,
+            "Content-Type": "application/x-www-form-urlencoded",
+        }
+
+    async def tokenise(self, number: CardNumber) -> Card:
+        form = {
+            "type": "card",
+            "card[number]": number.number,
+            "card[exp_month]": number.exp_month,
+            "card[exp_year]": number.exp_year,
+            "card[cvc]": number.cvc,
+        }
+        return _card(await self._post(wire.Method, "tokenise", "payment_methods", form))
+
+    async def find_card(self, token: str) -> Card:
+        return _card(await self._get(wire.Method, "find_card", f"payment_methods/{quote(token)}"))
+
+    async def create_customer(self, user_id: str) -> str:
+        form = {
+            "metadata[duly_installation]": self._installation,
+            "metadata[duly_user_id]": user_id,
+        }
+        return (await self._post(wire.Created, "create_customer", "customers", form)).id
+
+    async def attach(self, token: str, customer: str) -> None:
+        path = f"payment_methods/{quote(token)}/attach"
+        await self._post(wire.Created, "attach", path, {"customer": customer})
+
+    async def prepare(self, request: ChargeRequest, generation: int) -> str:
+        form = wire.intent_form(request, self._installation)
+        key = self._key(request, "create", generation)
+        return (await self._post(wire.Created, "create", "payment_intents", form, key)).id
+
+    async def confirm(self, ref: str, request: ChargeRequest, generation: int) -> Charge:
+        path, key = f"payment_intents/{ref}/confirm", self._key(request, "confirm", generation)
+        try:
+            intent = await self._post(wire.Intent, "confirm", path, {"off_session": "true"}, key)
+        except _StripeRefused as refusal:
+            if refusal.code == "payment_intent_unexpected_state":
+                return await self.read(ref)
+            # Safe whatever became of an earlier confirm: a decline counts only once cancelled.
+            if refusal.error.type == "card_error":
+                return Charge(ref, ChargeStatus.DECLINED, refusal.error.decline())
+            return Charge(ref, ChargeStatus.DECLINED, Decline(DeclineReason.REFUSED, True))
+        return intent.as_charge()
+
+    async def cancel(self, ref: str, request: ChargeRequest, generation: int) -> Charge:
+        path, key = f"payment_intents/{ref}/cancel", self._key(request, "cancel", generation)
+        try:
+            return (await self._post(wire.Intent, "cancel", path, {}, key)).as_charge()
+        except Refused:
+            return await self.read(ref)
+
+    async def read(self, ref: str) -> Charge:
+        try:
+            return (await self._get(wire.Intent, "read", f"payment_intents/{ref}")).as_charge()
+        except Refused as refusal:  # the wrong account's key, perhaps: it proves nothing
+            raise Unanswered(f"read was refused: {refusal.code}") from None
+
+    async def list_charges(
+        self, since: datetime, customer: str | None = None
+    ) -> AsyncGenerator[ChargePage, None]:
+        query = {"limit": 100, "created[gte]": int(since.timestamp()), "customer": customer}
+        while True:
+            try:
+                page = await self._get(wire.IntentList, "list", f"payment_intents?{_encode(query)}")
+            except Refused as refusal:
+                if customer and refusal.code == "resource_missing":
+                    return
+                raise Unanswered(f"list was refused: {refusal.code}") from None
+            if not page.data:
+                return
+            ours = [found for i in page.data if (found := i.if_made_by(self._installation))]
+            yield ChargePage(ours, newest=page.data[0].created_at)
+            if not page.has_more:
+                return
+            query["starting_after"] = page.data[-1].id
+
+    def _key(self, request: ChargeRequest, step: str, generation: int) -> str:
+        return f"{self._installation}:{request.payment_id}:{request.attempt}:{step}:{generation}"
+
+    async def _get(self, shape: type[M], endpoint: str, path: str) -> M:
+        response = await self._lanes.send(endpoint, "GET", f"/v1/{path}", self._headers)
+        return _interpret(shape, endpoint, response.status_code, response.content)
+
+    async def _post(
+        self,
+        shape: type[M],
+        endpoint: str,
+        path: str,
+        form: Mapping[str, object],
+        key: str | None = None,
+    ) -> M:
+        headers = self._headers | {"Idempotency-Key": key} if key else self._headers
+        body = _encode(form).encode()
+        response = await self._lanes.send(endpoint, "POST", f"/v1/{path}", headers, body)
+        return _interpret(shape, endpoint, response.status_code, response.content)
+
+
+def _encode(form: Mapping[str, object]) -> str:
+    return urlencode({name: value for name, value in form.items() if value is not None})
+
+
+def _interpret(shape: type[M], endpoint: str, status: int, body: bytes) -> M:
+    # A 401, 403 or 409 is about our key or a request still running, not about this payment.
+    if status not in (200, 400, 402, 404):
+        raise Unanswered(f"{endpoint} answered {status}", key_spent=status >= 500)
+    try:
+        if status == 200:
+            return shape.model_validate(orjson.loads(body))
+        error = wire.Failure.model_validate(orjson.loads(body)).error
+    except ValueError:
+        raise Unanswered(f"{endpoint} answered {status} in a form that is not Stripe's") from None
+    if error.type == "idempotency_error":
+        raise KeyConflict(f"{endpoint} met another request under its key")
+    if error.code in ("rate_limit", "lock_timeout"):
+        raise Unanswered(f"{endpoint} answered {error.code}")
+    raise _StripeRefused(error)
+
+
+def _card(method: wire.Method) -> Card:
+    if card := method.as_card():
+        return card
+    raise Refused("not_a_card")
