@@ -1,0 +1,1 @@
+"""Decide. One payment's path reads in this order: loader, user, claims, payer, outcomes."""

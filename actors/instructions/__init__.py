@@ -1,0 +1,1 @@
+"""What users and operators ask for. Each function is a whole change in one transaction."""

@@ -1,0 +1,56 @@
+"""Loading what an instruction changes, with locks taken in one order: schedule, then payment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from uuid import UUID
+
+from actors.rules.agenda import Agenda, put
+from storage import identity, payments, schedules
+from storage.changes import Changes
+from storage.database import Session, Transaction
+from storage.records import Payment, Schedule
+from timers.calendars import ONE_DAY
+
+
+async def read_agendas(session: Session, found: Sequence[Schedule], since: date) -> list[Agenda]:
+    """Of one user's schedules, each with its payments from `since` or its next due date on."""
+    if not found:
+        return []
+    wanted = {schedule.id: min(since, schedule.next_due) for schedule in found}
+    rows = await payments.of_schedules(session, found[0].user_id, wanted)
+    return [Agenda(schedule, Changes(), rows[schedule.id]) for schedule in found]
+
+
+async def lock_agenda(
+    tx: Transaction, user_id: str, schedule_id: UUID, since: date = date.max
+) -> Agenda | None:
+    """A schedule's lock covers its waiting payments: nothing changes one without it."""
+    schedule = await schedules.get(tx, user_id, schedule_id, lock=True)
+    if schedule is None:
+        return None
+    yesterday = tx.now.date() - ONE_DAY  # not after today in any zone
+    (agenda,) = await read_agendas(tx, [schedule], min(since, yesterday))
+    return agenda
+
+
+@dataclass(slots=True)
+class LockedPayment:
+    payment: Payment | None
+    agenda: Agenda | None
+    changes: Changes
+
+    async def become(self, tx: Transaction, payment: Payment) -> Payment:
+        put(self.changes, self.agenda, payment)
+        await self.changes.write(tx)
+        self.payment = payment
+        return payment
+
+
+async def lock_payment(
+    tx: Transaction, user_id: str, payment_id: UUID, since: date = date.max
+) -> LockedPayment:
+    occurrence = identity.occurrence_of(payment_id)
+    agenda = await lock_agenda(tx, user_id, occurrence[0], since) if occurrence else None
+    payment = await payments.get(tx, user_id, payment_id, lock=True)
+    return LockedPayment(payment, agenda, agenda.changes if agenda else Changes())

@@ -1,0 +1,112 @@
+"""Reading payments, including those that are planned but are not yet next in line."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, datetime
+from heapq import merge
+from itertools import islice
+from uuid import UUID
+
+from actors.instructions.locks import read_agendas
+from actors.instructions.payments import no_such_payment
+from actors.rules.agenda import Agenda
+from storage import identity, payments, schedules
+from storage.database import Session
+from storage.records import Payment, Reason, ScheduleStatus, State
+
+Position = tuple[date, UUID]
+
+_SCHEDULES_PER_PAGE = 1000
+_LOWEST_ID = UUID(int=0)
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    value_date: date | None
+    state: State | None
+    schedule_id: UUID | None
+    after: Position | None
+    limit: int
+
+
+def next_payments(agenda: Agenda, count: int) -> list[Payment]:
+    """What the schedule will pay, leaving out what a pause will skip."""
+    schedule = agenda.schedule
+    waiting = [p for p in agenda.waiting() if p.state is State.WAREHOUSED]
+    planned: Iterator[Payment] = iter(())
+    if schedule.status is ScheduleStatus.ACTIVE or schedule.paused_until:
+        planned = agenda.projected(schedule.paused_until or date.min)
+    in_order = merge(sorted(waiting, key=_release_at), planned, key=_release_at)
+    return list(islice((p for p in in_order if p.reason != Reason.PAUSED), count))
+
+
+async def find(session: Session, user_id: str, payment_id: UUID) -> Payment:
+    if payment := await payments.get(session, user_id, payment_id):
+        return payment
+    if occurrence := identity.occurrence_of(payment_id):
+        schedule_id, due_date = occurrence
+        schedule = await schedules.get(session, user_id, schedule_id)
+        for agenda in await read_agendas(session, [schedule] if schedule else [], due_date):
+            if planned := agenda.projected_on(due_date):
+                return planned
+    raise no_such_payment()
+
+
+async def search(
+    session: Session, user_id: str, wanted: Search
+) -> tuple[list[Payment], Position | None]:
+    """A page in order of value date and id, and where the next one begins."""
+    first = (wanted.value_date or date.min, _LOWEST_ID)
+    after = max(first, wanted.after or first)
+    planned: list[Payment] = []
+    reach = None
+    if wanted.value_date == after[0] and wanted.state in (None, State.WAREHOUSED):
+        planned, reach = await _planned(session, user_id, wanted.schedule_id, after)
+    # Read second, and preferred: a payment that gains its row meanwhile is then seen once.
+    stored = await payments.page(
+        session,
+        user_id,
+        after=after,
+        through=wanted.value_date or date.max,
+        state=wanted.state,
+        schedule_id=wanted.schedule_id,
+        limit=wanted.limit + 1,
+    )
+    found = sorted({p.id: p for p in [*planned, *stored]}.values(), key=_position)
+    found = [p for p in found if reach is None or _position(p) <= reach]
+    if len(found) > wanted.limit:
+        return found[: wanted.limit], _position(found[wanted.limit - 1])
+    return found, reach
+
+
+async def _planned(
+    session: Session, user_id: str, schedule_id: UUID | None, after: Position
+) -> tuple[list[Payment], Position | None]:
+    """Those for one date and, if the user has too many schedules for one look, how far it got."""
+    day, after_id = after
+    if schedule_id:
+        schedule = await schedules.get(session, user_id, schedule_id)
+        found = [schedule] if schedule else []
+    else:
+        # A day's payments sort as their schedules do, so one cursor serves for both.
+        after_schedule = UUID(int=max(after_id.int - day.toordinal(), 0))
+        found = await schedules.page(
+            session,
+            user_id,
+            after=after_schedule,
+            statuses=schedules.OPEN,
+            limit=_SCHEDULES_PER_PAGE,
+        )
+    candidates = (agenda.projected_on(day) for agenda in await read_agendas(session, found, day))
+    planned = [p for p in candidates if p and p.id > after_id and p.reason != Reason.PAUSED]
+    if len(found) < _SCHEDULES_PER_PAGE:
+        return planned, None
+    return planned, (day, identity.scheduled_payment(found[-1].id, day))
+
+
+def _position(payment: Payment) -> Position:
+    return payment.value_date, payment.id
+
+
+def _release_at(payment: Payment) -> datetime:
+    return payment.release_at

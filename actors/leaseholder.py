@@ -1,0 +1,75 @@
+"""Keeps this process's leases: renews them, takes its share, and hands over the rest."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import timedelta
+
+import structlog
+
+from actors.bell import Bell
+from actors.rules.shares import fair_share
+from storage import leases
+from storage.database import Database, Unavailable
+from storage.leases import Process
+
+log = structlog.get_logger()
+
+_LONGEST_TICK_SECONDS = 0.5
+
+
+class Leaseholder:
+    def __init__(self, database: Database, me: Process, shards: int, lease_seconds: float) -> None:
+        """`database` is for leases alone, so that a backlog of payments cannot delay a renewal."""
+        self.me = me
+        # The shards that may start new work, with their epochs. Every claim checks them again.
+        self.epochs: Mapping[int, int] = {}
+        self.acquisitions = 0
+        self._database = database
+        self._shards = shards
+        self._term = timedelta(seconds=lease_seconds)
+        self._tick_seconds = min(lease_seconds / 4, _LONGEST_TICK_SECONDS)
+        self._leaving = False
+        self._bell = Bell()
+
+    async def join(self) -> None:
+        await self._tick(is_busy=lambda _: False)
+
+    async def run(self, is_busy: Callable[[int], bool], on_gain: Callable[[], None]) -> None:
+        while True:
+            await self._bell.wait(self._tick_seconds)
+            before = self.acquisitions
+            try:
+                await self._tick(is_busy)
+            except Unavailable:
+                self._hold({})
+            if self.acquisitions != before:
+                on_gain()
+
+    def start_leaving(self) -> None:
+        """Start nothing more. Each lease is still renewed until its calls in flight are done."""
+        self._leaving = True
+        self._hold({})
+        self._bell.ring()
+
+    async def leave(self) -> None:
+        with suppress(Unavailable):  # then they expire
+            await self._tick(is_busy=lambda _: False)
+
+    async def _tick(self, is_busy: Callable[[int], bool]) -> None:
+        async with self._database.session() as session:
+            owned = await leases.renew(session, self.me, self._term, leaving=self._leaving)
+            share = fair_share(self.me, await leases.processes(session), self._shards)
+            kept = {shard: owned[shard] for shard in sorted(share.among & {*owned})[: share.count]}
+            self._hold(kept)
+            if quiet := [shard for shard in owned if shard not in kept and not is_busy(shard)]:
+                await leases.release(session, self.me, quiet)
+            if lacking := share.count - len(kept):
+                taken = await leases.acquire(session, self.me, self._term, share.among, lacking)
+                self._hold(kept | taken)
+
+    def _hold(self, epochs: Mapping[int, int]) -> None:
+        epochs = {} if self._leaving else epochs
+        if epochs != self.epochs:
+            self.acquisitions += bool(epochs.items() - self.epochs.items())
+            self.epochs = epochs
+            log.info("leases changed", shards=list(epochs), epochs=list(epochs.values()))

@@ -1,0 +1,52 @@
+"""A provider's rate limit, shared by all processes through the database.
+
+Each endpoint's time is cut into turns. The calls waiting in this process reserve the next free
+turns in one statement, so a busy process can use the whole limit while the others are idle.
+"""
+
+from collections import Counter
+from datetime import timedelta
+
+import trio
+
+from actors.batcher import Batcher
+from storage import leases
+from storage.database import Database
+
+
+class SharedPacer:
+    def __init__(self, database: Database, requests_per_second: float) -> None:
+        self._database = database
+        self._turn_seconds = 1 / requests_per_second
+        self._resume_at: dict[str, float] = {}
+        self._reservations = Batcher(self._reserve, age_seconds=0)
+
+    async def run(self) -> None:
+        await self._reservations.run()
+
+    async def wait_turn(self, endpoint: str) -> None:
+        while True:
+            await trio.sleep_until(await self._reservations.submit(endpoint).result())
+            resume_at = self._resume_at.get(endpoint, 0)
+            if trio.current_time() >= resume_at:
+                return
+            await trio.sleep_until(resume_at)  # a 429 has voided the turns already handed out
+
+    async def back_off(self, endpoint: str, seconds: float) -> None:
+        resume_at = trio.current_time() + seconds
+        self._resume_at[endpoint] = max(resume_at, self._resume_at.get(endpoint, 0))
+        async with self._database.session() as session:
+            await leases.delay_turns(session, endpoint, timedelta(seconds=seconds))
+
+    async def _reserve(self, endpoints: list[str]) -> list[float]:
+        next_at = {}
+        async with self._database.session() as session:
+            for endpoint, count in Counter(endpoints).items():
+                span = timedelta(seconds=count * self._turn_seconds)
+                wait = await leases.take_turns(session, endpoint, span)
+                next_at[endpoint] = trio.current_time() + wait.total_seconds()
+        turns = []
+        for endpoint in endpoints:
+            turns.append(next_at[endpoint])
+            next_at[endpoint] += self._turn_seconds
+        return turns

@@ -1,0 +1,142 @@
+"""A schedule and its payments, in memory, while one transaction decides about them.
+
+It keeps one promise: an open schedule always has a warehoused payment for `next_due`, called its
+head. Whatever takes the head out of line (a claim, a cancel, a parking, a new date) plans the next
+one in the same commit, so no payment ever holds up its successor.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import date
+
+from storage import identity
+from storage.changes import Changes
+from storage.records import WAITING, Payment, Reason, Schedule, ScheduleStatus, State
+from timers.calendars import ONE_DAY
+from timers.rails import dates_for
+
+
+def planned_payment(schedule: Schedule, due_date: date) -> Payment:
+    dates = dates_for(due_date, schedule.at, schedule.captured_at)
+    return Payment(
+        user_id=schedule.user_id,
+        id=identity.scheduled_payment(schedule.id, due_date),
+        schedule_id=schedule.id,
+        payment_method_id=schedule.payment_method_id,
+        merchant=schedule.merchant,
+        reference=schedule.reference,
+        amount_cents=schedule.amount_cents,
+        rail=schedule.rail,
+        direction=schedule.direction,
+        priority=schedule.priority,
+        due_date=due_date,
+        value_date=dates.value_date,
+        release_at=dates.release_at,
+        captured_at=schedule.captured_at,
+        captured_zone=schedule.time_zone,
+        reason=Reason.PAUSED if schedule.is_paused_on(dates.value_date) else None,
+    )
+
+
+def cancelled(payment: Payment, reason: Reason) -> Payment:
+    return replace(payment, state=State.CANCELLED, reason=reason)
+
+
+class Agenda:
+    def __init__(
+        self,
+        schedule: Schedule,
+        changes: Changes,
+        payments: Iterable[Payment] = (),
+        taken: Iterable[date] = (),
+    ) -> None:
+        """Between them, `payments` and `taken` cover every row from `next_due` on."""
+        self.schedule = schedule
+        self.changes = changes
+        self.payments = {payment.due_date: payment for payment in payments}
+        self.taken = {*taken, *self.payments}
+
+    @classmethod
+    def begin(cls, schedule: Schedule, changes: Changes, taken: Iterable[date] = ()) -> "Agenda":
+        changes.new_schedules[schedule.id] = schedule
+        agenda = cls(schedule, changes, taken=taken)
+        agenda._advance(schedule.next_due)
+        return agenda
+
+    @property
+    def head(self) -> Payment | None:
+        payment = self.payments.get(self.schedule.next_due) if self.schedule.is_open else None
+        return payment if payment and payment.state is State.WAREHOUSED else None
+
+    def waiting(self) -> list[Payment]:
+        return [payment for payment in self.payments.values() if payment.state in WAITING]
+
+    def projected(self, since: date) -> Iterator[Payment]:
+        """The payments to come that have no row yet."""
+        if self.schedule.is_open:
+            for due_date in self._free_dates(max(since, self.schedule.next_due)):
+                yield planned_payment(self.schedule, due_date)
+
+    def projected_on(self, due_date: date) -> Payment | None:
+        payment = next(self.projected(due_date), None)
+        return payment if payment and payment.due_date == due_date else None
+
+    def set(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+        new = schedule.id in self.changes.new_schedules
+        (self.changes.new_schedules if new else self.changes.schedules)[schedule.id] = schedule
+
+    def add(self, payment: Payment) -> Payment:
+        self.changes.new_payments[payment.id] = self.payments[payment.due_date] = payment
+        self.taken.add(payment.due_date)
+        return payment
+
+    def put(self, payment: Payment) -> None:
+        self.changes.payments[payment.id] = self.payments[payment.due_date] = payment
+        schedule = self.schedule
+        if not schedule.is_open or payment.due_date != schedule.next_due:
+            return
+        after = payment.due_date + ONE_DAY
+        if payment.state is State.RELEASED and schedule.status is ScheduleStatus.PAUSED:
+            self.set(replace(schedule, status=ScheduleStatus.ACTIVE, paused_until=None))
+        # A last payment that has only moved stays the head, so that its schedule stays open.
+        moved = "value_date" in payment.amended and any(self._free_dates(after))
+        if moved or payment.state is not State.WAREHOUSED:
+            self._advance(after)
+
+    def replan(self, since: date) -> None:
+        """Make the first free date from `since` the head, after the series has changed."""
+        old = self.head
+        if old is None:
+            self._advance(since)
+            return
+        self.taken.remove(old.due_date)
+        if next(self._free_dates(since), None) == old.due_date:
+            self.taken.add(old.due_date)
+            return
+        self.changes.dropped_payments[old.id] = self.payments.pop(old.due_date)
+        self._advance(since)
+        amended = tuple(name for name in old.amended if name != "value_date")
+        if amended and (new := self.head):
+            self.put(replace(new, amended=amended, **{n: getattr(old, n) for n in amended}))
+
+    def _advance(self, since: date) -> None:
+        schedule = self.schedule
+        if due_date := next(self._free_dates(since), None):
+            status = schedule.status if schedule.is_open else ScheduleStatus.ACTIVE
+            self.set(replace(schedule, next_due=due_date, status=status))
+            self.add(planned_payment(self.schedule, due_date))
+        else:
+            finished = ScheduleStatus.FINISHED
+            self.set(replace(schedule, next_due=since, status=finished, paused_until=None))
+
+    def _free_dates(self, since: date) -> Iterator[date]:
+        return (day for day in self.schedule.series.dates(since) if day not in self.taken)
+
+
+def put(changes: Changes, agenda: Agenda | None, payment: Payment) -> None:
+    """Record a change to a payment that may or may not have a schedule."""
+    if agenda:
+        agenda.put(payment)
+    else:
+        changes.payments[payment.id] = payment

@@ -1,0 +1,132 @@
+"""Edit, pause, resume, skip and close. None of them touches a payment that has been released."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date, datetime
+from typing import Any
+
+from actors.rules.agenda import Agenda, cancelled
+from actors.rules.intake import check_amount
+from actors.rules.refusals import Conflict, Invalid
+from actors.rules.revision import Progress, revise
+from storage.records import WAITING, Payment, Reason, Schedule, ScheduleStatus, State
+from timers.local import local_date
+from timers.series import Series
+
+_FOLLOWS_SCHEDULE = ("amount_cents", "payment_method_id", "merchant", "reference", "priority")
+
+
+def edit(agenda: Agenda, changed: Mapping[str, Any], now: datetime) -> None:
+    """`changed` holds new values for fields of `intake.Terms`."""
+    _skip_what_the_pause_passed(agenda, now)
+    old = agenda.schedule
+    if old.status is ScheduleStatus.CLOSED:
+        raise Conflict(None, "This schedule is closed. Make a new one.")
+    if old.status is ScheduleStatus.FINISHED and old.series.repeat is None:
+        raise Conflict(None, "This one-off has been released or cancelled. Make a new schedule.")
+    terms = dict(changed)
+    wanted = Series(terms.pop("start", old.series.start), terms.pop("repeat", old.series.repeat))
+    new = replace(old, **terms)
+    check_amount(new.amount_cents, new.direction)
+
+    today, head = local_date(now, new.time_zone), agenda.head
+    progress = Progress(
+        today=today,
+        owed_from=head.due_date if head else max(old.next_due, today),
+        fixed=agenda.taken - {head.due_date} if head else agenda.taken,
+    )
+    revision = revise(old.series, wanted, new.at, progress)
+    agenda.set(replace(new, series=revision.series))
+    agenda.replan(revision.owed_from)
+
+    for payment in agenda.waiting():
+        agenda.put(_following(payment, old, agenda.schedule, today))
+    for due_date in revision.skips:
+        if (agenda.head and agenda.head.due_date == due_date) or agenda.projected_on(due_date):
+            skip(agenda, due_date)
+
+
+def _following(payment: Payment, old: Schedule, new: Schedule, today: date) -> Payment:
+    """A waiting payment, brought into line with its edited schedule."""
+    names = ("payment_method_id",) if payment.attempt_count else _FOLLOWS_SCHEDULE
+    # An amendment outlasts edits of a series. A one-off is its payment, so the later word wins.
+    kept = payment.amended if old.series.repeat else ()
+    values = {
+        name: getattr(new, name)
+        for name in names
+        if name not in kept and getattr(old, name) != getattr(new, name)
+    }
+    if old.at != new.at and not payment.attempt_count and payment.value_date >= today:
+        values |= {"release_at": new.at.on(payment.value_date), "captured_zone": new.time_zone}
+    return replace(payment, **values)
+
+
+def pause(agenda: Agenda, until: date | None, now: datetime) -> None:
+    """Each date in the pause is recorded as skipped when its time comes. `until` itself pays."""
+    _skip_what_the_pause_passed(agenda, now)
+    _check_open(agenda.schedule)
+    today = local_date(now, agenda.schedule.time_zone)
+    if until is not None and until <= today:
+        raise Invalid("until", f"Give a date after {today}: the day on which payments start again.")
+    _set_status(agenda, ScheduleStatus.PAUSED, until)
+
+
+def resume(agenda: Agenda, now: datetime) -> None:
+    _check_open(agenda.schedule)
+    _skip_what_the_pause_passed(agenda, now)
+    if agenda.schedule.is_open:
+        _set_status(agenda, ScheduleStatus.ACTIVE, None)
+
+
+def skip(agenda: Agenda, due_date: date) -> None:
+    payment = agenda.payments.get(due_date)
+    if payment is None:
+        _check_open(agenda.schedule)
+        if (planned := agenda.projected_on(due_date)) is None:
+            raise Invalid(
+                "due_date",
+                f"No payment is due on {due_date}. The next is due on {agenda.schedule.next_due}.",
+            )
+        payment = agenda.add(planned)
+    if payment.state in WAITING:
+        agenda.put(cancelled(payment, Reason.SKIPPED))
+    elif payment.state is not State.CANCELLED:
+        raise Conflict("due_date", f"That payment is already {payment.state}. It is too late.")
+
+
+def close(agenda: Agenda) -> None:
+    agenda.set(replace(agenda.schedule, status=ScheduleStatus.CLOSED, paused_until=None))
+    for payment in agenda.waiting():
+        agenda.put(cancelled(payment, Reason.SCHEDULE_CLOSED))
+
+
+def marked_if_paused(payment: Payment, schedule: Schedule) -> Payment:
+    """A warehoused payment says so when a pause is going to skip it."""
+    if payment.state is not State.WAREHOUSED:
+        return payment
+    if schedule.is_paused_on(payment.value_date):
+        return replace(payment, reason=Reason.PAUSED)
+    return replace(payment, reason=None) if payment.reason == Reason.PAUSED else payment
+
+
+def _set_status(agenda: Agenda, status: ScheduleStatus, until: date | None) -> None:
+    agenda.set(replace(agenda.schedule, status=status, paused_until=until))
+    for payment in agenda.waiting():
+        agenda.put(marked_if_paused(payment, agenda.schedule))
+
+
+def _skip_what_the_pause_passed(agenda: Agenda, now: datetime) -> None:
+    """A running daemon has done this already. After an outage, resuming must not pay them."""
+
+    def passed(payment: Payment) -> bool:
+        return payment.reason == Reason.PAUSED and payment.release_at <= now
+
+    for payment in filter(passed, agenda.waiting()):
+        agenda.put(cancelled(payment, Reason.SKIPPED))
+    while (head := agenda.head) and passed(head):
+        agenda.put(cancelled(head, Reason.SKIPPED))
+
+
+def _check_open(schedule: Schedule) -> None:
+    if not schedule.is_open:
+        raise Conflict(None, f"This schedule is {schedule.status}, and has no dates to come.")

@@ -1,0 +1,109 @@
+"""What a new start or rule does to a series' dates. No period is paid twice, and none is lost.
+
+The current period keeps the number of payments that it was still owed. If the frequency is
+unchanged, each of them moves to its new day where that day is still to come, and otherwise stays.
+The new rule speaks for itself from the next period on.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import date
+
+from actors.rules.intake import check_has_dates, ended
+from actors.rules.refusals import Invalid
+from timers.calendars import ONE_DAY
+from timers.local import LocalTime
+from timers.recurrence import Rule
+from timers.series import Series
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    today: date
+    owed_from: date  # every date before this is dealt with
+    fixed: Collection[date]  # due dates whose payments an edit cannot re-plan
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    series: Series
+    owed_from: date
+    skips: tuple[date, ...] = ()  # the new dates of later payments that were already skipped
+
+
+def revise(old: Series, wanted: Series, at: LocalTime, progress: Progress) -> Revision:
+    wanted = ended(wanted, at)
+    if (old.start, old.rule) == (wanted.start, wanted.rule):  # only the end differs, if anything
+        return Revision(ended(replace(old, repeat=wanted.repeat), at), progress.owed_from)
+    if _starts_afresh(old, wanted, progress):
+        check_has_dates(wanted, progress.today)
+        return Revision(wanted, progress.today, _moved_skips(old, wanted, progress.fixed))
+    if old.rule is None or wanted.rule is None:
+        raise Invalid(
+            "repeat",
+            "A series that has begun cannot become a one-off. End it with `count` or `until`.",
+        )
+    check_has_dates(wanted.endless(), progress.today)
+
+    dealt_with = list(old.endless().dates(through=progress.owed_from - ONE_DAY))
+    through = _end_of_current_period(old, old.rule, max([progress.today, *dealt_with[-1:]]))
+    if wanted.start > max(old.start, old.rule.period(through + ONE_DAY)[1]):
+        raise Invalid(
+            "start", "That would drop the payments in between. Pause the schedule with `until`."
+        )
+    owed = list(old.endless().dates(progress.owed_from, through))
+    if owed and old.rule.frequency == wanted.rule.frequency:
+        owed = _moved(owed, wanted, old.rule.period(owed[0])[0], through, progress)
+    series = replace(
+        wanted, kept=tuple(owed), kept_through=through, used=old.used + len(dealt_with)
+    )
+    later = [day for day in progress.fixed if day > through]
+    owed_from = owed[0] if owed else through + ONE_DAY
+    return Revision(ended(series, at), owed_from, _moved_skips(old, wanted, later))
+
+
+def _starts_afresh(old: Series, wanted: Series, progress: Progress) -> bool:
+    """Whether nothing has been owed yet that the wanted series would have to honour."""
+    if old.rule is None:
+        return True
+    first = next(old.dates(), None)
+    if old.used or first is None or first < max(progress.owed_from, progress.today):
+        return False
+    if wanted.rule is None or old.start != wanted.start >= progress.today:
+        return True
+    before_first_period = progress.today < old.rule.period(old.start)[0]
+    return before_first_period and old.rule.frequency != wanted.rule.frequency
+
+
+def _end_of_current_period(old: Series, rule: Rule, reached: date) -> date:
+    if old.kept_through and reached <= old.kept_through:
+        return old.kept_through
+    return rule.period(reached)[1]
+
+
+def _moved(
+    owed: list[date], wanted: Series, first: date, through: date, progress: Progress
+) -> list[date]:
+    """The owed dates are the period's last few, so they pair off with the new rule's last few."""
+    offered = list(wanted.endless().dates(first, through))[-len(owed) :]
+    if len(offered) < len(owed):
+        return owed
+
+    def may_move(was: date, new: date) -> bool:
+        free = was not in progress.fixed and new not in progress.fixed
+        return free and min(was, new) >= progress.today and new <= wanted.last
+
+    moved = {new if may_move(was, new) else was for was, new in zip(owed, offered, strict=True)}
+    return sorted(moved) if len(moved) == len(owed) else owed
+
+
+def _moved_skips(old: Series, wanted: Series, skipped: Collection[date]) -> tuple[date, ...]:
+    if old.rule is None or wanted.rule is None or old.rule.frequency != wanted.rule.frequency:
+        return ()
+    skips = []
+    for day in sorted(skipped):
+        period = old.rule.period(day)
+        was, new = list(old.endless().dates(*period)), list(wanted.endless().dates(*period))
+        if day in was and len(was) == len(new):
+            skips.append(new[was.index(day)])
+    return tuple(skips)
