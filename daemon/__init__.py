@@ -1,0 +1,1 @@
+"""Be a process: settings, commands, wiring, the two HTTP APIs and metrics."""

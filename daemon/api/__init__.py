@@ -1,0 +1,1 @@
+"""The user API, the admin API, and what the two share."""

@@ -1,0 +1,114 @@
+"""One call to the user API: whom it is for, and its transaction, with idempotent replay.
+
+A reply is stored in the commit that makes its change, so there is never one without the other. A
+refusal changes nothing and is not stored, so the same key can be used to try again.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from typing import Annotated
+
+import orjson
+from fastapi import Depends, Header, Query, Request, Response
+from pydantic import BaseModel
+
+from actors.rules.refusals import Conflict, Forbidden, Invalid
+from daemon.api.gate import Services, TheCaller, TheServices, reply
+from daemon.api.tokens import Caller
+from daemon.fields import UserId
+from storage import replies, users
+from storage.database import Session, Transaction
+from storage.records import Direction, User
+
+KEY_HEADER = "Idempotency-Key"
+
+ForUser = Annotated[UserId | None, Query(description="The user whom the service acts for.")]
+_Key = Annotated[str | None, Header(alias=KEY_HEADER, min_length=1, max_length=255)]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    services: Services
+    caller: Caller
+    user_id: str
+    key: str | None = None
+    fingerprint: str = ""
+
+    @property
+    def actor(self) -> str:
+        return f"{'service' if self.caller.is_service else 'user'}:{self.caller.subject}"
+
+    def need_service(self, field: str) -> None:
+        if not self.caller.is_service:
+            raise Forbidden(field, "Only the service may do this. Use a token with that scope.")
+
+    def check_direction(self, direction: Direction | None) -> None:
+        if direction is Direction.CREDIT:
+            self.need_service("direction")
+
+    async def read(self, look: Callable[[Session], Awaitable[BaseModel]]) -> Response:
+        async with self.services.store.database.session() as session:
+            return reply(await look(session))
+
+    async def write(
+        self, change: Callable[[Transaction, User], Awaitable[BaseModel]], status: int = 200
+    ) -> Response:
+        store = self.services.store
+        async with store.database.transaction(self.actor) as tx:
+            if self.key and not await replies.try_lock(tx, self._key_digest):
+                raise Conflict(KEY_HEADER, "A request with this key is still running. Try again.")
+            if replayed := await self.replay(tx):
+                return replayed
+            body = await change(tx, await users.lock(tx, self.user_id))
+            response = reply(body, status)
+            if self.key:
+                kept = orjson.dumps([self.fingerprint, status, bytes(response.body).decode()])
+                await replies.put(tx, store.vault, self.user_id, self._key_digest, kept)
+        return response
+
+    async def replay(self, session: Session) -> Response | None:
+        vault = self.services.store.vault
+        kept = self.key and await replies.get(session, vault, self.user_id, self._key_digest)
+        if not kept:
+            return None
+        fingerprint, status, body = orjson.loads(kept)
+        if fingerprint != self.fingerprint:
+            raise Invalid(KEY_HEADER, "This key was used for a different request. Use a new key.")
+        return Response(body, status, {"Idempotent-Replayed": "true"}, "application/json")
+
+    @property
+    def _key_digest(self) -> bytes:
+        return sha256(orjson.dumps([self.actor, self.user_id, self.key])).digest()
+
+
+def user_of(caller: Caller, user_id: str | None) -> str:
+    if caller.is_service:
+        if user_id is None:
+            raise Invalid("user_id", "The service acts for a user. Add ?user_id= to the address.")
+        return user_id
+    if user_id not in (None, caller.subject):
+        raise Forbidden("user_id", "Only the service may act for another user. Leave this out.")
+    return caller.subject
+
+
+async def _call(services: TheServices, caller: TheCaller, user_id: ForUser = None) -> Call:
+    return Call(services, caller, user_of(caller, user_id))
+
+
+TheCall = Annotated[Call, Depends(_call)]
+
+
+async def _keyed_call(request: Request, call: TheCall, key: _Key = None) -> Call:
+    body = await request.json() or {}
+    if isinstance(body, dict) and ("number" in body or "cvc" in body):
+        # Not even a hash of these is kept: there are too few of them to hide behind one.
+        body = body | {"number": str(body.get("number"))[-4:], "cvc": None}
+    try:
+        canonical = orjson.dumps([request.url.path, body], option=orjson.OPT_SORT_KEYS)
+    except orjson.JSONEncodeError:
+        raise Invalid("body", "This is nested far too deeply for any request.") from None
+    return replace(call, key=key, fingerprint=sha256(canonical).hexdigest())
+
+
+ThePost = Annotated[Call, Depends(_keyed_call)]

@@ -1,0 +1,161 @@
+"""What every request passes before its handler: a token, a rate limit, and a bounded JSON body."""
+
+import math
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import orjson
+import trio
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
+from fastapi.dependencies.models import Dependant
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException as RoutingError
+from starlette.requests import ClientDisconnect
+
+from actors.engine import Engine
+from actors.rules.refusals import Invalid
+from daemon.api import problems
+from daemon.api.rate_limits import RateLimiter
+from daemon.api.tokens import BadToken, Caller, Verifier
+from daemon.metrics import Metrics
+from daemon.settings import Settings
+from daemon.wiring import Store
+from gateway.cards import CardProvider
+
+MAX_BODY_BYTES = 64 * 1024
+_BODY_SECONDS = 10
+_bearer = HTTPBearer(auto_error=False, bearerFormat="JWT", scheme_name="OAuth2AccessToken")
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    settings: Settings
+    store: Store
+    cards: CardProvider
+    engine: Engine
+    metrics: Metrics
+    verifier: Verifier
+    limiter: RateLimiter = field(default_factory=RateLimiter)
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+async def _caller(request: Request, _documented: Annotated[object, Depends(_bearer)]) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+TheServices = Annotated[Services, Depends(_services)]
+TheCaller = Annotated[Caller, Depends(_caller)]
+
+
+def reply(body: BaseModel, status: int = 200) -> Response:
+    return Response(orjson.dumps(body.model_dump(mode="json")), status, None, "application/json")
+
+
+def guarded_router(prefix: str = "", tag: str | None = None) -> APIRouter:
+    return APIRouter(
+        prefix=prefix,
+        tags=[tag] if tag else None,
+        route_class=_GuardedRoute,
+        responses=problems.documented(),
+    )
+
+
+def build_app(title: str, services: Services, *routers: APIRouter) -> FastAPI:
+    async def unrouted(_request: Request, error: Exception) -> Response:
+        return problems.as_problem(error)
+
+    # No documentation pages: they would load scripts from another site.
+    app = FastAPI(title=title, version=version("duly"), docs_url=None, redoc_url=None)
+    app.state.services = services
+    app.add_exception_handler(RoutingError, unrouted)
+    for router in routers:
+        app.include_router(router)
+    return app
+
+
+class _JsonRequest(Request):
+    _content: bytes
+    _document: Any = None
+
+    async def body(self) -> bytes:
+        return self._content
+
+    async def json(self) -> Any:
+        return self._document
+
+    async def load(self) -> None:
+        self._content = b""
+        with trio.move_on_after(_BODY_SECONDS) as waiting:
+            async for chunk in self.stream():
+                self._content += chunk
+                if len(self._content) > MAX_BODY_BYTES:
+                    raise HTTPException(413, f"A body may have up to {MAX_BODY_BYTES:,} bytes.")
+        if waiting.cancelled_caught:
+            raise HTTPException(408, f"The body did not arrive within {_BODY_SECONDS} seconds.")
+        if not self._content:
+            return
+        media_type = self.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if media_type not in ("application/json", "application/merge-patch+json"):
+            raise HTTPException(415, "Send JSON, with Content-Type: application/json.")
+        try:
+            self._document = orjson.loads(self._content)
+        except orjson.JSONDecodeError as error:
+            where = f"line {error.lineno}, column {error.colno}"
+            raise HTTPException(400, f"The body is not JSON. Look at {where}.") from None
+
+
+class _GuardedRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
+        parameters = set(_query_parameters(self.dependant))
+
+        async def guarded(request: Request) -> Response:
+            request = _JsonRequest(request.scope, request.receive)
+            try:
+                request.state.caller = await _admit(request)
+                for name in request.query_params.keys() - parameters:
+                    raise Invalid(name, "This parameter is not known. Check its spelling.")
+                await request.load()
+                if self.body_field is None and await request.json():
+                    raise Invalid("body", "This request takes no fields. Send it with no body.")
+                return await handle(request)
+            except ClientDisconnect:
+                return Response(status_code=400)
+            except Exception as error:
+                return problems.as_problem(error)
+
+        return guarded
+
+
+def _query_parameters(dependant: Dependant) -> Iterator[str]:
+    yield from (parameter.alias for parameter in dependant.query_params)
+    for inner in dependant.dependencies:
+        yield from _query_parameters(inner)
+
+
+async def _admit(request: Request) -> Caller:
+    services = await _services(request)
+    if (credentials := await _bearer(request)) is None:
+        detail = "Send an access token, as Authorization: Bearer <token>."
+        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+    try:
+        caller = await services.verifier.verify(credentials.credentials)
+    except BadToken as error:
+        challenge = {"WWW-Authenticate": 'Bearer error="invalid_token"'}
+        raise HTTPException(401, str(error), challenge) from None
+    limits = services.settings.rate_limit
+    rate = limits.service_per_second if caller.is_service else limits.user_per_second
+    key = (caller.subject, caller.is_service)
+    if wait := math.ceil(services.limiter.wait_seconds(key, rate, trio.current_time())):
+        detail = f"The limit is {rate:g} requests a second. Wait {wait} s and send it again."
+        raise HTTPException(429, detail, {"Retry-After": str(wait)})
+    return caller

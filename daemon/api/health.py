@@ -1,0 +1,49 @@
+"""The admin API's open routes, for supervisors and Prometheus."""
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from pydantic import BaseModel
+
+from actors.audit import UNKNOWN_FOR_TOO_LONG
+from daemon.api.gate import TheServices, reply
+from daemon.api.problems import as_problem
+from daemon.metrics import DatabaseFigures
+from storage import installation, oversight
+from storage.database import Unavailable
+
+router = APIRouter(tags=["health"])
+
+
+class Health(BaseModel):
+    status: str = "ok"
+
+
+@router.get("/healthz", operation_id="liveness", response_model=Health)
+async def liveness() -> Response:
+    """The process answers. It says nothing of the database, which a restart would not mend."""
+    return reply(Health())
+
+
+@router.get("/readyz", operation_id="readiness", response_model=Health)
+async def readiness(services: TheServices) -> Response:
+    try:
+        async with services.store.database.session() as session:
+            await installation.status(session)
+    except Unavailable as error:
+        return as_problem(error)
+    return reply(Health())
+
+
+@router.get("/metrics", operation_id="metrics", response_class=Response)
+async def metrics(services: TheServices) -> Response:
+    try:
+        async with services.store.database.session() as session:
+            now = (await installation.status(session)).now
+            figures = DatabaseFigures(
+                await oversight.backlog(session, now),
+                await oversight.troubles(session, now - UNKNOWN_FOR_TOO_LONG),
+            )
+    except Unavailable:
+        figures = None
+    text = services.metrics.render(services.engine, figures)
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

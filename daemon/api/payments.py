@@ -1,0 +1,192 @@
+"""/v1/payments"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict
+from datetime import date, datetime
+from typing import Annotated
+from uuid import UUID
+
+from fastapi import HTTPException, Query, Response
+from pydantic import BaseModel, Field
+
+from actors.instructions import payments as instructions
+from actors.instructions import upcoming
+from actors.rules.refusals import Invalid
+from daemon.api.calls import KEY_HEADER, Call, TheCall, ThePost
+from daemon.api.gate import guarded_router
+from daemon.api.pages import DEFAULT_LIMIT, Limit, Page
+from daemon.fields import Cents, Date, Instant, Name, Priority, Strict, TimeOfDay, Zone
+from daemon.terms import SameDay
+from storage import payments
+from storage.database import Session, Transaction
+from storage.records import Direction, Payment, State, User
+from timers.rails import Rail
+
+router = guarded_router("/v1/payments", "payments")
+
+
+class PaymentIn(Strict):
+    payment_method_id: UUID
+    amount_cents: Cents
+    merchant: Name
+    reference: Name | None = None
+    value_date: Date | None = None
+    release_after: Instant | None = None
+    time: TimeOfDay | None = None
+    time_zone: Zone | None = None
+    rail: Rail | None = None
+    same_day: SameDay | None = None
+    direction: Direction | None = None
+    priority: Priority | None = None
+
+    def as_order(self) -> instructions.Order:
+        stated = self.model_dump(exclude_none=True, exclude={"time", "same_day"})
+        return instructions.Order(**stated, time_of_day=self.time)
+
+
+class AmendmentIn(Strict):
+    amount_cents: Cents | None = None
+    value_date: Date | None = None
+    payment_method_id: UUID | None = None
+
+
+class RetryIn(Strict):
+    payment_method_id: UUID | None = None
+
+
+class AttemptOut(BaseModel, from_attributes=True):
+    number: int
+    payment_method_id: UUID | None
+    provider_ref: str | None
+    claimed_at: datetime
+    submitted_at: datetime | None
+    finished_at: datetime | None
+    outcome: State | None
+    reason: str | None
+
+
+class MoveOut(BaseModel, from_attributes=True):
+    at: datetime
+    from_state: State | None
+    to_state: State | None
+    reason: str | None
+    actor: str
+
+
+class PaymentOut(BaseModel):
+    id: UUID
+    schedule_id: UUID | None
+    user_id: str
+    payment_method_id: UUID | None
+    merchant: str
+    reference: str | None
+    amount_cents: int
+    rail: Rail
+    direction: Direction
+    priority: int
+    state: State
+    reason: str | None
+    due_date: date
+    value_date: date
+    business_date: date | None
+    settlement_date: date | None
+    captured_at: datetime
+    captured_zone: str
+    release_at: datetime
+    window: str | None = Field(None, description="Null on a card, which has no windows.")
+    receipt_number: str | None
+    attempts: list[AttemptOut]
+    history: list[MoveOut]
+
+
+async def views(session: Session, user_id: str, found: Sequence[Payment]) -> list[PaymentOut]:
+    ids = [payment.id for payment in found]
+    attempts = await payments.attempts(session, user_id, ids)
+    history = await payments.history(session, user_id, ids)
+    return [
+        PaymentOut.model_validate(
+            asdict(payment)
+            | {
+                "attempts": [attempt for attempt in attempts if attempt.payment_id == payment.id],
+                "history": [move for move in history if move.payment_id == payment.id],
+            }
+        )
+        for payment in found
+    ]
+
+
+async def view(session: Session, payment: Payment) -> PaymentOut:
+    return (await views(session, payment.user_id, [payment]))[0]
+
+
+async def _instruct(
+    call: Call, instruction: Callable[[Transaction, User], Awaitable[Payment]], status: int = 200
+) -> Response:
+    async def change(tx: Transaction, user: User) -> PaymentOut:
+        return await view(tx, await instruction(tx, user))
+
+    response = await call.write(change, status)
+    call.services.engine.hurry()
+    return response
+
+
+@router.post("", operation_id="makePayment", response_model=PaymentOut, status_code=201)
+async def make_payment(call: ThePost, body: PaymentIn) -> Response:
+    """Pays now, or on `value_date`, or not before `release_after`. Needs an Idempotency-Key."""
+    if (key := call.key) is None:
+        detail = f"Send an {KEY_HEADER} header, unique to this payment, so a repeat pays only once."
+        raise HTTPException(400, detail)
+    call.check_direction(body.direction)
+    return await _instruct(call, lambda tx, u: instructions.make(tx, u, body.as_order(), key), 201)
+
+
+@router.get("", operation_id="listTransactions", response_model=Page[PaymentOut])
+async def list_payments(
+    call: TheCall,
+    date: Annotated[Date | None, Query(description="A value date, past or planned.")] = None,
+    state: State | None = None,
+    schedule_id: UUID | None = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: str | None = None,
+) -> Response:
+    wanted = upcoming.Search(date, state, schedule_id, _position(cursor) if cursor else None, limit)
+
+    async def look(session: Session) -> Page[PaymentOut]:
+        found, more = await upcoming.search(session, call.user_id, wanted)
+        next_cursor = f"{more[0]}_{more[1]}" if more else None
+        return Page(data=await views(session, call.user_id, found), next_cursor=next_cursor)
+
+    return await call.read(look)
+
+
+@router.get("/{id}", operation_id="getPayment", response_model=PaymentOut)
+async def get_payment(call: TheCall, id: UUID) -> Response:
+    async def look(session: Session) -> PaymentOut:
+        return await view(session, await upcoming.find(session, call.user_id, id))
+
+    return await call.read(look)
+
+
+@router.patch("/{id}", operation_id="amendPayment", response_model=PaymentOut)
+async def amend_payment(call: TheCall, id: UUID, body: AmendmentIn) -> Response:
+    amendment = instructions.Amendment(**dict(body))
+    return await _instruct(call, lambda tx, user: instructions.amend(tx, user, id, amendment))
+
+
+@router.delete("/{id}", operation_id="cancelPayment", response_model=PaymentOut)
+async def cancel_payment(call: TheCall, id: UUID) -> Response:
+    return await _instruct(call, lambda tx, user: instructions.cancel(tx, user, id))
+
+
+@router.post("/{id}/retry", operation_id="retryPayment", response_model=PaymentOut)
+async def retry_payment(call: ThePost, id: UUID, body: RetryIn | None = None) -> Response:
+    method_id = body.payment_method_id if body else None
+    return await _instruct(call, lambda tx, user: instructions.retry(tx, user, id, method_id))
+
+
+def _position(cursor: str) -> upcoming.Position:
+    day, _, payment_id = cursor.partition("_")
+    try:
+        return date.fromisoformat(day), UUID(payment_id)
+    except ValueError:
+        raise Invalid("cursor", "Give the `next_cursor` of the page before.") from None

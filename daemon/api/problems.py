@@ -1,0 +1,87 @@
+"""Errors as RFC 9457 problems."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+import structlog
+from fastapi import Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from actors.rules.refusals import Conflict, Forbidden, Invalid, Missing, Refusal
+from daemon.fields import explain
+from gateway.errors import Unanswered
+from storage.database import Unavailable
+
+log = structlog.get_logger()
+
+MEDIA_TYPE = "application/problem+json"
+_STATUSES = {Invalid: 422, Conflict: 409, Missing: 404, Forbidden: 403}
+_MAX_ERRORS = 20
+
+
+class FieldError(BaseModel):
+    field: str
+    detail: str
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    errors: list[FieldError]
+
+
+def documented() -> dict[int | str, dict[str, Any]]:
+    """For OpenAPI. With a 4XX of our own, FastAPI leaves out its 422."""
+    schema = Problem.model_json_schema()
+    schema["properties"]["errors"]["items"] = schema.pop("$defs")["FieldError"]
+    content = {MEDIA_TYPE: {"schema": schema}}
+    return {
+        "4XX": {"description": "Refused. Nothing was changed.", "content": content},
+        "503": {"description": "Send it again, with the same Idempotency-Key.", "content": content},
+    }
+
+
+def as_problem(error: Exception) -> Response:
+    if isinstance(error, Refusal):
+        status = _STATUSES[type(error)]
+        if error.field is None:
+            return _problem(status, str(error))
+        return _about_fields(status, [(error.field, str(error))])
+    if isinstance(error, RequestValidationError):
+        # The first part of a location says only where: body, query, path or header.
+        errors = [{**e, "loc": e["loc"][1:] or e["loc"]} for e in error.errors()[:_MAX_ERRORS]]
+        in_path = error.errors()[0]["loc"][0] == "path"
+        return _about_fields(404 if in_path else 422, explain(errors))
+    if isinstance(error, HTTPException):
+        return _problem(error.status_code, error.detail, headers=error.headers)
+    if isinstance(error, Unavailable | Unanswered):
+        culprit = "The database" if isinstance(error, Unavailable) else "A service that Duly needs"
+        detail = f"{culprit} is not answering. Try again shortly, with the same Idempotency-Key."
+        return _problem(503, detail, headers={"Retry-After": "1"})
+    log.error("a request failed", exc_info=error)
+    return _problem(500, "Something went wrong in Duly. Its log has the cause.")
+
+
+def _about_fields(status: int, errors: Sequence[tuple[str, str]]) -> Response:
+    return _problem(status, " ".join(f"{field}: {detail}" for field, detail in errors), errors)
+
+
+def _problem(
+    status: int,
+    detail: str,
+    errors: Sequence[tuple[str, str]] = (),
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    problem = Problem(
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=detail,
+        errors=[FieldError(field=field, detail=detail) for field, detail in errors],
+    )
+    return Response(orjson.dumps(problem.model_dump()), status, headers, MEDIA_TYPE)

@@ -1,0 +1,178 @@
+"""/v1/schedules"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from datetime import date, datetime
+from typing import Annotated, Any
+from uuid import UUID
+
+from fastapi import Query, Response
+from pydantic import BaseModel, Field
+
+from actors.instructions import schedules as instructions
+from actors.instructions.locks import read_agendas
+from actors.instructions.upcoming import next_payments
+from actors.rules.agenda import Agenda
+from daemon.api.calls import Call, ForUser, TheCall, ThePost, user_of
+from daemon.api.gate import TheCaller, TheServices, guarded_router, reply
+from daemon.api.pages import DEFAULT_LIMIT, Cursor, Limit, Page, cut
+from daemon.fields import Date, Name, Strict
+from daemon.terms import Preview, PreviewIn, ScheduleFields, ScheduleIn
+from storage import installation, schedules, users
+from storage.database import Session, Transaction
+from storage.records import Direction, Schedule, ScheduleStatus, User
+from timers.local import local_date
+from timers.rails import Convention, Rail
+
+router = guarded_router("/v1/schedules", "schedules")
+
+_NEXT_PAYMENTS = 3
+
+
+class PauseIn(Strict):
+    until: Date | None = Field(None, description="The day on which payments start again.")
+
+
+class SkipIn(Strict):
+    due_date: Date
+
+
+class NextPayment(BaseModel, from_attributes=True):
+    id: UUID
+    amount_cents: int
+    due_date: date
+    value_date: date
+    release_at: datetime
+
+
+class ScheduleOut(BaseModel):
+    id: UUID
+    user_id: str
+    name: str
+    status: ScheduleStatus
+    paused_until: date | None
+    merchant: str
+    reference: str | None
+    payment_method_id: UUID
+    amount_cents: int
+    start: date
+    repeat: dict[str, Any] | None
+    time: str
+    time_zone: str
+    rail: Rail
+    direction: Direction
+    convention: Convention
+    priority: int
+    captured_at: datetime
+    next_payments: list[NextPayment]
+
+
+def _view(agenda: Agenda, now: datetime) -> ScheduleOut:
+    schedule, series = agenda.schedule, agenda.schedule.series
+    fields = asdict(schedule) | {
+        "start": series.start,
+        "repeat": series.repeat and {k: v for k, v in asdict(series.repeat).items() if v},
+        "time": schedule.time_of_day.isoformat(
+            "auto" if schedule.time_of_day.second else "minutes"
+        ),
+        "next_payments": next_payments(agenda, _NEXT_PAYMENTS),
+    }
+    if schedule.paused_until and not schedule.is_paused_on(local_date(now, schedule.time_zone)):
+        fields |= {"status": ScheduleStatus.ACTIVE, "paused_until": None}
+    return ScheduleOut.model_validate(fields)
+
+
+async def _views(session: Session, found: list[Schedule]) -> list[ScheduleOut]:
+    now = (await installation.status(session)).now
+    return [_view(agenda, now) for agenda in await read_agendas(session, found, date.max)]
+
+
+async def _instruct(
+    call: Call, instruction: Callable[[Transaction, User], Awaitable[Agenda]], status: int = 200
+) -> Response:
+    async def change(tx: Transaction, user: User) -> ScheduleOut:
+        return _view(await instruction(tx, user), tx.now)
+
+    return await call.write(change, status)
+
+
+@router.post("", operation_id="scheduleTransaction", response_model=ScheduleOut, status_code=201)
+async def create_schedule(call: ThePost, body: ScheduleIn) -> Response:
+    call.check_direction(body.direction)
+    return await _instruct(call, lambda tx, u: instructions.create(tx, u, body.as_terms()), 201)
+
+
+@router.post("/preview", operation_id="previewSchedule", response_model=Preview)
+async def preview_schedule(
+    services: TheServices,
+    caller: TheCaller,
+    body: PreviewIn,
+    user_id: ForUser = None,
+    count: Limit = 12,
+) -> Response:
+    async with services.store.database.session() as session:
+        user = await users.get(session, user_of(caller, user_id or caller.subject))
+        now = (await installation.status(session)).now
+    return reply(body.preview(user.time_zone, now, count))
+
+
+@router.get("", operation_id="listSchedules", response_model=Page[ScheduleOut])
+async def list_schedules(
+    call: TheCall,
+    name: Annotated[Name | None, Query()] = None,
+    reference: Annotated[Name | None, Query()] = None,
+    status: ScheduleStatus | None = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> Response:
+    async def look(session: Session) -> Page[ScheduleOut]:
+        found = await schedules.page(
+            session,
+            call.user_id,
+            after=cursor,
+            name=name,
+            reference=reference,
+            statuses=[status] if status else None,
+            limit=limit + 1,
+        )
+        page, next_cursor = cut(found, limit)
+        return Page(data=await _views(session, list(page)), next_cursor=next_cursor)
+
+    return await call.read(look)
+
+
+@router.get("/{id}", operation_id="getSchedule", response_model=ScheduleOut)
+async def get_schedule(call: TheCall, id: UUID) -> Response:
+    async def look(session: Session) -> ScheduleOut:
+        if (schedule := await schedules.get(session, call.user_id, id)) is None:
+            raise instructions.no_such_schedule()
+        return (await _views(session, [schedule]))[0]
+
+    return await call.read(look)
+
+
+@router.patch("/{id}", operation_id="updateTransaction", response_model=ScheduleOut)
+async def edit_schedule(call: TheCall, id: UUID, body: ScheduleFields) -> Response:
+    call.check_direction(body.direction)
+    return await _instruct(call, lambda tx, user: instructions.edit(tx, user, id, body.as_edit()))
+
+
+@router.delete("/{id}", operation_id="deleteTransaction", response_model=ScheduleOut)
+async def close_schedule(call: TheCall, id: UUID) -> Response:
+    return await _instruct(call, lambda tx, user: instructions.close(tx, user, id))
+
+
+@router.post("/{id}/pause", operation_id="pauseSchedule", response_model=ScheduleOut)
+async def pause_schedule(call: ThePost, id: UUID, body: PauseIn | None = None) -> Response:
+    until = body.until if body else None
+    return await _instruct(call, lambda tx, user: instructions.pause(tx, user, id, until))
+
+
+@router.post("/{id}/resume", operation_id="resumeSchedule", response_model=ScheduleOut)
+async def resume_schedule(call: ThePost, id: UUID) -> Response:
+    return await _instruct(call, lambda tx, user: instructions.resume(tx, user, id))
+
+
+@router.post("/{id}/skip", operation_id="skipPayment", response_model=ScheduleOut)
+async def skip_payment(call: ThePost, id: UUID, body: SkipIn) -> Response:
+    return await _instruct(call, lambda tx, user: instructions.skip(tx, user, id, body.due_date))

@@ -1,0 +1,146 @@
+"""OAuth 2.0 access tokens (RFC 9068): checked against an issuer's JWKS, or a sandbox's own key."""
+
+import math
+import time
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import httpx
+import jwt
+import orjson
+import structlog
+import trio
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from daemon import sandbox_keys
+from daemon.fields import check_user_id
+from daemon.modes import is_safe_url
+from daemon.settings import OAuth, Settings
+from gateway.errors import Unanswered
+
+log = structlog.get_logger()
+
+SANDBOX_ISSUER = "duly-sandbox"
+SANDBOX_TOKEN_SECONDS = 24 * 3600
+_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA"]
+_KEYS_FRESH_SECONDS = 600
+_BETWEEN_FETCHES_SECONDS = 2
+_FETCH_SECONDS = 5
+
+
+class Scope(StrEnum):
+    SERVICE = "service"
+    OPERATOR = "operator"
+    SUPPORT = "support"
+
+
+class BadToken(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    subject: str
+    scopes: frozenset[str]
+
+    @property
+    def is_service(self) -> bool:
+        return Scope.SERVICE in self.scopes
+
+
+def sandbox_token(settings: Settings, subject: str, scopes: list[Scope]) -> str:
+    now = int(time.time())
+    claims = {"iss": SANDBOX_ISSUER, "aud": settings.oauth.audience, "sub": subject}
+    lifetime = {"iat": now, "exp": now + SANDBOX_TOKEN_SECONDS}
+    key = sandbox_keys.signing_key(settings.data_dir)
+    return jwt.encode({**claims, **lifetime, "scope": " ".join(scopes)}, key, "EdDSA")
+
+
+class Verifier:
+    def __init__(self, settings: Settings) -> None:
+        self._oauth = settings.oauth
+        self._issuer_keys = _IssuerKeys(settings.oauth)
+        self._sandbox_key: Ed25519PrivateKey | None = None
+        if settings.is_sandbox:
+            self._sandbox_key = sandbox_keys.signing_key(settings.data_dir)
+
+    async def verify(self, token: str) -> Caller:
+        try:
+            claims = await self._claims(token)
+            scopes = claims.get("scope", claims.get("scp", ""))
+            scopes = scopes.split() if isinstance(scopes, str) else scopes
+            return Caller(check_user_id(claims["sub"]), frozenset(scopes))
+        except jwt.ExpiredSignatureError:
+            raise BadToken("The token has expired. Get a new one.") from None
+        except jwt.InvalidAudienceError:
+            raise BadToken(f"The token's audience must be {self._oauth.audience}.") from None
+        except (jwt.PyJWTError, ValueError, TypeError):
+            raise BadToken("This is not a token from the issuer that Duly trusts.") from None
+
+    async def _claims(self, token: str) -> dict[str, Any]:
+        unverified = jwt.decode_complete(token, options={"verify_signature": False})
+        issuer = unverified["payload"].get("iss")
+        if self._sandbox_key and issuer == SANDBOX_ISSUER:
+            key = self._sandbox_key.public_key()
+        elif issuer and issuer == self._oauth.issuer:
+            key = await self._issuer_keys.find(unverified["header"].get("kid"))
+        else:
+            raise jwt.InvalidIssuerError
+        return jwt.decode(
+            token,
+            key,
+            _ALGORITHMS,
+            issuer=issuer,
+            audience=self._oauth.audience,
+            # An issuer's clock may run ahead of ours, which says nothing against its token.
+            options={"require": ["exp", "sub"], "verify_iat": False},
+        )
+
+
+class _IssuerKeys:
+    """Fetched again when they are old or a token names an unknown one, but never in a storm."""
+
+    def __init__(self, oauth: OAuth) -> None:
+        self._oauth = oauth
+        self._keys: dict[str | None, Any] = {}
+        self._fetched_at = self._tried_at = -math.inf
+        self._lock = trio.Lock()
+
+    async def find(self, key_id: str | None) -> Any:
+        stale = trio.current_time() - self._fetched_at > _KEYS_FRESH_SECONDS
+        if key_id not in self._keys or (stale and not self._lock.locked()):
+            await self._refresh()
+        if key_id in self._keys:
+            return self._keys[key_id]
+        if self._tried_at > self._fetched_at:
+            raise Unanswered("the issuer's keys could not be fetched")
+        raise jwt.InvalidKeyError
+
+    async def _refresh(self) -> None:
+        async with self._lock:
+            if trio.current_time() - self._tried_at < _BETWEEN_FETCHES_SECONDS:
+                return
+            try:
+                with trio.fail_after(_FETCH_SECONDS):
+                    keys = await self._fetch()
+            except Exception as error:  # the keys that we have stay in use
+                log.error("the issuer's keys could not be fetched", cause=repr(error))
+                self._tried_at = trio.current_time()
+                return
+            self._keys = {key.key_id: key.key for key in keys if key.public_key_use != "enc"}
+            if len(self._keys) == 1:  # then a token need not name it
+                self._keys[None] = next(iter(self._keys.values()))
+            self._fetched_at = self._tried_at = trio.current_time()
+
+    async def _fetch(self) -> list[jwt.PyJWK]:
+        async with httpx.AsyncClient() as client:
+
+            async def get(url: str) -> Any:
+                if not is_safe_url(url):
+                    raise ValueError(f"{url} is not https")
+                return orjson.loads((await client.get(url)).raise_for_status().content)
+
+            discovery = f"{str(self._oauth.issuer).rstrip('/')}/.well-known/openid-configuration"
+            url = self._oauth.jwks_url or (await get(discovery))["jwks_uri"]
+            return jwt.PyJWKSet.from_dict(await get(str(url))).keys

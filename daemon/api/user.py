@@ -1,0 +1,77 @@
+"""/v1/user"""
+
+from dataclasses import asdict, replace
+from typing import Annotated
+
+from fastapi import Response
+from pydantic import BaseModel, Field, StrictInt
+
+from actors.rules.refusals import Invalid
+from daemon.api.calls import TheCall
+from daemon.api.gate import guarded_router
+from daemon.fields import Email, Line, Name, Strict, Zone
+from storage import users
+from storage.database import Session, Transaction
+from storage.records import User, UserStatus
+from storage.vault import Vault
+
+router = guarded_router("/v1/user", "user")
+
+_PROFILE = {"name", "email", "phone", "address"}
+_SERVICE_ONLY = {"daily_limit_cents", "status"}
+Address = Line | Annotated[dict[Name, Line], Field(max_length=10)]
+
+
+class UserIn(Strict):
+    """Fields that are left out keep their values, and null clears one."""
+
+    name: Name | None = None
+    email: Email | None = None
+    phone: Name | None = None
+    address: Address | None = Field(None, description="One line, or an object of named lines.")
+    time_zone: Zone | None = None
+    daily_limit_cents: StrictInt | None = Field(None, ge=0, le=10**15)
+    status: UserStatus | None = None
+
+
+class UserOut(BaseModel):
+    id: str
+    name: str | None
+    email: str | None
+    phone: str | None
+    address: str | dict[str, str] | None
+    time_zone: str
+    daily_limit_cents: int | None
+    status: UserStatus
+
+
+def _view(vault: Vault, user: User) -> UserOut:
+    return UserOut.model_validate(asdict(user) | asdict(users.open_profile(vault, user)))
+
+
+@router.get("", operation_id="getUser", response_model=UserOut)
+async def get_user(call: TheCall) -> Response:
+    async def look(session: Session) -> UserOut:
+        return _view(call.services.store.vault, await users.get(session, call.user_id))
+
+    return await call.read(look)
+
+
+@router.put("", operation_id="updateUser", response_model=UserOut)
+async def update_user(call: TheCall, body: UserIn) -> Response:
+    vault, given = call.services.store.vault, body.model_dump(exclude_unset=True)
+    for name in given.keys() & _SERVICE_ONLY:
+        call.need_service(name)
+    for name in given.keys() & {"time_zone", "status"}:
+        if given[name] is None:
+            raise Invalid(name, "This cannot be null. Give a value, or leave it out.")
+
+    async def change(tx: Transaction, user: User) -> UserOut:
+        if personal := {name: given.pop(name) for name in given.keys() & _PROFILE}:
+            profile = replace(users.open_profile(vault, user), **personal)
+            given["sealed_profile"] = users.seal_profile(vault, user.id, profile)
+        user = replace(user, **given)
+        await users.save(tx, [user])
+        return _view(vault, user)
+
+    return await call.write(change)

@@ -1,0 +1,174 @@
+"""The `duly` command: its options, and how its errors are printed."""
+
+import sys
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import TypeAdapter, ValidationError
+
+from actors.rules.refusals import Refusal
+from daemon import commands, fields
+from daemon.api.tokens import Scope
+from daemon.demo.run import SAMPLE
+from daemon.errors import CannotProceed
+from daemon.imports.cells import DateOrder
+from daemon.imports.rows import ScheduleFile
+from daemon.settings import Bind
+from gateway.errors import Unanswered
+from gateway.sandbox.faults import Faults
+from storage.cluster import ClusterError
+from storage.database import Unavailable
+from storage.installation import WrongDatabase
+
+app = typer.Typer(
+    help="Duly pays what is due, on the right day, exactly once.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _checked(kind: Any, metavar: str, help: str, *names: str) -> Any:
+    """An option that is checked as the API would check it."""
+
+    def parse(text: str) -> Any:
+        try:
+            return TypeAdapter(kind).validate_python(text)
+        except ValidationError as error:
+            raise typer.BadParameter(fields.explain(error.errors())[0][1]) from None
+
+    return typer.Option(*names, parser=parse, metavar=metavar, help=help)
+
+
+def _share(fault: str) -> Any:
+    return typer.Option(min=0, max=1, help=Faults.model_fields[fault].description)
+
+
+def _amount(fault: str) -> Any:
+    return typer.Option(min=0, max=600_000, help=Faults.model_fields[fault].description)
+
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Encoding = Annotated[str, typer.Option(help="The file's encoding.", show_default="UTF-8")]
+Order = Annotated[DateOrder | None, typer.Option(help="How to read a date like 03/04/2027.")]
+
+
+@app.command()
+def demo(
+    file: Annotated[
+        Path, typer.Argument(help="Schedules as CSV.", show_default="a sample")
+    ] = SAMPLE,
+    first: Annotated[date | None, _checked(fields.Date, "DATE", "The first day.", "--from")] = None,
+    months: Annotated[int, typer.Option(min=1, max=120, help="How long to run.")] = 3,
+    encoding: Encoding = "utf-8-sig",
+    date_order: Order = None,
+    as_json: Json = False,
+) -> None:
+    """Import schedules into a throwaway sandbox, pay months of them in seconds, and audit."""
+    if not commands.demo(ScheduleFile(file, encoding, date_order), first, months, as_json):
+        raise typer.Exit(1)
+
+
+@app.command()
+def serve(
+    shard: Annotated[int | None, typer.Option(min=0, help="Own this shard only.")] = None,
+) -> None:
+    """Run the daemon. With no settings, it is a sandbox that keeps its data between runs."""
+    commands.serve(shard)
+
+
+@app.command()
+def migrate(as_json: Json = False) -> None:
+    """Create or upgrade the database's schema."""
+    commands.migrate(as_json)
+
+
+@app.command("import")
+def import_schedules(
+    file: Annotated[Path, typer.Argument(help="Schedules as CSV.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it, and keep nothing.")] = False,
+    user: Annotated[str | None, _checked(fields.UserId, "ID", "Refuse other users' rows.")] = None,
+    encoding: Encoding = "utf-8-sig",
+    date_order: Order = None,
+    as_json: Json = False,
+) -> None:
+    """Load schedules: all of the file or none of it. A second run adds nothing."""
+    commands.import_schedules(ScheduleFile(file, encoding, date_order), dry_run, user, as_json)
+
+
+@app.command()
+def preview(
+    file: Annotated[Path, typer.Argument(help="A schedule as JSON, or - for standard input.")],
+    now: Annotated[datetime | None, _checked(fields.Instant, "INSTANT", "As if made then.")] = None,
+    count: Annotated[int, typer.Option(min=1, max=10_000, help="How many dates.")] = 12,
+    as_json: Json = False,
+) -> None:
+    """Show the dates that a schedule would be paid on. It needs no database."""
+    commands.preview(file, now, count, as_json)
+
+
+@app.command()
+def token(
+    user: Annotated[str, _checked(fields.UserId, "ID", "The token's subject.")],
+    scope: Annotated[list[Scope] | None, typer.Option(help="May be given more than once.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a bearer token for the sandbox, good for a day."""
+    commands.token(user, scope or [], as_json)
+
+
+@app.command()
+def sandbox(
+    bind: Annotated[str, _checked(Bind, "HOST:PORT", "Where to listen.")] = "127.0.0.1:12111",
+    declines: Annotated[float, _share("declines")] = 0,
+    lost_replies: Annotated[float, _share("lost_replies")] = 0,
+    errors_before: Annotated[float, _share("errors_before")] = 0,
+    errors_after: Annotated[float, _share("errors_after")] = 0,
+    throttles: Annotated[float, _share("throttles")] = 0,
+    forgotten_keys: Annotated[float, _share("forgotten_keys")] = 0,
+    latency_ms: Annotated[int, _amount("latency_ms")] = 0,
+    requests_per_second: Annotated[int, _amount("requests_per_second")] = 0,
+    pending_seconds: Annotated[int, _amount("pending_seconds")] = 0,
+    seed: Annotated[int, _amount("seed")] = 0,
+) -> None:
+    """Run the provider simulator on its own. A fault's share is a chance from 0 to 1."""
+    options = locals()
+    commands.sandbox(bind, Faults(**{name: options[name] for name in Faults.model_fields}))
+
+
+@app.command()
+def audit(as_json: Json = False) -> None:
+    """Check the invariants, and Duly's records against the provider's. Exits 1 on any finding."""
+    if not commands.audit(as_json):
+        raise typer.Exit(1)
+
+
+def main() -> None:
+    try:
+        app()
+    except BaseException as raised:
+        error = raised
+        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+            error = error.exceptions[0]
+        if isinstance(error, KeyboardInterrupt):
+            sys.exit(130)
+        if (message := _plain_words(error)) is None:
+            raise
+        sys.exit(message)
+
+
+def _plain_words(error: BaseException) -> str | None:
+    match error:
+        case CannotProceed() | ClusterError() | WrongDatabase():
+            return str(error)
+        case Refusal():
+            return f"{error.field}: {error}"
+        case Unavailable():
+            return f"The database cannot be reached: {error}. Check it, and DULY_DATABASE_URL."
+        case Unanswered():
+            return f"The card provider: {error}. Check DULY_CARD__URL and DULY_CARD__KEY."
+        case OSError(filename=str()):
+            return f"{error.filename}: {error.strerror}."
+    return None

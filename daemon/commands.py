@@ -1,0 +1,187 @@
+"""What each command does. `cli` holds their options."""
+
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import TypeVar
+from zoneinfo import ZoneInfo
+
+import anyio
+import orjson
+import structlog
+import trio
+from pydantic import ValidationError
+
+from actors.audit import Report, run_audit
+from actors.rules.intake import dollars
+from daemon import display
+from daemon.api.gate import MAX_BODY_BYTES
+from daemon.api.tokens import Scope, sandbox_token
+from daemon.demo import report as demo_report
+from daemon.demo.run import run_demo
+from daemon.errors import CannotProceed
+from daemon.fields import explain
+from daemon.imports.rows import ScheduleFile
+from daemon.imports.run import Summary, import_file
+from daemon.logs import configure_logs
+from daemon.modes import check_mode
+from daemon.serve import serve as serve_until_signalled
+from daemon.settings import Settings, load_settings
+from daemon.terms import PreviewIn
+from daemon.web import open_port, serving
+from daemon.wiring import Store, open_cards, open_ledger, open_store
+from gateway.sandbox.faults import Faults
+from gateway.sandbox.simulator import Simulator
+from timers.local import DEFAULT_ZONE
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+_PROGRESS_LINES = 50_000
+
+
+def serve(shard: int | None) -> None:
+    trio.run(serve_until_signalled, _settings(serves=True), shard)
+
+
+def demo(file: ScheduleFile, first: date | None, months: int, as_json: bool) -> bool:
+    configure_logs("warning")
+    result = _run(lambda: run_demo(file, first, months, display.progress))
+    if as_json:
+        display.json(result)
+    else:
+        demo_report.show(result)
+    return not result.audit.finding_count
+
+
+def migrate(as_json: bool) -> None:
+    async def run(settings: Settings) -> Store:
+        async with open_store(settings, migrate=True) as store:
+            return store
+
+    settings = _settings()
+    store = _run(lambda: run(settings))
+    applied, stamp = store.migrations_applied, store.installation
+    if as_json:
+        display.json({"applied": applied, "mode": stamp.mode, "shards": stamp.shards})
+        return
+    display.say(f"Applied {', '.join(applied)}." if applied else "The schema is up to date.")
+    display.say(f"This is a {stamp.mode} database with {display.counted(stamp.shards, 'shard')}.")
+
+
+def import_schedules(file: ScheduleFile, dry_run: bool, user: str | None, as_json: bool) -> None:
+    reported = 0
+
+    def on_progress(line: int) -> None:
+        nonlocal reported
+        if line >= reported + _PROGRESS_LINES:
+            display.progress(f"Read {line:,} lines")
+            reported = line
+
+    async def run(settings: Settings) -> Summary:
+        async with open_store(settings) as store:
+            return await import_file(
+                settings, store, file, dry_run=dry_run, only_user=user, on_progress=on_progress
+            )
+
+    settings = _settings()
+    summary = _run(lambda: run(settings))
+    if as_json:
+        display.json(summary)
+        return
+    counts = [f"{summary.added:,}", f"{summary.unchanged:,}"]
+    amounts = [dollars(summary.debit_cents), dollars(summary.credit_cents)]
+    headings = ["Would add" if dry_run else "Added", "Unchanged", "Debits", "Credits"]
+    display.table(headings, [counts + amounts], figures_from=0)
+
+
+def preview(path: Path, now: datetime | None, count: int, as_json: bool) -> None:
+    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
+        content = file.read(MAX_BODY_BYTES + 1)
+    if len(content) > MAX_BODY_BYTES:
+        raise CannotProceed(f"A schedule may have up to {MAX_BODY_BYTES:,} bytes.")
+    try:
+        schedule = PreviewIn.model_validate(orjson.loads(content.decode("utf-8-sig")))
+    except ValidationError as error:
+        lines = [f"{field or path}: {message}" for field, message in explain(error.errors())]
+        raise CannotProceed("\n".join(lines)) from None
+    except ValueError as error:
+        raise CannotProceed(f"{path} is not JSON in UTF-8: {error}") from None
+    dates = schedule.preview(DEFAULT_ZONE, now or datetime.now(UTC), count).data
+    if as_json:
+        display.json({"data": dates})
+        return
+    zone = ZoneInfo(schedule.time_zone or DEFAULT_ZONE)
+    rows = [
+        (
+            f"{day.due_date:%a %Y-%m-%d}",
+            f"{day.value_date:%a %Y-%m-%d}",
+            f"{day.release_at.astimezone(zone):%Y-%m-%d %H:%M %Z}",
+        )
+        for day in dates
+    ]
+    display.table(["Due date", "Value date", "Released"], rows)
+
+
+def token(user: str, scopes: list[Scope], as_json: bool) -> None:
+    text = sandbox_token(_settings(sandbox_only="token"), user, scopes)
+    if as_json:
+        display.json({"token": text})
+    else:
+        print(text)
+
+
+def sandbox(bind: str, faults: Faults) -> None:
+    async def run(settings: Settings) -> None:
+        with (
+            anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals,
+            open_ledger(settings) as ledger,
+            open_port(bind, "--bind") as port,
+        ):
+            async with serving(Simulator(ledger, lambda: datetime.now(UTC), faults).app, port):
+                log.info("ready", url=port.url)
+                await anext(signals)
+
+    trio.run(run, _settings(sandbox_only="sandbox"))
+
+
+def audit(as_json: bool) -> bool:
+    async def run(settings: Settings) -> Report:
+        async with (
+            open_store(settings) as store,
+            open_cards(settings, store, store.database) as cards,
+        ):
+            return await run_audit(store.database, cards)
+
+    settings = _settings(calls_provider=True)
+    report = _run(lambda: run(settings))
+    if as_json:
+        display.json({"clean": not report.finding_count} | asdict(report))
+    else:
+        display.audit(report)
+    return not report.finding_count
+
+
+def _settings(
+    *, calls_provider: bool = False, serves: bool = False, sandbox_only: str | None = None
+) -> Settings:
+    settings = load_settings()
+    if sandbox_only and not settings.is_sandbox:
+        raise CannotProceed(f"`duly {sandbox_only}` is for sandboxes, and DULY_MODE is live.")
+    check_mode(settings, calls_provider=calls_provider, serves=serves)
+    lasting = serves or sandbox_only == "sandbox"
+    configure_logs(settings.log_level if lasting else "warning")
+    return settings
+
+
+def _run(command: Callable[[], Awaitable[T]]) -> T:
+    """Run it so that SIGTERM, like Ctrl-C, rolls back and cleans up."""
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+
+    async def main() -> T:
+        return await command()
+
+    return trio.run(main, restrict_keyboard_interrupt_to_checkpoints=True)

@@ -1,0 +1,86 @@
+"""Running the demo."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+import orjson
+
+from actors.audit import Report, run_audit
+from actors.instructions.cards import last_day
+from actors.instructions.imports import Row
+from daemon.api.tokens import Scope, sandbox_token
+from daemon.errors import CannotProceed
+from daemon.imports.rows import ScheduleFile
+from daemon.imports.run import Summary, import_file
+from daemon.serve import Daemon, running
+from daemon.settings import Provider, Settings
+from storage import oversight
+from storage.oversight import Total
+from timers.calendars import LAST_DATE, ONE_DAY
+
+SAMPLE = Path(__file__).with_name("schedules.csv")
+
+# At 10:00 UTC it is one date from Hawaii to Guam. By 07:59 UTC the day before has ended on the
+# mainland, and nobody's 06:00 has come.
+_OPENS = time(10, tzinfo=UTC)
+_CLOSES = time(7, 59, tzinfo=UTC)
+
+
+@dataclass(frozen=True, slots=True)
+class Demo:
+    first_date: date
+    last_date: date
+    imported: Summary
+    totals: list[Total]
+    audit: Report
+
+
+async def run_demo(
+    file: ScheduleFile, first: date | None, months: int, say: Callable[[str], None]
+) -> Demo:
+    starts = (row.terms.start for row in file if isinstance(row, Row))
+    first = first or min(starts, default=datetime.now(UTC).date())
+    ends = [_months_after(first, n + 1) for n in range(months)]
+    if ends[-1] >= LAST_DATE:
+        raise CannotProceed(f"The demo must end before {LAST_DATE}. Give fewer --months.")
+    with TemporaryDirectory(prefix="duly-demo-") as folder:
+        # Nothing comes from the environment, so no real database or provider can be reached.
+        settings = Settings(
+            data_dir=Path(folder),
+            api_bind="127.0.0.1:0",
+            admin_bind="127.0.0.1:0",
+            clock_start=datetime.combine(first, _OPENS),
+            card=Provider(requests_per_second=10_000),
+        )
+        say("Starting PostgreSQL, the daemon and the provider simulator")
+        async with running(settings) as daemon:
+            store = daemon.services.store
+            imported = await import_file(settings, store, file)
+            for end in ends:
+                say(f"Paying up to {end - ONE_DAY}")
+                await _advance(daemon, datetime.combine(end, _CLOSES))
+            daemon.services.engine.leaseholder.start_leaving()  # so the figures stand still
+            async with store.database.transaction("demo", long=True) as tx:
+                totals = await oversight.totals(tx)
+            report = await run_audit(store.database, daemon.services.cards)
+    return Demo(first, ends[-1] - ONE_DAY, imported, totals, report)
+
+
+async def _advance(daemon: Daemon, instant: datetime) -> None:
+    token = sandbox_token(daemon.services.settings, "demo", [Scope.OPERATOR])
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    async with httpx.AsyncClient(headers=headers, timeout=None, trust_env=False) as client:
+        body = orjson.dumps({"advance_to": instant})
+        response = await client.post(f"{daemon.admin_url}/clock", content=body)
+    if response.is_error:
+        raise CannotProceed(orjson.loads(response.content)["detail"])
+
+
+def _months_after(day: date, months: int) -> date:
+    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
+    last = last_day(year, month + 1)
+    return last.replace(day=min(day.day, last.day))

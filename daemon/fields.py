@@ -1,0 +1,114 @@
+"""The types of what people send, and plain words for what is wrong with it."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from datetime import UTC, date, datetime, time
+from typing import Annotated, Any
+
+from email_validator import EmailNotValidError, validate_email
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictInt
+
+from timers.calendars import FIRST_DATE, LAST_DATE
+from timers.local import zone_names
+
+MAX_NAME = 140
+
+_PLAIN_WORDS = {
+    "missing": "This is required.",
+    "extra_forbidden": "This is not known. Check its spelling, or remove it.",
+    "int_type": "Give a whole number, with no quotes and no fraction.",
+    "uuid_parsing": "Give an id exactly as the API returned it.",
+    "model_attributes_type": "Give a JSON object.",
+    "model_type": "Give a JSON object.",
+}
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+
+def explain(errors: Iterable[Mapping[str, Any]]) -> list[tuple[str, str]]:
+    """Each error's field and message. What was sent is never repeated: it may be a card number."""
+    explained = []
+    for error in errors:
+        field = ".".join(str(part) for part in error["loc"])
+        message = _PLAIN_WORDS.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+        if field.endswith("_cents") and error["type"] == "int_type":
+            message = "Give whole cents, as a number with no fraction: 4500 is $45.00."
+        explained.append((field, message.removesuffix(".") + "."))
+    return explained
+
+
+def clean_text(text: str) -> str:
+    text = unicodedata.normalize("NFC", text.strip())
+    if not text:
+        raise ValueError("This cannot be empty.")
+    if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", text):
+        raise ValueError("Give one line of text, with no control characters.")
+    return text
+
+
+def check_user_id(text: str) -> str:
+    """Taken exactly as it is, since it must equal the subject of the user's tokens."""
+    if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,255}", text):
+        raise ValueError("A user's id has 1 to 255 characters, and no control characters.")
+    return text
+
+
+def check_zone(name: str) -> str:
+    if name not in zone_names():
+        raise ValueError("This is not a time zone. Use an IANA name, like America/Chicago.")
+    return name
+
+
+def check_email(address: str) -> str:
+    try:
+        checked = validate_email(address.strip(), check_deliverability=False, test_environment=True)
+    except EmailNotValidError:
+        raise ValueError("This is not an email address. Give one like ana@example.com.") from None
+    return checked.normalized
+
+
+def check_date_range(day: date) -> date:
+    if not FIRST_DATE <= day <= LAST_DATE:
+        raise ValueError(f"Give a date from {FIRST_DATE} to {LAST_DATE}.")
+    return day
+
+
+def _date(value: object) -> date:
+    try:
+        day = date.fromisoformat(value if isinstance(value, str) and len(value) == 10 else "")
+    except ValueError:
+        raise ValueError("Give a date that exists, as YYYY-MM-DD.") from None
+    return check_date_range(day)
+
+
+def parse_instant(value: object) -> datetime:
+    try:
+        instant = value if isinstance(value, datetime) else datetime.fromisoformat(str(value))
+    except ValueError:
+        instant = None
+    if instant is None or instant.tzinfo is None:
+        raise ValueError("Give an instant with its offset, like 2027-01-31T14:00:00Z.")
+    if not FIRST_DATE < instant.date() < LAST_DATE:
+        raise ValueError(f"Give an instant between {FIRST_DATE} and {LAST_DATE}.")
+    return instant.astimezone(UTC)
+
+
+def _time_of_day(value: object) -> time:
+    if not (isinstance(value, str) and re.fullmatch(r"([01]\d|2[0-3])(:[0-5]\d){1,2}", value)):
+        raise ValueError("Give a time on the 24-hour clock, as HH:MM.")
+    return time.fromisoformat(value)
+
+
+Name = Annotated[str, Field(max_length=MAX_NAME), AfterValidator(clean_text)]
+Line = Annotated[str, Field(max_length=500), AfterValidator(clean_text)]
+UserId = Annotated[str, AfterValidator(check_user_id)]
+Zone = Annotated[str, AfterValidator(check_zone)]
+Email = Annotated[str, Field(max_length=254), AfterValidator(check_email)]
+Date = Annotated[date, BeforeValidator(_date)]
+Instant = Annotated[datetime, BeforeValidator(parse_instant)]
+TimeOfDay = Annotated[time, BeforeValidator(_time_of_day), Field(examples=["06:00"])]
+Cents = Annotated[StrictInt, Field(description="Whole cents. A card takes 50 to 99,999,999.")]
+Priority = Annotated[StrictInt, Field(ge=1, le=9, description="1 goes first.")]

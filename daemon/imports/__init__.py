@@ -1,0 +1,1 @@
+"""Files that people bring: from cells to checked rows to schedules."""

@@ -1,0 +1,133 @@
+"""Amounts and dates as people type them. Where a cell could mean two things, it is refused."""
+
+import re
+from calendar import month_abbr, month_name
+from collections.abc import Callable, Iterable
+from datetime import date, time
+from enum import StrEnum
+
+from actors.instructions.cards import last_day
+from daemon.fields import check_date_range
+
+_MONTHS = {name.lower(): n for names in (month_abbr, month_name) for n, name in enumerate(names)}
+_MONTHS |= {"sept": 9}
+_MIDNIGHT = r"(?:[T ]0?0:00(?::00(?:\.0+)?)?| 12:00(?::00)? AM)?"
+_NUMERIC_DATE = re.compile(
+    rf"([0-9]{{1,2}})[/.-]([0-9]{{1,2}})[/.-]([0-9]{{4}}|[0-9]{{2}}){_MIDNIGHT}"
+)
+_YEAR_FIRST = re.compile(rf"([0-9]{{4}})[/.-]([0-9]{{1,2}})[/.-]([0-9]{{1,2}}){_MIDNIGHT}")
+_MONTH_NAME_FIRST = re.compile(
+    r"(?:[a-z]+day,? )?([a-z]+)\.? ([0-9]{1,2})(?:st|nd|rd|th)?,? ([0-9]{4})"
+)
+_DAY_THEN_NAME = re.compile(r"([0-9]{1,2})[ -]([a-z]+)\.?[ -]([0-9]{4}|[0-9]{2})")
+# A last group of one or two digits can only be cents, whichever mark comes before it.
+_AMOUNTS = (
+    re.compile(r"([0-9]*|[1-9][0-9]{0,2}(?:[,\s'][0-9]{3})+)(?:\.([0-9]{1,2}))?"),
+    re.compile(r"([0-9]+|[1-9][0-9]{0,2}(?:[.\s][0-9]{3})+),([0-9]{1,2})"),
+)
+_TRUTH = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "no", "n", "0"), False
+)
+
+
+class DateOrder(StrEnum):
+    MONTH_FIRST = "mdy"
+    DAY_FIRST = "dmy"
+
+
+def amount_cents(text: str) -> int:
+    bare = re.sub(r"^(?:US)?\$|^USD|USD$|\$$", "", text, flags=re.IGNORECASE).strip()
+    for pattern in _AMOUNTS:
+        if 0 < len(bare) < 24 and (found := pattern.fullmatch(bare)):
+            dollars, cents = re.sub("[^0-9]", "", found[1]), (found[2] or "").ljust(2, "0")
+            return int(dollars + cents)
+    raise ValueError("Give a positive amount in dollars and whole cents, like 1850.00.")
+
+
+def calendar_date(text: str, order: Callable[[], DateOrder | None]) -> date:
+    """`order` is asked only about a date like 03/04/2027."""
+    words = " ".join(text.lower().split())
+    if found := _YEAR_FIRST.fullmatch(text):
+        year, month, day = map(int, found.groups())
+    elif found := _NUMERIC_DATE.fullmatch(text):
+        first, second, year = map(int, found.groups())
+        chosen = _order_shown(text) or (DateOrder.MONTH_FIRST if first == second else order())
+        if chosen is None:
+            raise ValueError(
+                f"{text} could have its month or its day first, and its column does not settle "
+                "which. Give --date-order mdy or --date-order dmy, or write dates as YYYY-MM-DD."
+            )
+        if chosen is DateOrder.DAY_FIRST and year < 100:
+            raise ValueError(f"{text} could begin with its day or its year. Write YYYY-MM-DD.")
+        month, day = (first, second) if chosen is DateOrder.MONTH_FIRST else (second, first)
+    elif found := _MONTH_NAME_FIRST.fullmatch(words):
+        year, month, day = int(found[3]), _MONTHS.get(found[1], 0), int(found[2])
+    elif found := _DAY_THEN_NAME.fullmatch(words):
+        year, month, day = int(found[3]), _MONTHS.get(found[2], 0), int(found[1])
+    else:
+        raise ValueError("This is not a date. Write it as YYYY-MM-DD.")
+    try:
+        parsed = date(_full_year(year), month, day)
+    except ValueError:
+        raise ValueError(f"There is no such date as {text}. Write it as YYYY-MM-DD.") from None
+    return check_date_range(parsed)
+
+
+def order_of(column: Iterable[str]) -> DateOrder | None:
+    """The order that a column's dates show, if some show one and none shows the other."""
+    shown = set(map(_order_shown, column)) - {None}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def expiry(text: str) -> date:
+    """A spreadsheet turns 2030-12 into Dec-30, or into the first of that month."""
+    if found := re.fullmatch(rf"([0-9]{{4}})[/-]([0-9]{{1,2}})(?:[/-][0-9]+{_MIDNIGHT})?", text):
+        year, month = int(found[1]), int(found[2])
+    elif found := re.fullmatch(r"([0-9]{1,2})(?:/0?1(?=/....))? ?[/-] ?([0-9]{4}|[0-9]{2})", text):
+        year, month = int(found[2]), int(found[1])
+    elif found := re.fullmatch(r"([A-Za-z]+)[ -]([0-9]{4}|[0-9]{2})", text):
+        year, month = int(found[2]), _MONTHS.get(found[1].lower(), 0)
+    else:
+        year = month = 0
+    if not (1 <= month <= 12 and 2000 <= _full_year(year) <= 2099):
+        raise ValueError("Give the card's expiry as YYYY-MM.")
+    return last_day(_full_year(year), month)
+
+
+def last4(text: str) -> str:
+    """A spreadsheet drops leading zeros."""
+    if not re.fullmatch("[0-9]{1,4}", text):
+        raise ValueError("Give the card's last four digits, and never its whole number.")
+    return text.zfill(4)
+
+
+def time_of_day(text: str) -> time:
+    found = re.fullmatch(r"([0-9]{1,2}):([0-5][0-9])(?::([0-5][0-9]))?\s*([AP]M)?", text.upper())
+    if not found or int(found[1]) not in (range(1, 13) if found[4] else range(24)):
+        raise ValueError("Give a time like 06:00 or 6:00 PM.")
+    hour = int(found[1]) % 12 + 12 * (found[4] == "PM") if found[4] else int(found[1])
+    return time(hour, int(found[2]), int(found[3] or 0))
+
+
+def truth(text: str) -> bool:
+    if text.lower() not in _TRUTH:
+        raise ValueError("Give yes or no.")
+    return _TRUTH[text.lower()]
+
+
+def whole_number(text: str, highest: int) -> int:
+    if not re.fullmatch("[0-9]{1,9}", text) or not 1 <= int(text) <= highest:
+        raise ValueError(f"Give a whole number from 1 to {highest}.")
+    return int(text)
+
+
+def _order_shown(text: str) -> DateOrder | None:
+    if not (found := _NUMERIC_DATE.fullmatch(text)):
+        return None
+    if int(found[2]) > 12:
+        return DateOrder.MONTH_FIRST
+    return DateOrder.DAY_FIRST if int(found[1]) > 12 else None
+
+
+def _full_year(year: int) -> int:
+    return year + 2000 if year < 100 else year

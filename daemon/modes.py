@@ -1,0 +1,87 @@
+"""What each mode refuses to start with. A moved clock must never move real money."""
+
+import os
+from collections.abc import Iterator
+from ipaddress import ip_address
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from daemon.errors import CannotProceed
+from daemon.settings import Settings, split_bind
+
+_LIVE_DOMAINS = ("stripe.com", "increase.com")
+
+
+def check_mode(settings: Settings, *, calls_provider: bool = False, serves: bool = False) -> None:
+    """Each command is asked only for what it uses: `migrate` needs no provider's key."""
+    if settings.database_url and "mode" not in settings.model_fields_set:
+        raise CannotProceed("With DULY_DATABASE_URL set, set DULY_MODE too: sandbox or live.")
+    if settings.is_sandbox:
+        faults = list(_unfit_for_sandbox(settings))
+    else:
+        faults = list(_unfit_for_live(settings, calls_provider or serves, serves))
+    if faults:
+        lines = [f"Duly will not start in {settings.mode} mode:", *faults]
+        raise CannotProceed("\n  ".join(lines))
+
+
+def _unfit_for_sandbox(settings: Settings) -> Iterator[str]:
+    for name, provider in (("CARD", settings.card), ("BANK", settings.bank)):
+        if provider.key and "_live_" in provider.key.get_secret_value():
+            yield f"DULY_{name}__KEY is a live key. Unset it, or use a test key."
+        host = (provider.url.host or "").rstrip(".") if provider.url else ""
+        if f".{host}".endswith(tuple(f".{domain}" for domain in _LIVE_DOMAINS)):
+            yield f"DULY_{name}__URL is a real provider. Unset it, or point it at `duly sandbox`."
+
+
+def _unfit_for_live(settings: Settings, calls_provider: bool, serves: bool) -> Iterator[str]:
+    if settings.database_url is None:
+        yield "Set DULY_DATABASE_URL. The embedded cluster is for sandboxes only."
+    elif not _is_protected(settings.database_url.get_secret_value()):
+        yield "The database is on another machine. Add sslmode=verify-full to DULY_DATABASE_URL."
+    if settings.encryption_keys is None:
+        yield "Set DULY_ENCRYPTION_KEYS. To make a key: openssl rand -base64 32"
+    if settings.clock_start is not None:
+        yield "Unset DULY_CLOCK_START. A live clock cannot be moved."
+    if calls_provider and settings.card.key is None:
+        yield "Set DULY_CARD__KEY to the Stripe account's secret key."
+    for name, url in (
+        ("CARD__URL", settings.card.url),
+        ("BANK__URL", settings.bank.url),
+        ("OAUTH__ISSUER", settings.oauth.issuer),
+        ("OAUTH__JWKS_URL", settings.oauth.jwks_url),
+    ):
+        if url and not is_safe_url(str(url)):
+            yield f"DULY_{name} leaves this machine, so it must be https."
+    if serves and settings.oauth.issuer is None:
+        yield "Set DULY_OAUTH__ISSUER to the server that issues access tokens."
+    if serves and not (settings.tls.cert_file or settings.tls.behind_proxy):
+        for name, bind in (("API", settings.api_bind), ("ADMIN", settings.admin_bind)):
+            if not _is_local(split_bind(bind)[0]):
+                yield (
+                    f"DULY_{name}_BIND is open to other machines. Set DULY_TLS__CERT_FILE and "
+                    "DULY_TLS__KEY_FILE, or DULY_TLS__BEHIND_PROXY=true."
+                )
+
+
+def is_safe_url(url: str) -> bool:
+    parts = urlsplit(url)
+    return parts.scheme == "https" or _is_local(parts.hostname or "")
+
+
+def _is_protected(database_url: str) -> bool:
+    parts = urlsplit(database_url)
+    query = {name: values[-1] for name, values in parse_qs(parts.query).items()}
+    if query.get("sslmode", os.environ.get("PGSSLMODE")) == "verify-full":
+        return True
+    hosts = parts.netloc.rpartition("@")[2] or query.get("host") or os.environ.get("PGHOST", "/")
+    return all(
+        unquote(host).startswith("/") or _is_local(urlsplit(f"//{host}").hostname or "")
+        for host in hosts.split(",")
+    )
+
+
+def _is_local(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

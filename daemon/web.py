@@ -1,0 +1,87 @@
+"""Serving an ASGI application on Hypercorn."""
+
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+import trio
+from hypercorn.config import Config
+from hypercorn.trio import serve
+
+from daemon.errors import CannotProceed
+from daemon.settings import Tls, split_bind
+
+log = structlog.get_logger()
+
+_BACKLOG = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Port:
+    listener: socket.socket
+    tls: Tls
+
+    @property
+    def url(self) -> str:
+        host, port = self.listener.getsockname()[:2]
+        scheme = "https" if self.tls.cert_file else "http"
+        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
+
+    def config(self) -> Config:
+        config = Config()
+        config.backlog = _BACKLOG
+        config.errorlog = logging.getLogger("hypercorn")
+        config.include_server_header = False
+        config.keep_alive_timeout = 75
+        config.keep_alive_max_requests = 1_000_000
+        config.alpn_protocols = ["http/1.1"]
+        if self.tls.cert_file:
+            config.certfile, config.keyfile = str(self.tls.cert_file), str(self.tls.key_file)
+        return config
+
+
+@contextmanager
+def open_port(bind: str, setting: str, tls: Tls | None = None) -> Iterator[Port]:
+    """Taken before anything else starts, so that a port in use disturbs nothing."""
+    host, number = split_bind(bind)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, number), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        message = f"Cannot listen on {bind}: {error.strerror}. Give another in {setting}."
+        raise CannotProceed(message) from None
+    with listener:
+        port = Port(listener, tls or Tls())
+        try:
+            port.config().create_ssl_context()
+        except OSError as error:
+            raise CannotProceed(f"Cannot load the TLS certificate and key: {error}") from None
+        yield port
+
+
+@asynccontextmanager
+async def serving(app: Any, port: Port) -> AsyncIterator[trio.Event]:
+    """On exit, or once the event is set, requests in progress get a moment to finish."""
+    stop = trio.Event()
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(_keep_serving, app, port, stop)
+        yield stop
+        stop.set()
+
+
+async def _keep_serving(app: Any, port: Port, stop: trio.Event) -> None:
+    # Hypercorn lets one connection's error end the server. That must not end the payments too.
+    while not stop.is_set():
+        config = port.config()
+        config.bind = [f"fd://{os.dup(port.listener.fileno())}"]
+        try:
+            await serve(app, config, shutdown_trigger=stop.wait, mode="asgi")
+        except Exception:
+            log.exception("the web server failed, and is starting again", url=port.url)
+            await trio.sleep(0.1)
+    port.listener.close()
