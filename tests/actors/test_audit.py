@@ -1,0 +1,53 @@
+"""Each kind of damage gives its finding, so a clean audit means something."""
+
+import pytest
+
+from tests.rig.world import csv_row
+
+
+@pytest.fixture
+async def paid(world):
+    await world.load([csv_row("u1", repeat="monthly")])
+    await world.advance("2027-01-05")
+    world.running[0].engine.leaseholder.start_leaving()
+    assert await world.findings() == []
+    return world
+
+
+@pytest.mark.parametrize(
+    ("sql", "findings"),
+    [
+        ("update payments set amount_cents = 1 where state = 'settled'", ["other_amount"]),
+        (
+            "update payments set release_at = '2027-02-01' where state = 'settled'",
+            ["released_early"],
+        ),
+        ("update payments set release_at = '2027-01-01' where state = 'warehoused'", ["overdue"]),
+        ("delete from payments where state = 'warehoused'", ["schedule_stalled"]),
+        ("delete from outbox", ["user_not_told"]),
+        ("delete from payment_history where to_state = 'settled'", ["history_differs"]),
+        (
+            "update payments set state = 'failed' where state = 'settled'",
+            ["charged_but_not_settled", "history_differs", "user_not_told"],
+        ),
+        (
+            "update payments set state = 'submitted' where state = 'settled'",
+            ["history_differs", "outcome_unknown"],
+        ),
+    ],
+)
+async def test_damage_to_the_database_is_found(paid, sql, findings):
+    paid.database.query(f"set session_replication_role = replica; {sql}")  # with triggers off
+    assert await paid.findings() == findings
+
+
+@pytest.mark.parametrize(
+    ("change", "findings"),
+    [
+        ({"id": "pi_second"}, ["paid_twice", "unrecorded_charge"]),
+        ({"status": "canceled"}, ["settled_but_not_charged"]),
+    ],
+)
+async def test_a_difference_at_the_provider_is_found(paid, change, findings):
+    paid.provider.ledger.put(paid.provider.intents()[0] | change)
+    assert await paid.findings() == findings

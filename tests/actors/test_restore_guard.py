@@ -1,0 +1,181 @@
+"""A database that is behind the provider holds everything."""
+
+from tests.rig.clients import eventually, next_dates
+from tests.rig.postgres import TestDatabase
+from tests.rig.world import csv_row
+
+
+async def restore(world, backup, on):
+    await world.stop()
+    world.database.restore(backup)
+    world.database.query("update leases set expires_at = now(); delete from processes")
+    world.pass_time_while_down(on)
+    await world.start()
+    await cleared(world)
+
+
+async def cleared(world):
+    await eventually(world.running[0].engine.guard.has_cleared)
+    await world.settle()
+
+
+async def lift(world):
+    await world.operator.post("/hold/lift", {"reason": "Lost cancels have been entered again"})
+
+
+async def test_what_was_paid_since_the_backup_is_adopted_and_not_paid_again(world):
+    user = world.user()
+    schedule = await user.monthly("2027-01-01")
+    await world.user("u2").schedule("2027-04-06")
+    await world.advance("2027-02-15")
+    backup = world.database.dump()
+    await world.advance("2027-04-02")
+    receipts = [payment["receipt_number"] for payment in await user.payments()]
+    await restore(world, backup, on="2027-04-06")
+
+    assert [alert["kind"] for alert in await world.operator.all("/alerts")] == ["releases_held"]
+    assert await world.findings() == ["releases_held"]
+    assert [payment["receipt_number"] for payment in await user.payments()] == receipts
+    settled_on = [payment["settlement_date"] for payment in await user.payments(state="settled")]
+    assert settled_on == world.provider.paid_dates() == [f"2027-0{n}-01" for n in (1, 2, 3, 4)]
+    assert next_dates(await user.get(schedule))[0] == "2027-05-01"
+
+    await world.staff("support").post("/hold/lift", {"reason": "Impatient"}, status=403)
+    await lift(world)
+    await world.advance("2027-05-02")
+    assert world.provider.paid_dates()[4:] == ["2027-04-06", "2027-05-01"]
+    assert await world.findings() == []
+
+
+async def test_a_payment_moved_and_paid_since_the_backup_is_not_paid_on_its_due_date(world):
+    user = world.user()
+    await user.monthly("2027-04-15")
+    await world.advance("2027-04-08")
+    backup = world.database.dump()
+    (april,) = await user.payments()
+    await user.patch(
+        f"/v1/payments/{april['id']}", {"value_date": "2027-04-09", "amount_cents": 99}
+    )
+    await world.advance("2027-04-10")
+    await restore(world, backup, on="2027-04-12")
+    await lift(world)
+    await world.advance("2027-04-30")
+    april = await user.payment(april)
+    assert (april["state"], april["value_date"], april["amount_cents"]) == (
+        "settled",
+        "2027-04-09",
+        99,
+    )
+    assert (len(world.provider.charges()), await world.findings()) == (1, [])
+
+
+async def test_a_month_paid_on_a_day_that_the_backup_never_knew_is_not_paid_again(world):
+    user = world.user()
+    schedule = await user.monthly("2027-01-20")
+    backup = world.database.dump()
+    await user.patch(schedule, {"start": "2027-01-10"})
+    await world.advance("2027-01-11")
+    await restore(world, backup, on="2027-01-12")
+    await lift(world)
+    await world.advance("2027-01-31")
+    assert world.provider.paid_dates() == ["2027-01-10"]
+    assert (await user.states())["2027-01-20"] == ("parked", "paid_elsewhere")
+
+
+async def test_users_and_schedules_that_the_backup_never_held_are_not_paid_again(world):
+    backup = world.database.dump()
+    rows = [csv_row(f"u{n}", start="2027-01-01", repeat="monthly") for n in range(130)]
+    await world.load(rows)
+    payer = world.user("payer")
+    await payer.pay(key="order-1")
+    await world.settle()
+    await restore(world, backup, on="2027-01-01")
+    await lift(world)
+    assert (await world.load(rows)).added == 130
+    assert (await payer.pay(key="order-1"))["state"] == "settled"
+    await world.advance("2027-01-03")
+    assert (len(world.provider.charges()), await world.findings()) == (131, [])
+
+
+async def test_a_restore_under_a_running_daemon_is_noticed_before_the_next_release(world):
+    await world.user().schedule("2027-01-05")
+    await world.advance("2027-01-04")
+    backup = world.database.dump()
+    world.provider.faults(forgotten_keys=1)
+    await world.advance("2027-01-05")
+    world.database.restore(backup)
+    world.pass_time_while_down("2027-01-06")
+    await eventually(lambda: world.database.query("select id from holds"))
+    await cleared(world)
+    assert (len(world.provider.charges()), await world.count("settled")) == (1, 1)
+
+
+async def test_a_backup_taken_between_a_claim_and_its_charge_does_not_charge_again(world):
+    """Newer charges that the backup does record hide this one from the first comparison."""
+    world.provider.faults(forgotten_keys=1)
+    trap = world.provider.trap("payment_intents$", after_acting=True)
+    await world.user("slow").pay()
+    await trap.caught.wait()
+    await world.load([csv_row(f"u{n}", start="2027-01-01") for n in range(110)])
+
+    async def the_others_are_paid():
+        return await world.count("settled") == 110
+
+    await eventually(the_others_are_paid)
+    backup = world.database.dump()
+    trap.opened.set()
+    await world.settle()
+    await restore(world, backup, on="2027-01-02")
+    assert (len(world.provider.charges()), await world.count("settled")) == (111, 111)
+    assert await world.is_held()
+
+
+async def test_a_clone_that_pays_what_was_cancelled_here_is_caught(world, monkeypatch):
+    user = world.user()
+    payment = await user.pay(value_date="2027-01-05")
+    clone = TestDatabase(world.database.cluster_url, f"{world.database.name}_clone")
+    clone.create()
+    clone.restore(world.database.dump())
+    clone.query("update leases set expires_at = now(); delete from processes")
+    await user.delete(f"/v1/payments/{payment['id']}")
+    await world.stop()
+    monkeypatch.setattr("actors.guard._FULL_COMPARISON_SECONDS", 0.1)
+    await world.start()
+    await cleared(world)
+
+    cloned = await world.start(database_url=clone.url)
+    world.running.reverse()
+    await world.advance("2027-01-05")
+    await world.stop(cloned)
+    clone.drop()
+    await eventually(lambda: world.sql("select from strays"))
+    alerts = [alert["kind"] for alert in await world.operator.all("/alerts")]
+    assert alerts == ["releases_held", "stray_charge"]
+    assert await world.findings() == ["releases_held", "unrecorded_charge"]
+
+
+async def test_nothing_is_released_while_the_provider_cannot_be_compared_with(empty_world):
+    world = empty_world
+    world.provider.down = True
+    await world.start()
+    await world.load([csv_row("u1", start="2027-01-01")])
+    asked = len(world.provider.requests)
+    await eventually(lambda: len(world.provider.requests) >= asked + 2)
+    assert set(world.provider.requests) == {("GET", "/v1/payment_intents")}
+    assert await world.count("warehoused") == 1
+    world.provider.down = False
+    await world.settle()
+    assert len(world.provider.charges()) == 1
+
+
+async def test_another_installation_on_the_same_account_is_not_a_clone(world):
+    await world.user().pay()
+    await world.settle()
+    await world.stop()
+    world.database.drop()
+    world.database.create()
+    await world.start()
+    await world.user().pay()
+    await world.settle()
+    assert (await world.is_held(), await world.findings()) == (False, [])
+    assert len(world.provider.charges()) == 2

@@ -1,0 +1,155 @@
+from dataclasses import asdict, replace
+
+import pytest
+
+from daemon.errors import CannotProceed
+from daemon.imports import cells
+from daemon.imports.cells import DateOrder
+from daemon.imports.rows import Fault, ScheduleFile
+from tests.rig.clients import next_dates
+from tests.rig.world import CSV_HEADER, csv_row
+
+CLEAN = f"""{CSV_HEADER}
+u1,Café,1850.00,2027-01-31,monthly,cus_1,pm_1,0042,2030-12
+u2,Gym,19.99,2027-03-04,biweekly,cus_2,pm_2,4242,2031-01
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "schedules.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        items = ScheduleFile(path, **options)
+        return [item if isinstance(item, Fault) else replace(item, line=0) for item in items]
+
+    return read
+
+
+def us_dates(text):
+    return text.replace("2027-01-31", "1/31/2027").replace("2027-03-04", "3/4/2027")
+
+
+SAME = {
+    "a byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "a title and empty rows": "Autopay export,,\n\n" + CLEAN.replace("\n", "\n,,,\n"),
+    "headings as people write them": CLEAN.replace("user_id,name", " User ID ,NAME"),
+    "spaces and a trailing comma": CLEAN.replace(",", " , ").replace("\n", ",\n"),
+    "formatted money": CLEAN.replace("1850.00", '"$1,850.00"'),
+    "dates whose order the column shows": us_dates(CLEAN),
+    "the day first": CLEAN.replace("2027-01-31", "31/01/2027").replace("2027-03-04", "04/03/2027"),
+    "named months": CLEAN.replace("2027-01-31", '"Jan 31, 2027"').replace("2027-03-04", "4-Mar-27"),
+    "what a spreadsheet does to a card": CLEAN.replace("0042,2030-12", "42,Dec-30"),
+    "an expiry as it is on the card": CLEAN.replace("2030-12", "12/30"),
+    "a decomposed accent": CLEAN.replace("é", "e\u0301"),
+    "capitals": CLEAN.replace("monthly", "Monthly").replace("biweekly", "Bi-Weekly"),
+}
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(read, variant):
+    assert read(SAME[variant]) == read(CLEAN)
+    assert [row.terms.amount_cents for row in read(CLEAN)] == [185_000, 1999]
+
+
+def test_what_is_ambiguous_names_the_option_that_settles_it(read):
+    unsettled = us_dates(CLEAN).replace("1/31/2027", "2027-01-31")
+    fault = read(unsettled)[1]
+    assert (fault.line, fault.column, "--date-order" in fault.detail) == (3, "start", True)
+    assert read(unsettled, date_order=DateOrder.MONTH_FIRST) == read(CLEAN)
+    with pytest.raises(CannotProceed, match="--encoding"):
+        read(CLEAN.encode("cp1252"))
+    assert read(CLEAN.encode("cp1252"), encoding="cp1252") == read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "line 1: There is no header"),
+        (CLEAN.replace("repeat", "repeats"), 'line 1: "repeats" is not a column'),
+        (CLEAN.replace("repeat", "amount"), "two amount columns"),
+        (CLEAN.replace(",last4", ""), "lacks last4"),
+        (CLEAN + "x" * 20_000, "line 4: A line may have"),
+    ],
+)
+def test_a_file_that_cannot_be_read_says_why(read, content, message):
+    with pytest.raises(CannotProceed, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("text", "cents"),
+    [("154.80", 15480), ("19.99", 1999), ("8.20", 820), ("8.2", 820), ("1,850", 185_000)],
+)
+def test_amounts_are_exact(text, cents):
+    assert cells.amount_cents(text) == cents
+
+
+@pytest.mark.parametrize("text", ["19.999", "1.850", "-5", "(5.00)", "1e3", "1,85,0", "$", "€5"])
+def test_an_amount_that_is_not_plainly_dollars_and_cents_is_refused(text):
+    with pytest.raises(ValueError, match="whole cents"):
+        cells.amount_cents(text)
+
+
+async def test_a_second_run_adds_nothing_even_after_a_rename_a_close_and_the_date(world):
+    user, rows = world.user(), [csv_row("u1", "Gym", repeat="monthly"), csv_row("u1", "Dentist")]
+    totals = {"added": 2, "unchanged": 0, "debit_cents": 9000, "credit_cents": 0}
+    assert asdict(await world.load(rows, dry_run=True)) == totals
+    assert await world.sql("select from users") == []
+    assert asdict(await world.load(rows)) == totals
+    assert ("POST", "/v1/payment_methods") not in world.provider.requests
+
+    (gym,) = await user.all("/v1/schedules", name="Gym")
+    await user.patch(f"/v1/schedules/{gym['id']}", {"name": "Pool"})
+    await user.delete(f"/v1/schedules/{gym['id']}")
+    await world.advance("2027-02-01")
+    again = await world.load(rows)
+    assert (again.added, again.unchanged, len(await user.all("/v1/payment-methods"))) == (0, 2, 1)
+    with pytest.raises(CannotProceed, match=r"line 2, name: .* other content"):
+        await world.load([csv_row("u1", "Gym", repeat="monthly", amount="46.00")])
+
+
+async def test_every_bad_row_is_reported_by_line_and_nothing_is_kept(world):
+    rows = [
+        *(csv_row(f"good{n}") for n in range(1200)),
+        csv_row("u1", amount="19.999"),
+        csv_row("u2", amount="0.10"),
+        csv_row("u3", start="2026-12-31"),
+        csv_row("u4").replace("2035-12", "2026-12"),
+        csv_row("u5", card="good0"),
+        csv_row("u6", repeat="FREQ=MONTHLY;BYMONTHDAY=31"),
+        csv_row("u7", amount="1,850.00"),
+        csv_row("u8").replace("4242", "4242424242424242"),
+    ]
+    with pytest.raises(CannotProceed) as refusal:
+        await world.load(rows)
+    assert [line.partition(":")[0] for line in str(refusal.value).splitlines()] == [
+        "line 1202, amount",
+        "line 1203, amount",
+        "line 1204, start",
+        "line 1205, expires",
+        "line 1206, gateway_token",
+        "line 1207, repeat",
+        "line 1208",
+        "line 1209, last4",
+        "Nothing was imported.",
+    ]
+    assert "4242424242424242" not in str(refusal.value)
+    assert await world.sql("select from users") == []
+
+
+async def test_a_move_from_another_system_does_not_pay_what_that_one_paid(world):
+    rows = [
+        csv_row("ahead", start="2026-06-05", repeat="monthly") + ",2027-01-05,",
+        csv_row("done", start="2026-06-05") + ",2026-06-05,",
+        csv_row("off", start="2026-06-05", repeat="monthly") + ",,yes",
+    ]
+    await world.load(rows, header=f"{CSV_HEADER},paid_through,paused")
+    ahead = world.user("ahead")
+    path = f"/v1/schedules/{(await ahead.all('/v1/schedules'))[0]['id']}"
+    edited = await ahead.patch(path, {"repeat": {"every": "month", "days": [20]}})
+    assert next_dates(edited)[0] == "2027-02-20"
+    await world.advance("2027-02-28")
+    assert world.provider.paid_dates() == ["2027-02-20"]

@@ -1,0 +1,94 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from daemon.errors import CannotProceed
+from daemon.modes import check_mode
+from daemon.settings import load_settings
+
+LIVE = {
+    "MODE": "live",
+    "DATABASE_URL": "postgresql://duly@db.example.com/duly?sslmode=verify-full",
+    "ENCRYPTION_KEYS": "a" * 43 + "=",
+    "CARD__KEY": "sk_live_example",
+    "OAUTH__ISSUER": "https://login.example.com",
+}
+
+
+@pytest.fixture
+def load(monkeypatch):
+    """Reads and checks settings. It connects to nothing."""
+    for name in [name for name in os.environ if name.startswith(("DULY_", "PG"))]:
+        monkeypatch.delenv(name)
+
+    def load(**variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(f"DULY_{name}", value)
+        settings = load_settings()
+        check_mode(settings, serves=True)
+        return settings
+
+    return load
+
+
+def test_the_defaults_are_a_sandbox_that_only_this_machine_can_reach(load):
+    settings = load()
+    assert (settings.mode, settings.api_bind, settings.admin_bind) == (
+        "sandbox",
+        "127.0.0.1:8080",
+        "127.0.0.1:9090",
+    )
+    card = settings.card
+    assert (settings.lease_seconds, card.requests_per_second, card.max_in_flight) == (10, 25, 64)
+
+
+def test_the_environment_overrides_the_file_key_by_key(load, tmp_path):
+    path = tmp_path / "duly.toml"
+    path.write_text("\ufeffshards = 2\n[card]\nmax_in_flight = 7\nrequests_per_second = 5\n")
+    settings = load(CONFIG=str(path), CARD__REQUESTS_PER_SECOND="9")
+    card = settings.card
+    assert (settings.shards, card.max_in_flight, card.requests_per_second) == (2, 7, 9)
+    path.write_text("shard = 2")
+    with pytest.raises(CannotProceed, match=r"shard .*not known"):
+        load()
+
+
+def test_the_sample_settings_start_live_once_the_secrets_are_given(load):
+    secrets = {name: LIVE[name] for name in ("DATABASE_URL", "ENCRYPTION_KEYS", "CARD__KEY")}
+    assert load(CONFIG=str(Path(__file__).parents[2] / "etc/duly.toml"), **secrets).mode == "live"
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"LEASE_SECOND": "5"}, "DULY_LEASE_SECOND is not a setting"),
+        ({"CARD": "x"}, "DULY_CARD is not a setting"),
+        ({"CARD__KYE": "x"}, "DULY_CARD__KYE"),
+        ({"LEASE_SECONDS": "soon"}, "DULY_LEASE_SECONDS"),
+        ({"API_BIND": "8080"}, "host and a port"),
+        ({"CLOCK_START": "2027-01-01"}, "with its offset"),
+        ({"DATABASE_URL": "postgresql:///duly"}, "set DULY_MODE"),
+        ({"CARD__KEY": "sk_live_example"}, "live key"),
+        ({"CARD__URL": "https://API.stripe.com./"}, "real provider"),
+        ({"BANK__URL": "https://api.increase.com"}, "real provider"),
+        (LIVE | {"OAUTH__ISSUER": ""}, "DULY_OAUTH__ISSUER"),
+        (LIVE | {"ENCRYPTION_KEYS": ""}, "DULY_ENCRYPTION_KEYS"),
+        (LIVE | {"ENCRYPTION_KEYS": "short"}, "32-byte keys"),
+        (LIVE | {"CARD__KEY": ""}, "DULY_CARD__KEY"),
+        (LIVE | {"DATABASE_URL": ""}, "embedded cluster"),
+        (
+            LIVE | {"DATABASE_URL": "postgresql://db.example.com/duly?sslmode=require"},
+            "verify-full",
+        ),
+        (LIVE | {"DATABASE_URL": "postgresql://localhost,db.example.com/duly"}, "verify-full"),
+        (LIVE | {"DATABASE_URL": "postgresql:///duly?host=db.example.com"}, "verify-full"),
+        (LIVE | {"CARD__URL": "http://proxy.example.com"}, "must be https"),
+        (LIVE | {"ADMIN_BIND": "0.0.0.0:9090"}, "DULY_TLS__CERT_FILE"),
+        (LIVE | {"CLOCK_START": "2027-01-01T00:00:00Z"}, "cannot be moved"),
+    ],
+)
+def test_a_wrong_or_unsafe_setting_stops_the_start(load, variables, message):
+    with pytest.raises(CannotProceed, match=message) as refusal:
+        load(**variables)
+    assert "sk_live_example" not in str(refusal.value)

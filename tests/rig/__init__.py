@@ -1,0 +1,1 @@
+"""What the tests run on: a real PostgreSQL, and real daemons and a simulator over real HTTP."""

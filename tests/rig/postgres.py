@@ -1,0 +1,60 @@
+import subprocess
+from dataclasses import dataclass
+
+from storage.cluster import find_binaries
+
+
+@dataclass
+class TestDatabase:
+    """One test's own database, in the cluster that all the tests share."""
+
+    __test__ = False
+
+    cluster_url: str
+    name: str
+
+    @property
+    def url(self):
+        return self.cluster_url.replace("/postgres?", f"/{self.name}?")
+
+    def create(self):
+        self._admin(f"create database {self.name}")
+
+    def drop(self):
+        self._admin(f"drop database {self.name} with (force)")
+
+    def go_down(self):
+        self._admin(
+            f"alter database {self.name} allow_connections false",
+            f"select pg_terminate_backend(pid, 5000) from pg_stat_activity "
+            f"where datname = '{self.name}'",
+        )
+
+    def come_back(self):
+        self._admin(f"alter database {self.name} allow_connections true")
+
+    def dump(self):
+        return _run("pg_dump", self.url)
+
+    def restore(self, dump):
+        """As an operator would: load it apart, then put it in the old one's place."""
+        spare = TestDatabase(self.cluster_url, f"{self.name}_restored")
+        spare.create()
+        _run("psql", "-X", "-v", "ON_ERROR_STOP=1", spare.url, input=dump)
+        self.drop()
+        self._admin(f"alter database {spare.name} rename to {self.name}")
+
+    def query(self, sql):
+        return _run("psql", "-XAtq", "-v", "ON_ERROR_STOP=1", "-c", sql, self.url).strip()
+
+    def _admin(self, *statements):
+        _run("psql", "-X", *(part for sql in statements for part in ("-c", sql)), self.cluster_url)
+
+
+_BINARIES = find_binaries()
+
+
+def _run(program, *args, input=None):
+    done = subprocess.run([_BINARIES / program, *args], input=input, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

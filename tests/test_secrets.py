@@ -1,0 +1,71 @@
+"""Marked secrets go down the paths that succeed and the paths that fail. None comes out."""
+
+import re
+from base64 import b64encode
+
+from tests.rig.clients import Client, Payer, new_http
+from tests.rig.world import CSV_HEADER, START, csv_row
+
+NUMBER, DECLINED, MISTYPED = "5555555555554444", "4000000000009995", "4242424242424241"
+CVC = "0739"  # no process id or count begins with a zero
+PROFILE = {
+    "name": "Marked Namesake",
+    "email": "marked.mailbox@example.com",
+    "phone": "+1 555 0100 222",
+    "address": "17 Marked Avenue, Duluth",
+}
+IMPORTED = "imported.mailbox@example.com"
+
+
+async def test_no_dump_log_or_error_holds_a_card_number_a_code_or_personal_data(
+    duly, database, cluster_folder
+):
+    duly.env |= {
+        "DULY_MODE": "sandbox",
+        "DULY_DATABASE_URL": database.url,
+        "DULY_CLOCK_START": START,
+    }
+    daemon = await duly.start("serve", DULY_LOG_LEVEL="debug")
+    path = duly.folder / "schedules.csv"
+    path.write_text(f"{CSV_HEADER},email\n{csv_row('u2')},{IMPORTED}")
+    said = [duly.run("import", path).stderr]
+    async with new_http() as http:
+        token = duly.json("token", "--user", "u1", "--scope", "operator")["token"]
+        user = Payer(http, lambda: daemon.ready["api"], token)
+        operator = Client(http, lambda: daemon.ready["admin"], token)
+        await user.put("/v1/user", PROFILE)
+        card = {
+            "type": "card",
+            "name": PROFILE["name"],
+            "exp_month": 1,
+            "exp_year": 2035,
+            "cvc": CVC,
+        }
+        for number in (NUMBER, DECLINED):
+            method = await user.post(
+                "/v1/payment-methods", card | {"number": number}, key=number[-4:]
+            )
+            await user.pay(card=method["id"])
+        await operator.post("/clock", {"advance_to": "2027-01-06T00:00:00Z"})
+        assert len(await user.payments(state="settled")) == 1
+        assert await user.get("/v1/user") == await user.get("/v1/user") | PROFILE
+
+        for wrong in ({"number": MISTYPED}, {"number": int(NUMBER)}, {"token": NUMBER}):
+            said.append(str(await user.post("/v1/payment-methods", card | wrong, status=422)))
+        said.append(str(await user.put("/v1/user", PROFILE | {"time_zone": NUMBER}, status=422)))
+        database.query("alter table payment_methods add check (false) not valid")
+        said.append(str(await user.post("/v1/payment-methods", card | {"number": NUMBER}, 500)))
+        said.append((await operator.request("GET", "/metrics")).text)
+    daemon.terminate()
+    daemon.wait(30)
+
+    log, dump = daemon.log.read_text(), database.dump()
+    assert "a request failed" in log
+    assert "4444" in dump
+    server_log = (cluster_folder / "server.log").read_text()
+    ledger = (duly.folder / "data" / "simulator.sqlite").read_text(errors="replace")
+    everything = "\n".join([*said, log, dump, server_log, ledger])
+    for secret in (NUMBER, DECLINED, MISTYPED, IMPORTED, *PROFILE.values()):
+        for form in (secret, secret.encode().hex(), b64encode(secret.encode()).decode()[:-4]):
+            assert form not in everything
+    assert not re.search(rf"(?<![\w.:-]){CVC}(?![\w.:-])", everything)
