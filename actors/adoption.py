@@ -13,40 +13,50 @@ from actors.rules.agenda import Agenda
 from actors.rules.intake import DEFAULT_PRIORITY
 from actors.rules.notices import notices_for
 from actors.rules.release import parked, released
-from gateway.cards import ChargeRequest, ChargeStatus, ListedCharge
+from gateway.cards import ChargeRequest, ChargeStatus, DeclineReason, ListedCharge
 from storage import flights, holds, methods, payments, users
 from storage.database import Transaction
+from storage.holds import Stray, StrayOutcome
 from storage.records import Attempt, Direction, Payment, Reason, State, User
+from timers.calendars import FIRST_DATE, LAST_DATE
 from timers.local import DEFAULT_TIME, LocalTime
 from timers.rails import Rail
 
-_ADOPTABLE = (State.WAREHOUSED, State.PARKED, State.FAILED, State.RELEASED)
+_ADOPTABLE = (State.WAREHOUSED, State.PARKED, State.FAILED)
 
 
-async def adopt(tx: Transaction, charge: ListedCharge) -> bool:
-    """False if the payment is cancelled or has another charge. That is for an operator."""
+async def adopt(tx: Transaction, charge: ListedCharge) -> StrayOutcome:
+    """Of a charge that can no longer be confirmed."""
     request = charge.request
     user = await users.lock(tx, request.user_id)
     locked = await lock_payment(tx, user.id, request.payment_id)
     attempts = await payments.attempts(tx, user.id, [request.payment_id])
     if any(attempt.provider_ref == charge.ref for attempt in attempts):
-        return True  # another process was first
-    payment = locked.payment or await _recreate(tx, locked, user, request)
-    adopted = payment.state in _ADOPTABLE
-    if adopted:
+        return StrayOutcome.ADOPTED  # another process was first
+    outcome = StrayOutcome.UNMATCHED if charge.moved_money else StrayOutcome.WITHDRAWN
+    # A decline is adopted too, or a card that must never be tried again would be.
+    if charge.moved_money or (charge.tried and request.attempt > len(attempts)):
+        payment = locked.payment or await _recreate(tx, locked, user, request)
         if payment.state is State.RELEASED:
-            attempt = attempts[-1]
-        else:
-            attempt = await _release(tx, locked, payment, request)
-        attempt = replace(attempt, provider_ref=charge.ref)
-        await flights.submit(tx, [attempt], despite_hold=True)
-        settled = outcomes.success(attempt, request.business_date)
-        succeeded = charge.status is ChargeStatus.SUCCEEDED
-        await outcomes.apply(tx, [settled if succeeded else outcomes.pending(attempt)])
-    await holds.add_stray(
-        tx, user.id, charge.ref, payment.id, request.amount_cents, adopted=adopted
-    )
-    return adopted
+            outcome = await _finish(tx, attempts[-1], charge)
+        elif payment.state in _ADOPTABLE:
+            outcome = await _finish(tx, await _release(tx, locked, payment, request), charge)
+    stray = Stray(user.id, charge.ref, request.payment_id, request.amount_cents, outcome)
+    await holds.add_stray(tx, stray)
+    return outcome
+
+
+async def _finish(tx: Transaction, attempt: Attempt, charge: ListedCharge) -> StrayOutcome:
+    attempt = replace(attempt, provider_ref=charge.ref)
+    await flights.submit(tx, [attempt], despite_hold=True)
+    if charge.status is ChargeStatus.SUCCEEDED:
+        outcome = outcomes.success(attempt, charge.request.business_date)
+    elif charge.status is ChargeStatus.PROCESSING:
+        outcome = outcomes.pending(attempt)
+    else:  # cancelling wiped its reason, so the worst is assumed
+        outcome = outcomes.failure(replace(attempt, retryable=False), DeclineReason.DECLINED)
+    await outcomes.apply(tx, [outcome])
+    return StrayOutcome.ADOPTED
 
 
 async def _recreate(
@@ -89,9 +99,10 @@ def _park_its_twin(agenda: Agenda, paid_for: date) -> None:
     The schedule would pay the same period again on its old day, so that payment is parked.
     """
     series = agenda.schedule.series
-    if paid_for in series:
+    first, last = series.rule.period(paid_for) if series.rule else (FIRST_DATE, LAST_DATE)
+    if paid_for in series or paid_for < first:
         return
-    for due_date in series.dates(*series.rule.period(paid_for)) if series.rule else series.dates():
+    for due_date in series.dates(first, last):
         planned = agenda.projected_on(due_date)
         twin = agenda.add(planned) if planned else agenda.payments.get(due_date)
         if twin and twin.state is State.WAREHOUSED:

@@ -8,7 +8,6 @@ from storage import audit
 from storage.audit import Finding, ProviderCharge, Sums
 from storage.database import Database
 
-UNKNOWN_FOR_TOO_LONG = timedelta(minutes=15)
 _MAX_FINDINGS = 1000
 _CLOCK_SKEW = timedelta(days=1)
 
@@ -25,7 +24,7 @@ async def run_audit(database: Database, cards: CardProvider) -> Report:
         installed_at = await audit.begin(tx)
         async for page in cards.list_charges(installed_at - _CLOCK_SKEW):
             await audit.add_charges(tx, [_copy(c) for c in page.charges if c.moved_money])
-        findings, count = await audit.findings(tx, tx.now - UNKNOWN_FOR_TOO_LONG, _MAX_FINDINGS)
+        findings, count = await audit.findings(tx, _MAX_FINDINGS)
         return Report(await audit.sums(tx), count, findings)
 
 

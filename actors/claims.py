@@ -4,7 +4,7 @@ One transaction checks the lease, locks the rows, judges each payment on what it
 freezes the request of each that may go, and plans every schedule's next payment.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import UUID
 
@@ -22,6 +22,8 @@ from storage.database import Database, Transaction
 from storage.records import Attempt, Payment, State
 from storage.warehouse import Circumstances, Hint
 from timers.rails import Rail, business_date
+
+_KEYS_PER_STRAY = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,4 +115,6 @@ def _attempt(payment: Payment, facts: Circumstances, epoch: int, now: datetime) 
         merchant=payment.merchant,
         reference=payment.reference,
     )
-    return Attempt.latest_of(payment, request, now, epoch)
+    attempt = Attempt.latest_of(payment, request, now, epoch)
+    # The keys that a lost database used would only replay its dead charges.
+    return replace(attempt, key_generation=facts.strays * _KEYS_PER_STRAY)

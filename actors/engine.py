@@ -57,7 +57,7 @@ async def run_engine(
     claims = Claims(database, leaseholder, guard, observer)
     outcomes = Outcomes(database, leaseholder.me.name, observer)
     payer = Payer(cards, outcomes, guard, clock)
-    reconciler = Reconciler(database, payer, outcomes, guard)
+    reconciler = Reconciler(database, cards, payer, outcomes, guard)
     dispatcher = Dispatcher(database, leaseholder, claims, payer, reconciler, observer)
 
     await leaseholder.join()

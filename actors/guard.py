@@ -1,8 +1,10 @@
 """The restore guard: a database that is behind the provider must not release anything.
 
-Duly commits a charge's id before it confirms it. So a charge of this installation that moved money,
-and whose id is not here, proves that this database is a restored backup or has a running clone. The
-guard then holds all releases, adopts what was paid, and leaves the hold for an operator to lift.
+Duly commits a claim before it creates a charge, and the charge's id before it confirms it. So a
+charge of this installation with no claim here, or that moved money and whose id is not here, proves
+that this database is a restored backup or has a running clone. The guard then holds all releases,
+cancels what could still be confirmed, adopts what was paid or declined, and leaves the hold for an
+operator to lift.
 
 A process may claim only after a comparison that began after its last new lease, new connection or
 database error, since a restore shows itself as one of those. That comparison can stop at the first
@@ -13,7 +15,7 @@ where the last one ended, runs now and then to catch a clone.
 
 from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import structlog
@@ -23,10 +25,11 @@ from actors.adoption import adopt
 from actors.bell import Bell
 from actors.leaseholder import Leaseholder
 from actors.rules.refusals import Conflict
-from gateway.cards import CardProvider, ChargePage, ListedCharge
+from gateway.cards import CardProvider, ChargePage, ChargeRequest, ListedCharge
 from gateway.errors import Unanswered
 from storage import holds, installation
 from storage.database import Database, Unavailable
+from storage.holds import Acquaintance
 
 log = structlog.get_logger()
 
@@ -86,17 +89,23 @@ class RestoreGuard:
                 self._cleared, failing = exposure, False
                 on_cleared()
 
-    async def finds_strays_of(self, customer: str, since: datetime) -> bool:
-        """Look at one customer's charges. True if any is a stray that was not known before."""
-        found = False
-        async for page in self._cards.list_charges(since, customer):
-            found |= (await self._examine(page)).new_strays
-        return found
+    async def loose_charges(self, request: ChargeRequest, since: datetime) -> list[str] | None:
+        """This attempt's open charges, newest first, or None if its customer has new strays."""
+        loose, new_strays = [], False
+        async for page in self._cards.list_charges(since, request.customer):
+            new_strays |= (await self._examine(page)).new_strays
+            loose += [
+                charge.ref
+                for charge in page.charges
+                if charge.is_open and charge.request.payment_id == request.payment_id
+                if charge.request.attempt == request.attempt
+            ]
+        return None if new_strays else loose
 
     async def lift_hold(self, operator: str, because: str) -> None:
         await self._compare(full=True)
         async with self._database.transaction(operator) as tx:
-            if count := await holds.unresolved_strays(tx):
+            if count := await holds.payable_strays(tx):
                 raise Conflict(
                     None,
                     f"{count} payments that the provider has already paid are still open here. "
@@ -126,19 +135,32 @@ class RestoreGuard:
                 await holds.mark_compared(session, newest)
 
     async def _examine(self, page: ChargePage) -> _Seen:
-        keys = [(c.request.user_id, c.request.payment_id, c.ref) for c in page.charges]
+        keys = [
+            (c.request.user_id, c.request.payment_id, c.request.attempt, c.ref)
+            for c in page.charges
+        ]
         async with self._database.session() as session:
             known = await holds.acquaintance(session, keys)
-            strays = [c for c in page.charges if c.moved_money and not known[c.ref].recorded]
+            strays = [charge for charge in page.charges if _is_stray(charge, known[charge.ref])]
             new = [charge for charge in strays if not known[charge.ref].known_stray]
             if new and await holds.place(session):
                 log.critical("releases are held: the provider has payments that are not here")
         for charge in strays:
-            await self._adopt(charge)
+            await self._take_in(charge)
         return _Seen(any(k.recorded for k in known.values()), bool(strays), bool(new))
 
-    async def _adopt(self, charge: ListedCharge) -> None:
+    async def _take_in(self, charge: ListedCharge) -> None:
+        if charge.is_open:  # its confirm may still be on the way
+            charge = replace(charge, status=(await self._cards.withdraw(charge.ref)).status)
+        if charge.is_open:
+            raise Unanswered("a stray charge is still open")
         async with self._database.transaction(_ACTOR) as tx:
-            adopted = await adopt(tx, charge)
+            outcome = await adopt(tx, charge)
         payment = str(charge.request.payment_id)
-        log.warning("stray charge", payment=payment, provider_ref=charge.ref, adopted=adopted)
+        log.warning("stray charge", payment=payment, provider_ref=charge.ref, outcome=outcome)
+
+
+def _is_stray(charge: ListedCharge, known: Acquaintance) -> bool:
+    if charge.moved_money:
+        return not known.recorded
+    return not (known.recorded or known.claimed or known.known_stray)

@@ -40,7 +40,9 @@ class Leaseholder:
             before = self.acquisitions
             try:
                 await self._tick(is_busy)
-            except Unavailable:
+            except Exception as error:
+                if self.epochs and not isinstance(error, Unavailable):
+                    log.exception("the leases could not be renewed")
                 self._hold({})
             if self.acquisitions != before:
                 on_gain()

@@ -62,9 +62,10 @@ class Loader:
             while True:
                 try:
                     await self._poll()
-                except Unavailable as error:
+                except Exception as error:
                     if reachable:
-                        log.error("the database is unavailable", cause=str(error))
+                        odd = not isinstance(error, Unavailable)
+                        log.error("the database is unavailable", cause=str(error), exc_info=odd)
                     reachable = False
                 else:
                     if not reachable:

@@ -2,6 +2,7 @@
 
 import sys
 from datetime import date, datetime
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -146,6 +147,8 @@ def audit(as_json: Json = False) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         app()
     except BaseException as raised:
@@ -166,7 +169,7 @@ def _plain_words(error: BaseException) -> str | None:
         case Refusal():
             return f"{error.field}: {error}"
         case Unavailable():
-            return f"The database cannot be reached: {error}. Check it, and DULY_DATABASE_URL."
+            return f"The database cannot be used: {error}. Check it, and DULY_DATABASE_URL."
         case Unanswered():
             return f"The card provider: {error}. Check DULY_CARD__URL and DULY_CARD__KEY."
         case OSError(filename=str()):

@@ -60,3 +60,5 @@ def audit(report: Report) -> None:
         f"  The provider made {counted(sums.provider_charges, 'charge')}, "
         f"{dollars(sums.provider_cents)}."
     )
+    if not report.finding_count and sums.settled != sums.provider_charges:
+        say("  The rest were in flight during the audit, or are strays that have been resolved.")

@@ -20,6 +20,7 @@ _PLAIN_WORDS = {
     "int_type": "Give a whole number, with no quotes and no fraction.",
     "uuid_parsing": "Give an id exactly as the API returned it.",
     "model_attributes_type": "Give a JSON object.",
+    "too_short": "Give at least one, or leave this out.",
     "model_type": "Give a JSON object.",
 }
 
@@ -30,8 +31,10 @@ class Strict(BaseModel):
 
 def explain(errors: Iterable[Mapping[str, Any]]) -> list[tuple[str, str]]:
     """Each error's field and message. What was sent is never repeated: it may be a card number."""
-    explained = []
+    explained: list[tuple[str, str]] = []
     for error in errors:
+        if error["type"] == "too_short" and explained:
+            continue  # the list is short only because its items were refused
         field = ".".join(str(part) for part in error["loc"])
         message = _PLAIN_WORDS.get(error["type"]) or error["msg"].removeprefix("Value error, ")
         if field.endswith("_cents") and error["type"] == "int_type":

@@ -40,7 +40,7 @@ class RepeatIn(Strict):
     business_days: tuple[BusinessDay, ...] | None = Field(None, min_length=1, max_length=23)
     count: StrictInt | None = Field(None, ge=1, le=MAX_COUNT)
     until: Date | None = None
-    rrule: str | None = Field(None, max_length=500, pattern=r"^[ -~]+$")
+    rrule: str | None = Field(None, max_length=500)
 
 
 class ScheduleFields(Strict):

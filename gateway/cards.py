@@ -90,6 +90,11 @@ class ListedCharge:
     ref: str
     status: ChargeStatus
     request: ChargeRequest
+    tried: bool  # the card's bank was asked
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in (ChargeStatus.READY, ChargeStatus.DECLINED)
 
     @property
     def moved_money(self) -> bool:
@@ -120,6 +125,9 @@ class CardProvider(Protocol):
         """However often this is called for one `ref`, at most one call moves money."""
 
     async def cancel(self, ref: str, request: ChargeRequest, generation: int) -> Charge: ...
+
+    async def withdraw(self, ref: str) -> Charge:
+        """Cancel a charge that no attempt here owns."""
 
     async def read(self, ref: str) -> Charge: ...
 

@@ -93,7 +93,13 @@ class Stripe:
         return intent.as_charge()
 
     async def cancel(self, ref: str, request: ChargeRequest, generation: int) -> Charge:
-        path, key = f"payment_intents/{ref}/cancel", self._key(request, "cancel", generation)
+        return await self._cancel(ref, self._key(request, "cancel", generation))
+
+    async def withdraw(self, ref: str) -> Charge:
+        return await self._cancel(ref, key=None)
+
+    async def _cancel(self, ref: str, key: str | None) -> Charge:
+        path = f"payment_intents/{ref}/cancel"
         try:
             return (await self._post(wire.Intent, "cancel", path, {}, key)).as_charge()
         except Refused:
@@ -160,6 +166,8 @@ def _interpret(shape: type[M], endpoint: str, status: int, body: bytes) -> M:
     except ValueError:
         raise Unanswered(f"{endpoint} answered {status} in a form that is not Stripe's") from None
     if error.type == "idempotency_error":
+        if endpoint != "create":  # a step on a committed intent is safe under any key
+            raise Unanswered(f"{endpoint} met another request under its key", key_spent=True)
         raise KeyConflict(f"{endpoint} met another request under its key")
     if error.code in ("rate_limit", "lock_timeout"):
         raise Unanswered(f"{endpoint} answered {error.code}")

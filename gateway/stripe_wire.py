@@ -151,6 +151,7 @@ class ListedIntent(Intent):
     amount: int
     customer: str | None = None
     payment_method: str | None = None
+    latest_charge: str | None = None
     metadata: dict[str, str] = {}
 
     @property
@@ -165,7 +166,9 @@ class ListedIntent(Intent):
             | {"customer": self.customer or "", "token": self.payment_method or ""}
             | {"amount_cents": self.amount}
         )
-        return ListedCharge(self.id, self.as_charge().status, request)
+        return ListedCharge(
+            self.id, self.as_charge().status, request, self.latest_charge is not None
+        )
 
 
 class IntentList(BaseModel):

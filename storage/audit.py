@@ -54,10 +54,8 @@ async def sums(tx: Transaction) -> Sums:
     return from_row(Sums, row)
 
 
-async def findings(
-    tx: Transaction, unknown_since: datetime, limit: int
-) -> tuple[list[Finding], int]:
+async def findings(tx: Transaction, limit: int) -> tuple[list[Finding], int]:
     """The first `limit` findings, and how many there are."""
     await tx.script("analyze provider_charges")
-    rows = await tx.rows(_SQL["findings"], tx.now, unknown_since, limit)
+    rows = await tx.rows(_SQL["findings"], tx.now, limit)
     return from_rows(Finding, rows), rows[0]["total"] if rows else 0

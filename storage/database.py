@@ -17,7 +17,16 @@ T = TypeVar("T")
 Row = asyncpg.Record
 
 # Connection, read-only standby, idle timeout, deadlock, resources, lock timeout, shutdown, I/O.
-_PASSING_SQLSTATES = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
+_SERVER_TROUBLE = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
+# A schema that is being migrated or restored: a stale plan, or no table, function or privilege.
+_SCHEMA_TROUBLE = ("0A000", "42P01", "42883", "42501")
+_CONNECTION_ERRORS = (
+    OSError,
+    ValueError,
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+)
 
 # Set per transaction and not per connection, so that they hold behind a pooler too.
 _SETTINGS = """
@@ -156,7 +165,7 @@ class Database:
     async def _acquire(self) -> Any:
         try:
             return await self._pool.acquire(timeout=self._patience_seconds)
-        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        except _CONNECTION_ERRORS as error:
             raise Unavailable(str(error) or "no connection came free in time") from None
 
     async def _connect(self, url: str, size: int) -> None:
@@ -172,7 +181,7 @@ class Database:
                 reset=_leave_as_it_is,
                 server_settings={"application_name": "duly"},
             )
-        except (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        except _CONNECTION_ERRORS as error:
             raise Unavailable(str(error) or "the database did not answer in time") from None
 
     async def _prepare(self, connection: Any) -> None:
@@ -190,7 +199,7 @@ def _is_passing(error: Exception) -> bool:
     if isinstance(error, ValueError):  # an argument that asyncpg could not encode
         return False
     if isinstance(error, asyncpg.PostgresError):
-        return (error.sqlstate or "").startswith(_PASSING_SQLSTATES)
+        return (error.sqlstate or "").startswith(_SERVER_TROUBLE + _SCHEMA_TROUBLE)
     return isinstance(error, OSError | asyncpg.InterfaceError | asyncpg.InternalClientError)
 
 

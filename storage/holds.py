@@ -1,8 +1,9 @@
 """The restore guard's records: holds, stray charges, and how far it has compared."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import datetime
+from enum import StrEnum
 from uuid import UUID
 
 from storage import queries
@@ -16,7 +17,23 @@ _SQL = queries.load("holds")
 class Acquaintance:
     provider_ref: str
     recorded: bool  # as an attempt's
+    claimed: bool  # its attempt is here, with this id or another or none
     known_stray: bool
+
+
+class StrayOutcome(StrEnum):
+    ADOPTED = "adopted"
+    WITHDRAWN = "withdrawn"
+    UNMATCHED = "unmatched"
+
+
+@dataclass(frozen=True, slots=True)
+class Stray:
+    user_id: str
+    provider_ref: str
+    payment_id: UUID
+    amount_cents: int
+    outcome: StrayOutcome
 
 
 async def compared_through(session: Session) -> datetime:
@@ -30,9 +47,9 @@ async def mark_compared(session: Session, through: datetime) -> None:
 
 
 async def acquaintance(
-    session: Session, charges: Sequence[tuple[str, UUID, str]]
+    session: Session, charges: Sequence[tuple[str, UUID, int, str]]
 ) -> dict[str, Acquaintance]:
-    """For each (user, payment, provider's id)."""
+    """For each (user, payment, attempt, provider's id)."""
     rows = await session.rows(_SQL["acquaintance"], *zip(*charges, strict=True)) if charges else []
     return {found.provider_ref: found for found in from_rows(Acquaintance, rows)}
 
@@ -47,12 +64,19 @@ async def lift(tx: Transaction, because: str) -> bool:
     return await tx.value(_SQL["lift"], because) is not None
 
 
-async def add_stray(
-    tx: Transaction, user_id: str, ref: str, payment_id: UUID, amount_cents: int, *, adopted: bool
-) -> None:
-    await tx.value(_SQL["add_stray"], user_id, ref, payment_id, amount_cents, adopted)
+async def add_stray(tx: Transaction, stray: Stray) -> None:
+    await tx.value(_SQL["add_stray"], *astuple(stray))
 
 
-async def unresolved_strays(session: Session) -> int:
+async def payable_strays(session: Session) -> int:
     """Strays whose payments could still be paid a second time from here."""
-    return int(await session.value(_SQL["unresolved_strays"]))
+    return int(await session.value(_SQL["payable_strays"]))
+
+
+async def unmatched(session: Session, limit: int) -> list[Stray]:
+    return from_rows(Stray, await session.rows(_SQL["unmatched"], limit))
+
+
+async def resolve(tx: Transaction, provider_ref: str, resolution: str) -> bool:
+    """False if no such stray waits."""
+    return await tx.value(_SQL["resolve"], provider_ref, resolution) is not None

@@ -26,6 +26,10 @@ def new_schedule() -> UUID:
     return _uuid(os.urandom(16 - _DATE_BYTES))
 
 
+def keyed_schedule(user_id: str, idempotency_key: str) -> UUID:
+    return _uuid(_digest("schedule", user_id, idempotency_key)[: 16 - _DATE_BYTES])
+
+
 def imported_schedule(user_id: str, name: str) -> UUID:
     return _uuid(_digest("import", user_id, name)[: 16 - _DATE_BYTES])
 
@@ -44,6 +48,18 @@ def occurrence_of(payment_id: UUID) -> tuple[UUID, date] | None:
 
 def single_payment(user_id: str, idempotency_key: str) -> UUID:
     return _uuid(_digest("payment", user_id, idempotency_key))
+
+
+def request_digest(request: object) -> bytes:
+    """Of a dataclass. Empty values are left out, so a new optional field changes nothing."""
+
+    def stated(value: object) -> object:
+        if isinstance(value, dict):
+            return {name: stated(inner) for name, inner in value.items() if inner}
+        return value
+
+    content = stated(orjson.loads(orjson.dumps(request)))
+    return sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).digest()
 
 
 def notice(payment_id: UUID, kind: str, occasion: str) -> UUID:

@@ -39,9 +39,9 @@ async def backlog(session: Session, now: datetime) -> list[Backlog]:
     return from_rows(Backlog, await session.rows(_SQL["backlog"], now))
 
 
-async def troubles(session: Session, unknown_since: datetime) -> list[Trouble]:
+async def troubles(session: Session) -> list[Trouble]:
     """One for each kind, with a count of zero where all is well."""
-    return from_rows(Trouble, await session.rows(_SQL["troubles"], unknown_since))
+    return from_rows(Trouble, await session.rows(_SQL["troubles"]))
 
 
 async def totals(session: Session) -> list[Total]:

@@ -49,6 +49,7 @@ class Reason(StrEnum):
     PAUSED = "paused"
     RETRY = "retry"
     SCHEDULE_CLOSED = "schedule_closed"
+    SCHEDULE_ENDED = "schedule_ended"
     SKIPPED = "skipped"
     TOO_LATE = "too_late"
     USER_CLOSED = "user_closed"
@@ -73,7 +74,7 @@ class MethodStatus(StrEnum):
 
 class ScheduleStatus(StrEnum):
     ACTIVE = "active"
-    PAUSED = "paused"
+    PAUSED = "paused"  # shown, but never stored: see `Schedule.shown_status`
     FINISHED = "finished"
     CLOSED = "closed"
 
@@ -123,8 +124,10 @@ class Schedule:
     next_due: date
     captured_at: datetime
     status: ScheduleStatus = ScheduleStatus.ACTIVE
+    paused: bool = False
     paused_until: date | None = None
     sealed_import_digest: bytes | None = None
+    request_digest: bytes | None = None
 
     @property
     def at(self) -> LocalTime:
@@ -132,11 +135,13 @@ class Schedule:
 
     @property
     def is_open(self) -> bool:
-        return self.status in (ScheduleStatus.ACTIVE, ScheduleStatus.PAUSED)
+        return self.status is ScheduleStatus.ACTIVE
 
     def is_paused_on(self, day: date) -> bool:
-        paused = self.status is ScheduleStatus.PAUSED
-        return paused and (self.paused_until is None or day < self.paused_until)
+        return self.paused and (self.paused_until is None or day < self.paused_until)
+
+    def shown_status(self, today: date) -> ScheduleStatus:
+        return ScheduleStatus.PAUSED if self.is_open and self.is_paused_on(today) else self.status
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,6 +163,7 @@ class Payment:
     captured_zone: str
     state: State = State.WAREHOUSED
     reason: str | None = None
+    release_after: datetime | None = None
     business_date: date | None = None
     settlement_date: date | None = None
     receipt_number: str | None = None

@@ -11,7 +11,6 @@ from storage.records import Schedule, ScheduleStatus, from_row, from_rows
 
 _SQL = queries.load("schedules")
 
-OPEN = (ScheduleStatus.ACTIVE, ScheduleStatus.PAUSED)
 OPEN_NAME_INDEX = "schedules_open_name"
 
 
@@ -40,10 +39,11 @@ async def page(
     after: UUID | None = None,
     name: str | None = None,
     reference: str | None = None,
-    statuses: Sequence[ScheduleStatus] | None = None,
+    shown_as: ScheduleStatus | None = None,
+    only_open: bool = False,
     method_id: UUID | None = None,
 ) -> list[Schedule]:
-    filters = (user_id, after, name, reference, statuses, method_id, limit)
+    filters = (user_id, after, name, reference, shown_as, method_id, limit, only_open)
     return from_rows(Schedule, await session.rows(_SQL["page"], *filters))
 
 

@@ -53,6 +53,7 @@ class Circumstances:
     customer: str | None
     token: str | None
     later_dates: list[date]  # the schedule's later due dates that already have a payment
+    strays: int  # charges made for it by a database that was lost
 
 
 async def due(session: Session, wanted: Wanted, now: datetime) -> list[Hint]:

@@ -67,13 +67,13 @@ class Rule:
         picks = self.positions or self.month_days or self.business_days or self.weekdays
         return self.unit, self.interval, len(picks or self.year_days) * max(len(self.months), 1)
 
-    def dates(self, since: date) -> Iterator[date]:
-        since = max(since, self.start)
+    def dates(self, since: date, through: date) -> Iterator[date]:
+        since, through = max(since, self.start), min(through, LAST_DATE)
         # The period before may have pushed a date forward into this one.
         number = max(self._period_number(since) - (self.skip is Skip.FORWARD), 0)
-        while self._period_start(number) <= LAST_DATE:
+        while since <= through and self._period_start(number) <= through:
             for day in self._dates_of(number):
-                if since <= day <= LAST_DATE:
+                if since <= day <= through:
                     yield day
                     since = day + ONE_DAY
             number += 1

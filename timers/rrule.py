@@ -3,14 +3,16 @@
 import re
 from calendar import monthrange
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from math import gcd
 
+from timers.calendars import LAST_DATE, ONE_DAY
 from timers.recurrence import Rule, RuleError, Skip, Unit, pick
 
 MAX_INTERVAL = 999
 MAX_COUNT = 10_000
 
+_LONGEST_GAP = timedelta(days=4 * 366)
 _UNITS = {"DAILY": Unit.DAY, "WEEKLY": Unit.WEEK, "MONTHLY": Unit.MONTH, "YEARLY": Unit.YEAR}
 _WEEKDAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
 
@@ -49,15 +51,20 @@ def parse(text: str, start: date) -> tuple[Rule, int | None, date | datetime | N
     _check_combination(rule)
     rule = _with_defaults_from_start(rule)
     _check_short_months(rule, says_skip)
+    _check_not_sparse(rule)
     return rule, count, until
 
 
 def _parts(text: str) -> dict[str, str]:
+    if not re.fullmatch(r"\s*[ -~]+\s*", text, re.ASCII):
+        raise _error("Write the rule on one line, with no DTSTART. The first date goes in `start`.")
     parts: dict[str, str] = {}
     for part in text.upper().strip().removeprefix("RRULE:").rstrip(";").split(";"):
         name, equals, value = map(str.strip, part.partition("="))
         if not equals or not name.isalpha() or name in parts:
-            raise _error("Write one rule, each part once, like FREQ=MONTHLY;BYMONTHDAY=15.")
+            raise _error(
+                "Write one rule, each part once and no DTSTART, like FREQ=MONTHLY;BYMONTHDAY=15."
+            )
         parts[name] = value
     return parts
 
@@ -138,6 +145,18 @@ def _check_short_months(rule: Rule, says_skip: bool) -> None:
         )
     if lacking and rule.skip is not Skip.OMIT and _can_coincide(rule, lengths):
         raise _error("Two of these days fall on one date in a short month. Remove one.")
+
+
+def _check_not_sparse(rule: Rule) -> None:
+    """Finding such a rule's next date means searching decades, every time that it is read."""
+    first, last = rule.period(rule.start)
+    since, gap = rule.start, max(_LONGEST_GAP, 4 * (last - first + ONE_DAY))
+    for _ in range(3):
+        if gap > LAST_DATE - since:
+            return
+        if (day := next(rule.dates(since, since + gap), None)) is None:
+            raise _error("This rule has no date for years on end. Check its days and months.")
+        since = day + ONE_DAY
 
 
 def _month_lengths(rule: Rule) -> set[int]:

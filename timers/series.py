@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from itertools import islice, takewhile
+from itertools import islice
 
 from timers.calendars import FIRST_DATE, LAST_DATE, ONE_DAY
 from timers.local import LocalTime
@@ -28,32 +28,32 @@ class Series:
         return translate(self.repeat, self.start).rule if self.repeat else None
 
     def __contains__(self, day: date) -> bool:
-        return next(self.dates(day), None) == day
+        return any(self.dates(day, day))
 
     def dates(self, since: date = FIRST_DATE, through: date = LAST_DATE) -> Iterator[date]:
         end = min(through, self.last)
-        return takewhile(lambda day: day <= end, self._without_end(since))
+        yield from (day for day in self.kept if since <= day <= end)
+        if self.kept_through:
+            since = max(since, self.kept_through + ONE_DAY)
+        if rule := self.rule:
+            yield from rule.dates(since, end)
+        elif since <= self.start <= end:
+            yield self.start
 
     def endless(self) -> "Series":
         return replace(self, last=LAST_DATE)
+
+    def until(self, at: LocalTime) -> date:
+        """The last date that its `until` allows."""
+        until = translate(self.repeat, self.start).until or LAST_DATE if self.repeat else LAST_DATE
+        return min(at.last_date_by(until) if isinstance(until, datetime) else until, LAST_DATE)
 
     def ended(self, at: LocalTime) -> "Series":
         """This series, with `last` set from its `count` and `until`."""
         if self.repeat is None:
             return replace(self, last=self.start)
-        recurrence = translate(self.repeat, self.start)
-        until = recurrence.until or LAST_DATE
-        last = min(at.last_date_by(until) if isinstance(until, datetime) else until, LAST_DATE)
-        if recurrence.count is not None:
-            left = max(recurrence.count - self.used, 0)
-            last = min(last, max(islice(self._without_end(FIRST_DATE), left), default=date.min))
+        last = self.until(at)
+        if (count := translate(self.repeat, self.start).count) is not None:
+            counted = islice(self.endless().dates(through=last), max(count - self.used, 0))
+            last = max(counted, default=date.min)
         return replace(self, last=max(last, FIRST_DATE - ONE_DAY))
-
-    def _without_end(self, since: date) -> Iterator[date]:
-        yield from (day for day in self.kept if day >= since)
-        if self.kept_through:
-            since = max(since, self.kept_through + ONE_DAY)
-        if rule := self.rule:
-            yield from rule.dates(since)
-        elif self.start >= since:
-            yield self.start

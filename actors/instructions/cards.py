@@ -136,7 +136,7 @@ async def _check_unused(tx: Transaction, method: PaymentMethod) -> None:
     using = await stored_schedules.page(
         tx,
         method.user_id,
-        statuses=stored_schedules.OPEN,
+        only_open=True,
         method_id=method.id,
         limit=_NAMED_IN_REFUSAL,
     )
@@ -160,7 +160,7 @@ async def _replace(tx: Transaction, user: User, old: PaymentMethod, new_id: UUID
     today = local_date(tx.now, user.time_zone)
     intake.check_method(await methods.get(tx, user.id, new_id), today, "replacement_id")
     while using := await stored_schedules.page(
-        tx, user.id, statuses=stored_schedules.OPEN, method_id=old.id, limit=_PAGE
+        tx, user.id, only_open=True, method_id=old.id, limit=_PAGE
     ):
         for schedule in using:
             await schedules.edit(tx, user, schedule.id, {"payment_method_id": new_id})

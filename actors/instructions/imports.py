@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from hashlib import sha256
 from uuid import UUID, uuid4
-
-import orjson
 
 from actors.rules import intake
 from actors.rules.agenda import Agenda
@@ -14,7 +11,7 @@ from actors.rules.refusals import Conflict, Refusal
 from storage import identity, methods, schedules, users
 from storage.changes import Changes
 from storage.database import Transaction
-from storage.records import PaymentMethod, ScheduleStatus, User
+from storage.records import PaymentMethod, User
 from storage.schedules import Prior
 from storage.vault import Vault
 from timers.local import DEFAULT_ZONE, local_date
@@ -83,7 +80,7 @@ class _Chunk:
 
     def take(self, row: Row, schedule_id: UUID) -> None:
         # Sealed, because a bare hash of a row would let its email address be guessed.
-        digest, place = _digest(row), f"schedules/{schedule_id}"
+        digest, place = identity.request_digest(replace(row, line=0)), f"schedules/{schedule_id}"
         prior = self.prior[schedule_id]
         if prior.sealed_import_digest:
             if self.vault.open(prior.sealed_import_digest, place) != digest:
@@ -105,8 +102,7 @@ class _Chunk:
             row.card.expires, local_date(self.tx.now, schedule.time_zone), "expires"
         )
         sealed = self.vault.seal(digest, place)
-        status = ScheduleStatus.PAUSED if row.paused else ScheduleStatus.ACTIVE
-        schedule = replace(schedule, status=status, sealed_import_digest=sealed)
+        schedule = replace(schedule, paused=row.paused, sealed_import_digest=sealed)
         Agenda.begin(schedule, self.changes, prior.taken)
         self.prior[schedule_id] = replace(prior, sealed_import_digest=sealed)
         self.loaded.added.append(row)
@@ -151,15 +147,3 @@ class _Chunk:
                 "This token is already known with another customer, last4 or expiry. Match them.",
             )
         return card
-
-
-def _digest(row: Row) -> bytes:
-    """Part of the stored format. Empty values are left out, so a new column changes nothing."""
-    content = orjson.loads(orjson.dumps(replace(row, line=0)))
-    return sha256(orjson.dumps(_stated(content), option=orjson.OPT_SORT_KEYS)).digest()
-
-
-def _stated(value: object) -> object:
-    if isinstance(value, dict):
-        return {name: _stated(inner) for name, inner in value.items() if inner}
-    return value

@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
-from hashlib import sha256
 from uuid import UUID
-
-import orjson
 
 from actors.instructions import schedules
 from actors.instructions.locks import LockedPayment, lock_payment
@@ -64,7 +61,7 @@ def no_such_payment() -> Missing:
 async def make(tx: Transaction, user: User, order: Order, idempotency_key: str) -> Payment:
     """The key names the payment for good, long after the reply to its first use is pruned."""
     payment_id = identity.single_payment(user.id, idempotency_key)
-    digest = sha256(orjson.dumps(order)).digest()
+    digest = identity.request_digest(order)
     if existing := await payments.get(tx, user.id, payment_id):
         if existing.request_digest not in (digest, None):  # an adopted payment has none
             raise Invalid("Idempotency-Key", "This key made a different payment. Use a new key.")
@@ -95,6 +92,7 @@ async def make(tx: Transaction, user: User, order: Order, idempotency_key: str) 
         due_date=due_date,
         value_date=dates.value_date,
         release_at=dates.release_at if order.value_date else not_before,
+        release_after=order.release_after,
         captured_at=tx.now,
         captured_zone=at.zone,
         request_digest=digest,
@@ -119,7 +117,12 @@ async def amend(tx: Transaction, user: User, payment_id: UUID, amendment: Amendm
         intake.check_not_past(amendment.value_date, today, "value_date")
         own = LocalTime.of(payment.release_at, payment.captured_zone)
         at = locked.agenda.schedule.at if locked.agenda else own
-        dates = dates_for(amendment.value_date, at, tx.now)
+        dates = dates_for(amendment.value_date, at, max(tx.now, payment.release_after or tx.now))
+        if dates.value_date != amendment.value_date:
+            raise Invalid(
+                "value_date",
+                f"That is before its `release_after`. Give {dates.value_date} or later.",
+            )
         amended = with_amended(payment, "value_date")
         payment = replace(
             payment, value_date=dates.value_date, release_at=dates.release_at, amended=amended
@@ -153,8 +156,10 @@ async def retry(tx: Transaction, user: User, payment_id: UUID, method_id: UUID |
     schedule = locked.agenda.schedule if locked.agenda else None
     today = local_date(tx.now, payment.captured_zone)
     if schedule and (schedule.status is ScheduleStatus.CLOSED or schedule.is_paused_on(today)):
-        raise Conflict(None, f"Its schedule is {schedule.status}. Make a single payment instead.")
+        raise Conflict(None, "Its schedule is closed or paused. Make a single payment instead.")
     intake.check_user(user)
+    if schedule and "payment_method_id" not in payment.amended:
+        method_id = method_id or schedule.payment_method_id
     payment = await _with_method(tx, payment, method_id or payment.payment_method_id)
     return await locked.become(tx, rewarehoused(payment, tx.now, Reason.RETRY))
 

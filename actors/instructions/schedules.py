@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
 from uuid import UUID
@@ -24,11 +25,22 @@ def no_such_schedule() -> Missing:
     return Missing("id", "This user has no such schedule. Use an id from GET /v1/schedules.")
 
 
-async def create(tx: Transaction, user: User, terms: intake.Terms) -> Agenda:
-    schedule = intake.new_schedule(identity.new_schedule(), user, terms, tx.now)
+async def create(tx: Transaction, user: User, terms: intake.Terms, key: str | None) -> Agenda:
+    """With a key the id is derived, so a create that is sent again after a restore meets the
+    payments that the first one made."""
+    schedule_id = identity.keyed_schedule(user.id, key) if key else identity.new_schedule()
+    digest = identity.request_digest(terms)
+    if existing := await lock_agenda(tx, user.id, schedule_id):
+        if existing.schedule.request_digest != digest:
+            raise Invalid("Idempotency-Key", "This key made a different schedule. Use a new key.")
+        return existing
+    schedule = intake.new_schedule(schedule_id, user, terms, tx.now)
+    prior = await schedules.prior(tx, [(user.id, schedule_id, terms.name)])
     method = await methods.get(tx, user.id, terms.payment_method_id)
     intake.check_method(method, local_date(tx.now, schedule.time_zone))
-    agenda = Agenda.begin(schedule, Changes())
+    agenda = Agenda.begin(
+        replace(schedule, request_digest=digest), Changes(), prior[schedule_id].taken
+    )
     await _write(tx, agenda)
     return agenda
 

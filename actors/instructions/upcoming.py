@@ -7,12 +7,14 @@ from heapq import merge
 from itertools import islice
 from uuid import UUID
 
+import trio
+
 from actors.instructions.locks import read_agendas
 from actors.instructions.payments import no_such_payment
 from actors.rules.agenda import Agenda
 from storage import identity, payments, schedules
 from storage.database import Session
-from storage.records import Payment, Reason, ScheduleStatus, State
+from storage.records import Payment, Reason, State
 
 Position = tuple[date, UUID]
 
@@ -34,7 +36,7 @@ def next_payments(agenda: Agenda, count: int) -> list[Payment]:
     schedule = agenda.schedule
     waiting = [p for p in agenda.waiting() if p.state is State.WAREHOUSED]
     planned: Iterator[Payment] = iter(())
-    if schedule.status is ScheduleStatus.ACTIVE or schedule.paused_until:
+    if not schedule.paused or schedule.paused_until:
         planned = agenda.projected(schedule.paused_until or date.min)
     in_order = merge(sorted(waiting, key=_release_at), planned, key=_release_at)
     return list(islice((p for p in in_order if p.reason != Reason.PAUSED), count))
@@ -94,11 +96,15 @@ async def _planned(
             session,
             user_id,
             after=after_schedule,
-            statuses=schedules.OPEN,
+            only_open=True,
             limit=_SCHEDULES_PER_PAGE,
         )
-    candidates = (agenda.projected_on(day) for agenda in await read_agendas(session, found, day))
-    planned = [p for p in candidates if p and p.id > after_id and p.reason != Reason.PAUSED]
+    planned = []
+    for agenda in await read_agendas(session, found, day):
+        await trio.lowlevel.checkpoint()  # a thousand rules must not hold up the leases
+        payment = agenda.projected_on(day)
+        if payment and payment.id > after_id and payment.reason != Reason.PAUSED:
+            planned.append(payment)
     if len(found) < _SCHEDULES_PER_PAGE:
         return planned, None
     return planned, (day, identity.scheduled_payment(found[-1].id, day))

@@ -12,7 +12,7 @@ from datetime import date
 from storage import identity
 from storage.changes import Changes
 from storage.records import WAITING, Payment, Reason, Schedule, ScheduleStatus, State
-from timers.calendars import ONE_DAY
+from timers.calendars import LAST_DATE, ONE_DAY
 from timers.rails import dates_for
 
 
@@ -71,15 +71,14 @@ class Agenda:
     def waiting(self) -> list[Payment]:
         return [payment for payment in self.payments.values() if payment.state in WAITING]
 
-    def projected(self, since: date) -> Iterator[Payment]:
+    def projected(self, since: date, through: date = LAST_DATE) -> Iterator[Payment]:
         """The payments to come that have no row yet."""
         if self.schedule.is_open:
-            for due_date in self._free_dates(max(since, self.schedule.next_due)):
+            for due_date in self._free_dates(max(since, self.schedule.next_due), through):
                 yield planned_payment(self.schedule, due_date)
 
     def projected_on(self, due_date: date) -> Payment | None:
-        payment = next(self.projected(due_date), None)
-        return payment if payment and payment.due_date == due_date else None
+        return next(self.projected(due_date, due_date), None)
 
     def set(self, schedule: Schedule) -> None:
         self.schedule = schedule
@@ -97,18 +96,17 @@ class Agenda:
         if not schedule.is_open or payment.due_date != schedule.next_due:
             return
         after = payment.due_date + ONE_DAY
-        if payment.state is State.RELEASED and schedule.status is ScheduleStatus.PAUSED:
-            self.set(replace(schedule, status=ScheduleStatus.ACTIVE, paused_until=None))
         # A last payment that has only moved stays the head, so that its schedule stays open.
         moved = "value_date" in payment.amended and any(self._free_dates(after))
         if moved or payment.state is not State.WAREHOUSED:
             self._advance(after)
 
-    def replan(self, since: date) -> None:
+    def replan(self, since: date, *, keep_head: bool) -> None:
         """Make the first free date from `since` the head, after the series has changed."""
         old = self.head
-        if old is None:
-            self._advance(since)
+        if old is None or keep_head:
+            if old is None or any(self._free_dates(since)):
+                self._advance(since)
             return
         self.taken.remove(old.due_date)
         if next(self._free_dates(since), None) == old.due_date:
@@ -123,15 +121,13 @@ class Agenda:
     def _advance(self, since: date) -> None:
         schedule = self.schedule
         if due_date := next(self._free_dates(since), None):
-            status = schedule.status if schedule.is_open else ScheduleStatus.ACTIVE
-            self.set(replace(schedule, next_due=due_date, status=status))
+            self.set(replace(schedule, next_due=due_date, status=ScheduleStatus.ACTIVE))
             self.add(planned_payment(self.schedule, due_date))
         else:
-            finished = ScheduleStatus.FINISHED
-            self.set(replace(schedule, next_due=since, status=finished, paused_until=None))
+            self.set(replace(schedule, next_due=since, status=ScheduleStatus.FINISHED))
 
-    def _free_dates(self, since: date) -> Iterator[date]:
-        return (day for day in self.schedule.series.dates(since) if day not in self.taken)
+    def _free_dates(self, since: date, through: date = LAST_DATE) -> Iterator[date]:
+        return (day for day in self.schedule.series.dates(since, through) if day not in self.taken)
 
 
 def put(changes: Changes, agenda: Agenda | None, payment: Payment) -> None:

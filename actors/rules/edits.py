@@ -10,6 +10,7 @@ from actors.rules.intake import check_amount
 from actors.rules.refusals import Conflict, Invalid
 from actors.rules.revision import Progress, revise
 from storage.records import WAITING, Payment, Reason, Schedule, ScheduleStatus, State
+from timers.calendars import ONE_DAY
 from timers.local import local_date
 from timers.series import Series
 
@@ -30,17 +31,23 @@ def edit(agenda: Agenda, changed: Mapping[str, Any], now: datetime) -> None:
     check_amount(new.amount_cents, new.direction)
 
     today, head = local_date(now, new.time_zone), agenda.head
-    progress = Progress(
-        today=today,
-        owed_from=head.due_date if head else max(old.next_due, today),
-        fixed=agenda.taken - {head.due_date} if head else agenda.taken,
-    )
+    # A date that the user gave this one payment stands, unless they now give its one-off another.
+    redated = old.series.repeat is None and wanted.start != old.series.start
+    keep_head = head is not None and "value_date" in head.amended and not redated
+    if head and not keep_head:
+        progress = Progress(today, head.due_date, agenda.taken - {head.due_date})
+    else:
+        owed_from = head.due_date + ONE_DAY if head else old.next_due
+        progress = Progress(today, max(owed_from, today), agenda.taken)
     revision = revise(old.series, wanted, new.at, progress)
     agenda.set(replace(new, series=revision.series))
-    agenda.replan(revision.owed_from)
+    agenda.replan(revision.owed_from, keep_head=keep_head)
 
     for payment in agenda.waiting():
-        agenda.put(_following(payment, old, agenda.schedule, today))
+        if payment.due_date > revision.cut_off and not payment.attempt_count:
+            agenda.put(cancelled(payment, Reason.SCHEDULE_ENDED))
+        else:
+            agenda.put(_following(payment, old, agenda.schedule, today))
     for due_date in revision.skips:
         if (agenda.head and agenda.head.due_date == due_date) or agenda.projected_on(due_date):
             skip(agenda, due_date)
@@ -63,19 +70,18 @@ def _following(payment: Payment, old: Schedule, new: Schedule, today: date) -> P
 
 def pause(agenda: Agenda, until: date | None, now: datetime) -> None:
     """Each date in the pause is recorded as skipped when its time comes. `until` itself pays."""
-    _skip_what_the_pause_passed(agenda, now)
-    _check_open(agenda.schedule)
     today = local_date(now, agenda.schedule.time_zone)
     if until is not None and until <= today:
-        raise Invalid("until", f"Give a date after {today}: the day on which payments start again.")
-    _set_status(agenda, ScheduleStatus.PAUSED, until)
+        raise Invalid(
+            "until",
+            f"Give a date after {today}: the day on which payments start again. "
+            "To stop an earlier payment that is still waiting, skip it.",
+        )
+    _set_pause(agenda, True, until, now)
 
 
 def resume(agenda: Agenda, now: datetime) -> None:
-    _check_open(agenda.schedule)
-    _skip_what_the_pause_passed(agenda, now)
-    if agenda.schedule.is_open:
-        _set_status(agenda, ScheduleStatus.ACTIVE, None)
+    _set_pause(agenda, False, None, now)
 
 
 def skip(agenda: Agenda, due_date: date) -> None:
@@ -83,9 +89,11 @@ def skip(agenda: Agenda, due_date: date) -> None:
     if payment is None:
         _check_open(agenda.schedule)
         if (planned := agenda.projected_on(due_date)) is None:
+            waiting = ", ".join(str(payment.due_date) for payment in agenda.waiting()[:3])
             raise Invalid(
                 "due_date",
-                f"No payment is due on {due_date}. The next is due on {agenda.schedule.next_due}.",
+                f"No payment is due on {due_date}. Give a payment's due date, not the day that it "
+                f"was moved to. Those now waiting are due on {waiting}.",
             )
         payment = agenda.add(planned)
     if payment.state in WAITING:
@@ -95,7 +103,9 @@ def skip(agenda: Agenda, due_date: date) -> None:
 
 
 def close(agenda: Agenda) -> None:
-    agenda.set(replace(agenda.schedule, status=ScheduleStatus.CLOSED, paused_until=None))
+    agenda.set(
+        replace(agenda.schedule, status=ScheduleStatus.CLOSED, paused=False, paused_until=None)
+    )
     for payment in agenda.waiting():
         agenda.put(cancelled(payment, Reason.SCHEDULE_CLOSED))
 
@@ -109,8 +119,12 @@ def marked_if_paused(payment: Payment, schedule: Schedule) -> Payment:
     return replace(payment, reason=None) if payment.reason == Reason.PAUSED else payment
 
 
-def _set_status(agenda: Agenda, status: ScheduleStatus, until: date | None) -> None:
-    agenda.set(replace(agenda.schedule, status=status, paused_until=until))
+def _set_pause(agenda: Agenda, paused: bool, until: date | None, now: datetime) -> None:
+    closed = agenda.schedule.status is ScheduleStatus.CLOSED
+    if closed or not (agenda.waiting() or agenda.schedule.paused):
+        _check_open(agenda.schedule)
+    _skip_what_the_pause_passed(agenda, now)
+    agenda.set(replace(agenda.schedule, paused=paused, paused_until=until))
     for payment in agenda.waiting():
         agenda.put(marked_if_paused(payment, agenda.schedule))
 

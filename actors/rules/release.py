@@ -30,7 +30,7 @@ def judge(
     """The due payment as it is to become: released, cancelled, parked, or waiting for longer."""
     if schedule and schedule.status is ScheduleStatus.CLOSED:
         return cancelled(payment, Reason.SCHEDULE_CLOSED)
-    if payment.reason == Reason.PAUSED or (schedule and schedule.is_paused_on(payment.value_date)):
+    if schedule and schedule.is_paused_on(payment.value_date):
         return cancelled(payment, Reason.SKIPPED)
     if reason := objection(payment, circumstances, now):
         return parked(payment, reason)

@@ -28,51 +28,57 @@ class Progress:
 class Revision:
     series: Series
     owed_from: date
+    cut_off: date  # a waiting payment that is due after this is no longer owed
     skips: tuple[date, ...] = ()  # the new dates of later payments that were already skipped
 
 
 def revise(old: Series, wanted: Series, at: LocalTime, progress: Progress) -> Revision:
     wanted = ended(wanted, at)
+    cut_off = wanted.until(at)
     if (old.start, old.rule) == (wanted.start, wanted.rule):  # only the end differs, if anything
-        return Revision(ended(replace(old, repeat=wanted.repeat), at), progress.owed_from)
+        series = ended(replace(old, repeat=wanted.repeat), at)
+        return Revision(
+            series, progress.owed_from, series.last if series.last < old.last else cut_off
+        )
     if _starts_afresh(old, wanted, progress):
         check_has_dates(wanted, progress.today)
-        return Revision(wanted, progress.today, _moved_skips(old, wanted, progress.fixed))
-    if old.rule is None or wanted.rule is None:
+        return Revision(wanted, progress.today, cut_off, _moved_skips(old, wanted, progress.fixed))
+    if wanted.rule is None:
         raise Invalid(
             "repeat",
             "A series that has begun cannot become a one-off. End it with `count` or `until`.",
         )
+    rule = old.rule or wanted.rule
     check_has_dates(wanted.endless(), progress.today)
 
     dealt_with = list(old.endless().dates(through=progress.owed_from - ONE_DAY))
-    through = _end_of_current_period(old, old.rule, max([progress.today, *dealt_with[-1:]]))
-    if wanted.start > max(old.start, old.rule.period(through + ONE_DAY)[1]):
+    through = _end_of_current_period(old, rule, max([progress.today, old.start, *dealt_with[-1:]]))
+    if wanted.start > max(old.start, rule.period(through + ONE_DAY)[1]):
         raise Invalid(
             "start", "That would drop the payments in between. Pause the schedule with `until`."
         )
     owed = list(old.endless().dates(progress.owed_from, through))
-    if owed and old.rule.frequency == wanted.rule.frequency:
+    if owed and old.rule and old.rule.frequency == wanted.rule.frequency:
         owed = _moved(owed, wanted, old.rule.period(owed[0])[0], through, progress)
     series = replace(
         wanted, kept=tuple(owed), kept_through=through, used=old.used + len(dealt_with)
     )
     later = [day for day in progress.fixed if day > through]
     owed_from = owed[0] if owed else through + ONE_DAY
-    return Revision(ended(series, at), owed_from, _moved_skips(old, wanted, later))
+    return Revision(ended(series, at), owed_from, cut_off, _moved_skips(old, wanted, later))
 
 
 def _starts_afresh(old: Series, wanted: Series, progress: Progress) -> bool:
     """Whether nothing has been owed yet that the wanted series would have to honour."""
-    if old.rule is None:
+    if old.rule is None and old.start != wanted.start:
         return True
     first = next(old.dates(), None)
     if old.used or first is None or first < max(progress.owed_from, progress.today):
         return False
-    if wanted.rule is None or old.start != wanted.start >= progress.today:
+    if old.rule is None or wanted.rule is None or old.start != wanted.start >= progress.today:
         return True
-    before_first_period = progress.today < old.rule.period(old.start)[0]
-    return before_first_period and old.rule.frequency != wanted.rule.frequency
+    reshaped = old.start != wanted.start or old.rule.frequency != wanted.rule.frequency
+    return reshaped and progress.today < old.rule.period(old.start)[0]
 
 
 def _end_of_current_period(old: Series, rule: Rule, reached: date) -> date:

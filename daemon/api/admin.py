@@ -10,7 +10,6 @@ from fastapi import Depends, Response
 from pydantic import BaseModel
 
 from actors import time_travel
-from actors.audit import UNKNOWN_FOR_TOO_LONG
 from actors.instructions import payments as instructions
 from actors.rules.refusals import Forbidden, Invalid, Missing
 from daemon.api.gate import Services, TheCaller, TheServices, guarded_router, reply
@@ -18,9 +17,10 @@ from daemon.api.health import Health
 from daemon.api.pages import DEFAULT_LIMIT, Cursor, Limit, Page, cut
 from daemon.api.payments import PaymentOut, view
 from daemon.api.tokens import Scope
-from daemon.fields import Instant, Line, Strict
-from storage import installation, leases, oversight, payments, users
+from daemon.fields import Instant, Line, Name, Strict
+from storage import holds, installation, leases, oversight, payments, users
 from storage.database import Transaction
+from storage.holds import Stray
 from storage.leases import Lease
 from storage.records import Payment, User
 
@@ -42,7 +42,12 @@ _ALERTS: dict[str, tuple[Severity, str]] = {
     "stray_charge": (
         "page",
         "The provider charged for payments that are cancelled or already paid here. "
-        "`duly audit` lists them. Refund them at the provider.",
+        "See GET /strays. Refund each at the provider or accept it, and then resolve it.",
+    ),
+    "overdue": (
+        "page",
+        "These are past their value date and have not been released. Check that every shard has "
+        "an owner, that no hold is in force, and that the provider can be reached.",
     ),
     "parked": ("ticket", "See GET /parked, then release or cancel each one."),
 }
@@ -79,7 +84,7 @@ class Alert(BaseModel):
     detail: str
 
 
-class LiftIn(Strict):
+class ReasonIn(Strict):
     reason: Line
 
 
@@ -109,8 +114,7 @@ async def list_leases(services: TheServices, _: Staff) -> Response:
 @router.get("/alerts", operation_id="listAlerts", response_model=Page[Alert])
 async def list_alerts(services: TheServices, _: Staff) -> Response:
     async with services.store.database.session() as session:
-        now = (await installation.status(session)).now
-        troubles = await oversight.troubles(session, now - UNKNOWN_FOR_TOO_LONG)
+        troubles = await oversight.troubles(session)
     alerts = [
         Alert(severity=_ALERTS[t.kind][0], detail=_ALERTS[t.kind][1], **asdict(t))
         for t in troubles
@@ -139,8 +143,25 @@ async def cancel_parked(services: TheServices, staff: Staff, id: UUID) -> Respon
 
 
 @router.post("/hold/lift", operation_id="liftHold", response_model=Health)
-async def lift_hold(services: TheServices, operator: Operator, body: LiftIn) -> Response:
+async def lift_hold(services: TheServices, operator: Operator, body: ReasonIn) -> Response:
     await services.engine.guard.lift_hold(operator, body.reason)
+    return reply(Health())
+
+
+@router.get("/strays", operation_id="listStrays", response_model=Page[Stray])
+async def list_strays(services: TheServices, _: Staff, limit: Limit = DEFAULT_LIMIT) -> Response:
+    """The oldest that are not resolved."""
+    async with services.store.database.session() as session:
+        return reply(Page[Stray](data=await holds.unmatched(session, limit)))
+
+
+@router.post("/strays/{id}/resolve", operation_id="resolveStray", response_model=Health)
+async def resolve_stray(
+    services: TheServices, operator: Operator, id: Name, body: ReasonIn
+) -> Response:
+    async with services.store.database.transaction(operator) as tx:
+        if not await holds.resolve(tx, id, body.reason):
+            raise Missing("id", "No such stray waits. Use a provider_ref from GET /strays.")
     return reply(Health())
 
 

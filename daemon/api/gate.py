@@ -122,8 +122,11 @@ class _GuardedRoute(APIRoute):
             request = _JsonRequest(request.scope, request.receive)
             try:
                 request.state.caller = await _admit(request)
-                for name in request.query_params.keys() - parameters:
-                    raise Invalid(name, "This parameter is not known. Check its spelling.")
+                for name in request.query_params:
+                    if name not in parameters:
+                        raise Invalid(name, "This parameter is not known. Check its spelling.")
+                    if len(request.query_params.getlist(name)) > 1:
+                        raise Invalid(name, "This parameter takes one value. Give it once.")
                 await request.load()
                 if self.body_field is None and await request.json():
                     raise Invalid("body", "This request takes no fields. Send it with no body.")

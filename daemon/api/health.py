@@ -4,7 +4,6 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
-from actors.audit import UNKNOWN_FOR_TOO_LONG
 from daemon.api.gate import TheServices, reply
 from daemon.api.problems import as_problem
 from daemon.metrics import DatabaseFigures
@@ -41,7 +40,7 @@ async def metrics(services: TheServices) -> Response:
             now = (await installation.status(session)).now
             figures = DatabaseFigures(
                 await oversight.backlog(session, now),
-                await oversight.troubles(session, now - UNKNOWN_FOR_TOO_LONG),
+                await oversight.troubles(session),
             )
     except Unavailable:
         figures = None

@@ -35,6 +35,10 @@ class MethodIn(Strict):
     cvc: SecretStr | None = None
 
     def given(self) -> CardNumber | str:
+        if re.search(r"(\d[ -]?){12}", self.name or ""):
+            raise Invalid(
+                "name", "This looks like a card number, which is never kept. Give a name."
+            )
         if self.token is not None:
             if self.number or self.exp_month or self.exp_year or self.cvc:
                 raise Invalid("token", "Give a token or the card's details, not both.")

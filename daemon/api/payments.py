@@ -63,6 +63,7 @@ class AttemptOut(BaseModel, from_attributes=True):
     finished_at: datetime | None
     outcome: State | None
     reason: str | None
+    retryable: bool = Field(description="False after a hard decline: use another method.")
 
 
 class MoveOut(BaseModel, from_attributes=True):
@@ -92,6 +93,7 @@ class PaymentOut(BaseModel):
     settlement_date: date | None
     captured_at: datetime
     captured_zone: str
+    release_after: datetime | None
     release_at: datetime
     window: str | None = Field(None, description="Null on a card, which has no windows.")
     receipt_number: str | None

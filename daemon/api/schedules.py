@@ -6,6 +6,7 @@ from datetime import date, datetime
 from typing import Annotated, Any
 from uuid import UUID
 
+import trio
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
@@ -77,14 +78,20 @@ def _view(agenda: Agenda, now: datetime) -> ScheduleOut:
         ),
         "next_payments": next_payments(agenda, _NEXT_PAYMENTS),
     }
-    if schedule.paused_until and not schedule.is_paused_on(local_date(now, schedule.time_zone)):
-        fields |= {"status": ScheduleStatus.ACTIVE, "paused_until": None}
+    today = local_date(now, schedule.time_zone)
+    fields["status"] = schedule.shown_status(today)
+    if not schedule.is_paused_on(today):
+        fields["paused_until"] = None
     return ScheduleOut.model_validate(fields)
 
 
 async def _views(session: Session, found: list[Schedule]) -> list[ScheduleOut]:
     now = (await installation.status(session)).now
-    return [_view(agenda, now) for agenda in await read_agendas(session, found, date.max)]
+    views = []
+    for agenda in await read_agendas(session, found, date.max):
+        await trio.lowlevel.checkpoint()  # a page of rules must not hold up the leases
+        views.append(_view(agenda, now))
+    return views
 
 
 async def _instruct(
@@ -99,7 +106,8 @@ async def _instruct(
 @router.post("", operation_id="scheduleTransaction", response_model=ScheduleOut, status_code=201)
 async def create_schedule(call: ThePost, body: ScheduleIn) -> Response:
     call.check_direction(body.direction)
-    return await _instruct(call, lambda tx, u: instructions.create(tx, u, body.as_terms()), 201)
+    terms = body.as_terms()
+    return await _instruct(call, lambda tx, u: instructions.create(tx, u, terms, call.key), 201)
 
 
 @router.post("/preview", operation_id="previewSchedule", response_model=Preview)
@@ -132,7 +140,7 @@ async def list_schedules(
             after=cursor,
             name=name,
             reference=reference,
-            statuses=[status] if status else None,
+            shown_as=status,
             limit=limit + 1,
         )
         page, next_cursor = cut(found, limit)

@@ -4,7 +4,14 @@ from dataclasses import asdict, replace
 from typing import Annotated
 
 from fastapi import Response
-from pydantic import BaseModel, Field, StrictInt
+from pydantic import (
+    BaseModel,
+    Field,
+    StrictInt,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from actors.rules.refusals import Invalid
 from daemon.api.calls import TheCall
@@ -19,7 +26,20 @@ router = guarded_router("/v1/user", "user")
 
 _PROFILE = {"name", "email", "phone", "address"}
 _SERVICE_ONLY = {"daily_limit_cents", "status"}
-Address = Line | Annotated[dict[Name, Line], Field(max_length=10)]
+
+
+def _one_message(value: object, check: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return check(value)
+    except ValidationError:
+        raise ValueError(
+            "Give one line of text, or an object of up to ten, each a string."
+        ) from None
+
+
+Address = Annotated[
+    Line | Annotated[dict[Name, Line], Field(max_length=10)], WrapValidator(_one_message)
+]
 
 
 class UserIn(Strict):

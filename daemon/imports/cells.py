@@ -35,7 +35,17 @@ class DateOrder(StrEnum):
     DAY_FIRST = "dmy"
 
 
-def amount_cents(text: str) -> int:
+def identifier(text: str) -> str:
+    if re.fullmatch(r"[0-9](?:[.,][0-9]+)?E\+[0-9]+", text):
+        raise ValueError(
+            "A spreadsheet has rounded this id. Format the column as text, and retype it."
+        )
+    return text
+
+
+def amount_cents(text: str, comma_may_be_decimal: bool = False) -> int:
+    if comma_may_be_decimal and re.fullmatch("[0-9]{1,3},[0-9]{3}", text):
+        raise ValueError("Between semicolons, this comma could be a decimal one. Add the cents.")
     bare = re.sub(r"^(?:US)?\$|^USD|USD$|\$$", "", text, flags=re.IGNORECASE).strip()
     for pattern in _AMOUNTS:
         if 0 < len(bare) < 24 and (found := pattern.fullmatch(bare)):

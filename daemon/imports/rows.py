@@ -72,19 +72,19 @@ class ScheduleFile:
             return partial(cells.calendar_date, order=cache(lambda: date_order or survey()))
 
         self._readers: dict[str, Callable[[str], object]] = {
-            "user_id": fields.check_user_id,
+            "user_id": lambda text: fields.check_user_id(cells.identifier(text)),
             "name": _name,
             "merchant": _name,
-            "amount": cells.amount_cents,
+            "amount": lambda text: cells.amount_cents(text, self._table.delimiter == ";"),
             "start": dates("start"),
             "repeat": _repeat,
             "time_zone": fields.check_zone,
             "email": lru_cache(maxsize=64)(fields.check_email),
-            "gateway_customer": _token,
+            "gateway_customer": _customer,
             "gateway_token": _token,
             "last4": cells.last4,
             "expires": cells.expiry,
-            "reference": _name,
+            "reference": lambda text: _name(cells.identifier(text)),
             "time": cells.time_of_day,
             "count": partial(cells.whole_number, highest=MAX_COUNT),
             "until": dates("until"),
@@ -153,9 +153,15 @@ def _name(text: str) -> str:
     return fields.clean_text(text)
 
 
+def _customer(text: str) -> str:
+    if not (re.fullmatch(TOKEN_PATTERN, text) and text.startswith("cus_")):
+        raise ValueError("Give the provider's id for the customer, like cus_123.")
+    return text
+
+
 def _token(text: str) -> str:
-    if not re.fullmatch(TOKEN_PATTERN, text):
-        raise ValueError("Give the provider's id, like cus_123 or pm_123, and never a card number.")
+    if not re.fullmatch(TOKEN_PATTERN, text) or text.startswith("cus_"):
+        raise ValueError("Give the provider's id for the card, like pm_123, and never its number.")
     return text
 
 

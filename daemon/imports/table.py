@@ -28,9 +28,11 @@ class Table:
         self._encoding = encoding
         if not path.is_file():
             raise CannotProceed(f"{path} is not a file. Check the path.")
+        if path.suffix.lower() in (".xlsx", ".xls", ".numbers", ".ods"):
+            raise CannotProceed(f"{path} is a workbook. Save it as CSV UTF-8, and import that.")
         if path.stat().st_size > MAX_FILE_BYTES:
             raise CannotProceed(f"{path} is over 1 GiB. Split it, and import each part.")
-        self._delimiter, self.header_line, headings = self._find_header(known)
+        self.delimiter, self.header_line, headings = self._find_header(known)
         self.columns = [_column(heading, known) for heading in headings]
         for heading, column in zip(headings, self.columns, strict=True):
             if column and column not in known:
@@ -45,7 +47,7 @@ class Table:
         return CannotProceed(f"{self._path}, line {line or self.header_line}: {message}")
 
     def __iter__(self) -> Iterator[Cells]:
-        for line, row in self._rows(self._delimiter):
+        for line, row in self._rows(self.delimiter):
             if line > self.header_line and any(cells := [cell.strip() for cell in row]):
                 named = {c: cell for c, cell in zip(self.columns, cells, strict=False) if cell}
                 unheaded = named.pop("", None) is not None or any(cells[len(self.columns) :])

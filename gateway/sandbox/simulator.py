@@ -14,6 +14,7 @@ from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from gateway.sandbox.faults import Faults
 from gateway.sandbox.ledger import Json, Ledger, StoredReply
@@ -35,6 +36,16 @@ _OPERATIONS: list[tuple[str, str, _Operation]] = [
     ("GET", "/v1/payment_methods/{token}", Account.read_method),
     ("POST", "/v1/payment_methods/{token}/attach", Account.attach_method),
 ]
+
+
+class _CutOff(Response):
+    """Promises a body and never sends it, so the server drops the connection."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send(
+            {"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers}
+        )
+        await send({"type": "http.response.body", "more_body": True})
 
 
 class Simulator:
@@ -85,7 +96,7 @@ class Simulator:
                 return _json(error.body, error.status)
             await self._dawdle(key)
             if posted and self._strikes("lost_replies"):
-                response.body = b""  # short of its Content-Length, so the connection is cut
+                return _CutOff(response.body, response.status_code)
             return response
 
         return answer
@@ -178,4 +189,6 @@ async def _unknown_route(request: Request, _error: Exception) -> Response:
 
 
 async def _bad_control_request(_request: Request, error: Exception) -> Response:
-    return _json(StripeError(400, str(error)).body, 400)
+    assert isinstance(error, ValidationError)
+    faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
+    return _json(StripeError(400, " ".join(faults)).body, 400)

@@ -102,8 +102,10 @@ create table schedules (
     user_id text not null references users,
     id uuid not null,
     name text not null,
-    status text not null check (status in ('active', 'paused', 'finished', 'closed')),
-    paused_until date check (paused_until is null or status = 'paused'),
+    status text not null check (status in ('active', 'finished', 'closed')),
+    -- Apart from the status, so that a pause outlasts a series that runs out and is extended.
+    paused boolean not null,
+    paused_until date check (paused_until is null or paused),
     merchant text not null,
     reference text,
     payment_method_id uuid not null,
@@ -120,11 +122,11 @@ create table schedules (
     captured_at timestamptz not null,
     capture_order bigint not null,
     sealed_import_digest bytea,
+    request_digest bytea,
     primary key (user_id, id),
     foreign key (user_id, payment_method_id) references payment_methods
 );
-create unique index schedules_open_name on schedules (user_id, name)
-    where status in ('active', 'paused');
+create unique index schedules_open_name on schedules (user_id, name) where status = 'active';
 
 create trigger kept before delete or truncate on schedules
     execute function refuse('a schedule is closed, never deleted');
@@ -194,7 +196,8 @@ create table payments (
     captured_at timestamptz not null,
     captured_zone text not null,
     capture_order bigint not null,
-    release_at timestamptz not null,
+    release_after timestamptz,
+    release_at timestamptz not null check (release_at >= release_after),
     -- When the reconciler looks next. Null is as soon as no task is working on it.
     check_at timestamptz,
     attempt_count smallint not null default 0,
@@ -332,6 +335,23 @@ create trigger frozen before update on attempts for each row
           or (old.provider_ref is not null and old.provider_ref is distinct from new.provider_ref))
     execute function refuse('a request, a provider''s id and an outcome are each written once');
 
+-- What the alerts and the audit both look for. Each reads live rows only.
+create view unknown_payments as
+select p.*, a.claimed_at
+from payments p
+join attempts a on a.user_id = p.user_id and a.payment_id = p.id and a.number = p.attempt_count
+where p.state in ('released', 'submitted', 'acknowledged')
+  and a.claimed_at < (select business_now())
+      - case p.state when 'acknowledged' then interval '24 hours' else interval '15 minutes' end;
+
+create view overdue_payments as
+select p.*
+from leases, generate_series(1, 9) as levels (priority),
+lateral (select * from payments
+         where state = 'warehoused' and shard = leases.shard and priority = levels.priority::smallint
+           and release_at < (select business_now()) - interval '1 hour' offset 0) p
+where p.value_date < ((select business_now()) at time zone p.captured_zone)::date;
+
 create table outbox (
     user_id text not null,
     payment_id uuid not null,
@@ -361,14 +381,18 @@ create table holds (
 );
 create unique index holds_in_force on holds ((true)) where lifted_at is null;
 
--- Money that the provider moved for this installation with no record here of its sending.
+-- Charges that the provider has for this installation, with no record here of their sending.
 create table strays (
     user_id text not null,
     provider_ref text not null,
     payment_id uuid not null,
     amount_cents bigint not null,
-    adopted boolean not null,
+    -- A withdrawn one moved no money. An unmatched one did, and waits for an operator.
+    outcome text not null check (outcome in ('adopted', 'withdrawn', 'unmatched')),
     found_at timestamptz not null default business_now(),
+    resolved_at timestamptz,
+    resolved_by text,
+    resolution text,
     primary key (user_id, provider_ref)
 );
 

@@ -31,10 +31,13 @@ with charged as (
     left join payments p on p.user_id = c.user_id and p.id = c.payment_id
     left join attempts a
         on a.user_id = c.user_id and a.payment_id = c.payment_id and a.provider_ref = c.provider_ref
+    where not exists (select from strays s
+                      where s.user_id = c.user_id and s.provider_ref = c.provider_ref
+                        and s.resolved_at is not null)
 ), findings (kind, user_id, subject, detail) as (
     select 'paid_twice', user_id, payment_id,
            'The provider has several charges for it: ' || string_agg(provider_ref, ', ')
-    from provider_charges group by user_id, payment_id having count(*) > 1
+    from charged group by user_id, payment_id having count(*) > 1
     union all
     select 'unrecorded_charge', user_id, payment_id,
            format('The provider has %s, with no record here of its sending', provider_ref)
@@ -80,20 +83,18 @@ with charged as (
     select 'schedule_stalled', s.user_id, s.id,
            format('The schedule is open, but no payment waits for %s', next_due)
     from schedules s
-    where status in ('active', 'paused') and not exists (
+    where status = 'active' and not exists (
         select from payments p
         where p.user_id = s.user_id and p.schedule_id = s.id and p.due_date = s.next_due
           and p.state = 'warehoused')
     union all
     select 'overdue', user_id, id, format('Still warehoused, though due at %s', release_at)
-    from payments where state = 'warehoused' and release_at < $1::timestamptz - interval '24 hours'
+    from overdue_payments
     union all
-    select 'outcome_unknown', p.user_id, p.id, format('Still %s since %s', p.state, a.claimed_at)
-    from payments p
-    join attempts a on a.user_id = p.user_id and a.payment_id = p.id and a.number = p.attempt_count
-    where p.state in ('released', 'submitted') and a.claimed_at < $2
+    select 'outcome_unknown', user_id, id, format('Still %s since %s', state, claimed_at)
+    from unknown_payments
     union all
     select 'releases_held', null, null, format('The restore guard has held all since %s', placed_at)
     from holds where lifted_at is null
 )
-select *, count(*) over () as total from findings order by kind, user_id, subject limit $3;
+select *, count(*) over () as total from findings order by kind, user_id, subject limit $2;

@@ -2,11 +2,11 @@
 insert into payments (
     user_id, id, schedule_id, payment_method_id, merchant, reference, amount_cents, rail,
     direction, priority, state, reason, due_date, value_date, captured_at, captured_zone,
-    release_at, amended, request_digest, shard, capture_order)
+    release_after, release_at, amended, request_digest, shard, capture_order)
 select
     user_id, id, schedule_id, payment_method_id, merchant, reference, amount_cents, rail,
     direction, priority, state, reason, due_date, value_date, captured_at, captured_zone,
-    release_at, amended, request_digest,
+    release_after, release_at, amended, request_digest,
     shard_of(user_id, (select shards from installation)),
     coalesce((select capture_order from schedules s
               where s.user_id = new.user_id and s.id = new.schedule_id), nextval('capture_order'))

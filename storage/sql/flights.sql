@@ -55,7 +55,8 @@ where user_id = $1 and payment_id = payment.id and number = $3;
 
 -- name: situation
 select exists (select from holds where lifted_at is null) as held,
-       exists (select from strays where user_id = $1 and payment_id = $2) as paid_elsewhere,
+       exists (select from strays
+               where user_id = $1 and payment_id = $2 and outcome = 'unmatched') as paid_elsewhere,
        clock_offset_us * interval '1 microsecond' as clock_offset,
        business_now() as now
 from installation;

@@ -16,7 +16,7 @@ select exists (select from payment_methods where user_id = $1 and customer = $2)
 insert into payment_methods select * from jsonb_populate_recordset(null::payment_methods, $1);
 
 -- name: lock
-select * from payment_methods where user_id = $1 and id = $2 for update;
+select * from payment_methods where user_id = $1 and id = $2 for no key update;
 
 -- name: delete
 update payment_methods set status = 'deleted' where user_id = $1 and id = $2;

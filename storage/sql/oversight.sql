@@ -14,13 +14,14 @@ from leases order by shard;
 select 'releases_held' as kind, count(*), 0::bigint as amount_cents, min(placed_at) as since
 from holds where lifted_at is null
 union all
-select 'outcome_unknown', count(*), coalesce(sum(p.amount_cents), 0)::bigint, min(a.claimed_at)
-from payments p
-join attempts a on a.user_id = p.user_id and a.payment_id = p.id and a.number = p.attempt_count
-where p.state in ('released', 'submitted') and a.claimed_at < $1
+select 'outcome_unknown', count(*), coalesce(sum(amount_cents), 0)::bigint, min(claimed_at)
+from unknown_payments
+union all
+select 'overdue', count(*), coalesce(sum(amount_cents), 0)::bigint, min(release_at)
+from overdue_payments
 union all
 select 'stray_charge', count(*), coalesce(sum(amount_cents), 0)::bigint, min(found_at)
-from strays where not adopted
+from strays where outcome = 'unmatched' and resolved_at is null
 union all
 select 'parked', count(*), coalesce(sum(amount_cents), 0)::bigint, min(release_at)
 from payments where state = 'parked';

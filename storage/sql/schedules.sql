@@ -9,7 +9,11 @@ select * from schedules
 where user_id = $1 and ($2::uuid is null or id > $2)
   and ($3::text is null or name = $3)
   and ($4::text is null or reference = $4)
-  and ($5::text[] is null or status = any($5))
+  and (status = 'active' or not $8)
+  and ($5::text is null or $5 = case
+       when status = 'active' and paused and coalesce(
+           (business_now() at time zone time_zone)::date < paused_until, true) then 'paused'
+       else status end)
   and ($6::uuid is null or payment_method_id = $6)
 order by id limit $7;
 
@@ -22,25 +26,25 @@ select key.id,
         where s.user_id = key.user_id and s.id = key.id) as sealed_import_digest,
        exists (select from schedules s
                where s.user_id = key.user_id and s.name = key.name
-                 and s.status in ('active', 'paused')) as name_in_use,
+                 and s.status = 'active') as name_in_use,
        array(select due_date from payments p
              where p.user_id = key.user_id and p.schedule_id = key.id) as taken
 from unnest($1::text[], $2::uuid[], $3::text[]) as key (user_id, id, name);
 
 -- name: add
 insert into schedules (
-    user_id, id, name, status, paused_until, merchant, reference, payment_method_id, amount_cents,
-    rail, direction, convention, priority, time_of_day, time_zone, series, next_due, captured_at,
-    sealed_import_digest, capture_order)
+    user_id, id, name, status, paused, paused_until, merchant, reference, payment_method_id,
+    amount_cents, rail, direction, convention, priority, time_of_day, time_zone, series, next_due,
+    captured_at, sealed_import_digest, request_digest, capture_order)
 select
-    user_id, id, name, status, paused_until, merchant, reference, payment_method_id, amount_cents,
-    rail, direction, convention, priority, time_of_day, time_zone, series, next_due, captured_at,
-    sealed_import_digest, nextval('capture_order')
+    user_id, id, name, status, paused, paused_until, merchant, reference, payment_method_id,
+    amount_cents, rail, direction, convention, priority, time_of_day, time_zone, series, next_due,
+    captured_at, sealed_import_digest, request_digest, nextval('capture_order')
 from jsonb_populate_recordset(null::schedules, $1);
 
 -- name: save
 update schedules
-set name = new.name, status = new.status, paused_until = new.paused_until,
+set name = new.name, status = new.status, paused = new.paused, paused_until = new.paused_until,
     merchant = new.merchant, reference = new.reference, payment_method_id = new.payment_method_id,
     amount_cents = new.amount_cents, convention = new.convention, priority = new.priority,
     time_of_day = new.time_of_day, time_zone = new.time_zone, series = new.series,

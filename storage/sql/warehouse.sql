@@ -77,7 +77,8 @@ select key.id, u.status as user_status, u.daily_limit_cents,
        m.status as method_status, m.customer, m.token,
        array(select due_date from payments later
              where later.user_id = p.user_id and later.schedule_id = p.schedule_id
-               and later.due_date > p.due_date) as later_dates
+               and later.due_date > p.due_date) as later_dates,
+       (select count(*) from strays s where s.user_id = p.user_id and s.payment_id = p.id) as strays
 from unnest($1::text[], $2::uuid[]) as key (user_id, id),
 lateral (select * from payments where user_id = key.user_id and id = key.id limit 1) p
 join users u on u.id = p.user_id

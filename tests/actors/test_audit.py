@@ -22,13 +22,22 @@ async def paid(world):
             "update payments set release_at = '2027-02-01' where state = 'settled'",
             ["released_early"],
         ),
-        ("update payments set release_at = '2027-01-01' where state = 'warehoused'", ["overdue"]),
+        (
+            "update payments set release_at = '2027-01-01', value_date = '2027-01-01' "
+            "where state = 'warehoused'",
+            ["overdue"],
+        ),
         ("delete from payments where state = 'warehoused'", ["schedule_stalled"]),
         ("delete from outbox", ["user_not_told"]),
         ("delete from payment_history where to_state = 'settled'", ["history_differs"]),
         (
             "update payments set state = 'failed' where state = 'settled'",
             ["charged_but_not_settled", "history_differs", "user_not_told"],
+        ),
+        (
+            "update attempts set claimed_at = '2027-01-01';"
+            "update payments set state = 'acknowledged' where state = 'settled'",
+            ["history_differs", "outcome_unknown"],
         ),
         (
             "update payments set state = 'submitted' where state = 'settled'",

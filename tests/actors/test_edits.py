@@ -218,3 +218,47 @@ async def test_a_card_in_use_is_deleted_only_with_a_replacement(world):
     paid = await user.payments(state="settled")
     assert [payment["payment_method_id"] for payment in paid] == [new] * 3
     assert [method["id"] for method in await user.all("/v1/payment-methods")] == [new]
+
+
+async def test_a_pause_outlasts_a_series_that_runs_out_and_is_extended(world):
+    user = world.user()
+    schedule = await user.monthly("2027-01-10", until="2027-01-31")
+    await user.post(f"{schedule}/pause")
+    await world.advance("2027-01-12")
+    await user.patch(schedule, {"repeat": {"every": "month"}})
+    await world.advance("2027-02-28")
+    assert world.provider.paid_dates() == []
+    assert len(await user.all("/v1/schedules", status="paused")) == 1
+
+
+@pytest.mark.parametrize(
+    ("repeat", "edit", "paid"),
+    [
+        (None, {"every": "month"}, ["2027-01-27", "2027-02-10"]),
+        (None, {"every": "month", "days": [25]}, ["2027-01-27", "2027-02-25"]),
+        ({"every": "month", "count": 1}, on_day(15, count=1)["repeat"], ["2027-01-27"]),
+        ({"every": "month"}, {"every": "month", "until": "2027-01-09"}, []),
+    ],
+    ids=["one-off to series", "and to another day", "a last payment", "an earlier end"],
+)
+async def test_a_postponed_payment_keeps_its_date_through_edits_while_it_is_owed(
+    world, repeat, edit, paid
+):
+    user = world.user()
+    schedule = await user.schedule("2027-01-10", repeat)
+    await user.patch(
+        f"/v1/payments/{schedule['next_payments'][0]['id']}", {"value_date": "2027-01-27"}
+    )
+    await world.advance("2027-01-12")
+    await user.patch(f"/v1/schedules/{schedule['id']}", {"repeat": edit})
+    await world.advance("2027-02-28")
+    assert [p["settlement_date"] for p in await user.payments(state="settled")] == paid
+    assert await world.findings() == []
+
+
+async def test_a_series_that_has_not_begun_can_be_given_a_start_in_the_past(world):
+    user = world.user()
+    schedule = await user.monthly("2027-03-05")
+    await world.advance("2027-01-12")
+    edited = await user.patch(schedule, {"start": "2027-01-08"})
+    assert next_dates(edited) == ["2027-02-08", "2027-03-08", "2027-04-08"]

@@ -90,3 +90,32 @@ async def test_payments_outlast_a_provider_outage(world):
     world.provider.down = False
     await world.advance("2027-01-05")
     assert world.provider.paid_dates() == ["2027-01-05"]
+
+
+async def test_a_moment_with_no_writable_server_is_an_outage_and_not_a_crash(empty_world):
+    world, database = empty_world, empty_world.database
+    await world.start(database_url=f"{database.url}&target_session_attrs=read-write")
+    await world.user().schedule("2027-01-05")
+    for read_only, ready in (("on", 503), ("off", 200)):
+        database.admin(
+            f"alter database {database.name} set default_transaction_read_only = {read_only}"
+        )
+        database.go_down()
+        database.come_back()
+
+        async def answers(status=ready):
+            return (await world.operator.request("GET", "/readyz")).status_code == status
+
+        await eventually(answers)
+    await eventually(lambda: world.running[0].shards)
+    await world.advance("2027-01-05")
+    assert len(world.provider.charges()) == 1
+
+
+async def test_a_migration_under_a_running_daemon_parks_nothing(world):
+    user = world.user()
+    await user.schedule("2027-01-05", {"every": "day", "count": 12})
+    await world.advance("2027-01-10")
+    world.database.query("alter table payments add column added_later text")
+    await world.advance("2027-01-20")
+    assert len(world.provider.charges()) == 12

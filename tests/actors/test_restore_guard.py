@@ -1,6 +1,9 @@
 """A database that is behind the provider holds everything."""
 
-from tests.rig.clients import eventually, next_dates
+import pytest
+
+from storage import warehouse
+from tests.rig.clients import STOLEN, eventually, next_dates
 from tests.rig.postgres import TestDatabase
 from tests.rig.world import csv_row
 
@@ -152,6 +155,10 @@ async def test_a_clone_that_pays_what_was_cancelled_here_is_caught(world, monkey
     alerts = [alert["kind"] for alert in await world.operator.all("/alerts")]
     assert alerts == ["releases_held", "stray_charge"]
     assert await world.findings() == ["releases_held", "unrecorded_charge"]
+    (stray,) = await world.operator.all("/strays")
+    await world.operator.post(f"/strays/{stray['provider_ref']}/resolve", {"reason": "Refunded"})
+    await lift(world)
+    assert (await world.operator.all("/alerts"), await world.findings()) == ([], [])
 
 
 async def test_nothing_is_released_while_the_provider_cannot_be_compared_with(empty_world):
@@ -163,6 +170,8 @@ async def test_nothing_is_released_while_the_provider_cannot_be_compared_with(em
     await eventually(lambda: len(world.provider.requests) >= asked + 2)
     assert set(world.provider.requests) == {("GET", "/v1/payment_intents")}
     assert await world.count("warehoused") == 1
+    await world.jump("2027-01-02")
+    assert [alert["kind"] for alert in await world.operator.all("/alerts")] == ["overdue"]
     world.provider.down = False
     await world.settle()
     assert len(world.provider.charges()) == 1
@@ -179,3 +188,103 @@ async def test_another_installation_on_the_same_account_is_not_a_clone(world):
     await world.settle()
     assert (await world.is_held(), await world.findings()) == (False, [])
     assert len(world.provider.charges()) == 2
+
+
+@pytest.mark.parametrize("backed_up", ["before the claim", "between the commits"])
+async def test_a_confirm_still_on_its_way_across_a_restore_does_not_pay_twice(world, backed_up):
+    world.provider.faults(forgotten_keys=1)
+    await world.user().schedule("2027-01-05")
+    backup = world.database.dump()
+    created = world.provider.trap("payment_intents$", after_acting=True)
+    confirm = world.provider.trap("confirm$", after_acting=False)
+    await world.jump("2027-01-05")
+    await created.caught.wait()
+    if backed_up == "between the commits":
+        backup = world.database.dump()
+    created.opened.set()
+    await confirm.caught.wait()
+    world.running[0].scope.cancel()
+    await restore(world, backup, on="2027-01-05")
+    if backed_up == "before the claim":
+        await lift(world)
+    await world.settle()
+    confirm.opened.set()
+    await eventually(lambda: not world.provider.in_flight)
+    assert (len(world.provider.charges()), await world.count("settled")) == (1, 1)
+    assert await world.findings() == []
+
+
+async def test_a_schedule_sent_again_under_its_key_does_not_pay_its_day_again(world):
+    user = world.user()
+    body = {
+        "name": "Rent",
+        "amount_cents": 4500,
+        "start": "2027-01-01",
+        "repeat": {"every": "month"},
+    }
+    body["payment_method_id"] = await user.card()
+    backup = world.database.dump()
+    await user.post("/v1/schedules", body, key="rent")
+    await world.settle()
+    await restore(world, backup, on="2027-01-01")
+    assert next_dates(await user.post("/v1/schedules", body, key="rent"))[0] == "2027-02-01"
+    await lift(world)
+    await world.advance("2027-02-01")
+    assert world.provider.paid_dates() == ["2027-01-01", "2027-02-01"]
+
+
+async def test_adoption_keeps_a_pause_and_does_not_try_a_declined_card_again(world):
+    user = world.user()
+    await user.monthly("2027-01-05")
+    await user.schedule("2027-01-06", card=await user.add_card(STOLEN))
+    backup = world.database.dump()
+    await world.advance("2027-01-06")
+    paused = "; update public.schedules set paused = true where series ->> 'repeat' is not null;"
+    await restore(world, backup + "set search_path = public" + paused, on="2027-01-07")
+    await lift(world)
+    await world.advance("2027-02-10")
+    assert await user.states() == {
+        "2027-01-05": ("settled", None),
+        "2027-01-06": ("failed", "declined"),
+        "2027-02-05": ("cancelled", "skipped"),
+        "2027-03-05": ("warehoused", "paused"),
+    }
+    assert len(world.provider.intents()) == 2
+
+
+@pytest.mark.parametrize("doubt", ["a hold", "a new connection"])
+async def test_a_payment_already_with_its_actor_is_not_claimed_once_there_is_doubt(
+    world, monkeypatch, doubt
+):
+    await world.user().schedule("2027-01-05")
+    await world.settle()
+    engine, real, delivered = world.running[0].engine, warehouse.due, []
+
+    async def due_and_then_doubt(session, *args):
+        if hints := await real(session, *args):
+            delivered.extend(hints)
+            if doubt == "a hold":
+                await session.value("insert into holds default values")
+            else:
+                world.provider.down = True
+                session._database.disruptions += 1
+        return hints
+
+    monkeypatch.setattr(warehouse, "due", due_and_then_doubt)
+    await world.jump("2027-01-05")
+    await eventually(lambda: delivered)
+    await eventually(lambda: not engine.users.in_hand)
+    assert await world.count("warehoused") == 1
+
+
+async def test_a_hold_between_a_create_and_its_commit_stops_the_confirm(world):
+    trap = world.provider.trap("payment_intents$", after_acting=True)
+    await world.user().pay()
+    await trap.caught.wait()
+    await world.sql("insert into holds default values")
+    trap.opened.set()
+    await eventually(lambda: not world.running[0].engine.users.in_hand)
+    assert (world.provider.charges(), await world.count("released")) == ([], 1)
+    await lift(world)
+    await world.settle()
+    assert len(world.provider.intents()) == len(world.provider.charges()) == 1

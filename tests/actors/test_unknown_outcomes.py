@@ -164,7 +164,7 @@ async def test_a_stalled_owner_that_wakes_after_a_takeover_confirms_nothing(worl
     user = world.user()
     await user.schedule("2027-01-05")
     world.provider.faults(forgotten_keys=1)
-    trap = world.provider.trap(CREATE, after_acting=True)
+    trap = world.provider.trap(CREATE, after_acting=False)
     await world.jump("2027-01-05")
     await trap.caught.wait()
     stalled = world.running[0]
@@ -179,4 +179,5 @@ async def test_a_stalled_owner_that_wakes_after_a_takeover_confirms_nothing(worl
     second_confirm.opened.set()
     await world.settle()
     statuses = [intent["status"] for intent in world.provider.intents()]
-    assert statuses == ["requires_confirmation", "succeeded"]
+    assert statuses == ["succeeded", "requires_confirmation"]
+    assert sum(path.endswith("confirm") for _, path in world.provider.requests) == 1

@@ -87,6 +87,7 @@ async def test_a_card_reads_back_without_its_number(world):
         ({"exp_year": 2026}, "exp_year"),
         ({"number": "4242424242424241"}, "number"),
         ({"cvc": "12"}, "cvc"),
+        ({"name": "4242 4242 4242 4242"}, "name"),
     ):
         assert fields_of(await user.post("/v1/payment-methods", CARD | wrong, 422)) == [field]
 
@@ -175,6 +176,15 @@ async def test_a_payment_can_be_changed_until_its_release_and_not_after(world):
     await user.patch(path, {"amount_cents": 100}, status=409)
     await user.delete(path, status=409)
     assert [charge["amount"] for charge in world.provider.charges()] == [5000]
+
+
+async def test_an_amendment_cannot_bring_a_payment_before_its_release_after(world):
+    user = world.user()
+    payment = await user.pay(value_date="2027-01-20", release_after="2027-01-09T20:00:00Z")
+    path = f"/v1/payments/{payment['id']}"
+    await user.patch(path, {"value_date": "2027-01-08"}, status=422)
+    amended = await user.patch(path, {"value_date": "2027-01-09"})
+    assert amended["release_at"] == amended["release_after"] == "2027-01-09T20:00:00Z"
 
 
 async def test_a_future_date_lists_what_is_planned_and_those_can_be_read_and_cancelled(world):

@@ -76,7 +76,7 @@ def test_mistakes_get_a_sentence_and_no_traceback(duly):
         (("import", "missing.csv"), {}, "is not a file"),
         (("preview", "missing.json"), {}, "No such file"),
         (("serve", "--shard", "8"), {}, "0 to 7"),
-        (("migrate",), nowhere, "cannot be reached"),
+        (("migrate",), nowhere, "cannot be used"),
         (("token", "--user", "u1"), {"DULY_MODE": "live"}, "for sandboxes"),
     ]:
         assert words in duly.run(*args, status=1, **env).stderr

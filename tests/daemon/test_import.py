@@ -65,6 +65,18 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read):
 
 
 @pytest.mark.parametrize(
+    ("content", "column"),
+    [
+        (CLEAN.replace("u1", "1.23457E+11"), "user_id"),
+        (CLEAN.replace("cus_1,pm_1", "pm_1,cus_1"), "gateway_customer"),
+        (CLEAN.replace(",", ";").replace("1850.00", "1,850"), "amount"),
+    ],
+)
+def test_a_cell_that_may_have_been_mangled_is_refused(read, content, column):
+    assert read(content)[0].column == column
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "line 1: There is no header"),

@@ -57,7 +57,8 @@ class Client:
     async def all(self, path, **params):
         found, cursor = [], {}
         while True:
-            page = await self.get(path, **params, **cursor)
+            response = await self.request("GET", path, **params, **cursor)
+            page = response.raise_for_status().json()
             found += page["data"]
             if not page["next_cursor"]:
                 return found

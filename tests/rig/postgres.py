@@ -18,20 +18,20 @@ class TestDatabase:
         return self.cluster_url.replace("/postgres?", f"/{self.name}?")
 
     def create(self):
-        self._admin(f"create database {self.name}")
+        self.admin(f"create database {self.name}")
 
     def drop(self):
-        self._admin(f"drop database {self.name} with (force)")
+        self.admin(f"drop database {self.name} with (force)")
 
     def go_down(self):
-        self._admin(
+        self.admin(
             f"alter database {self.name} allow_connections false",
             f"select pg_terminate_backend(pid, 5000) from pg_stat_activity "
             f"where datname = '{self.name}'",
         )
 
     def come_back(self):
-        self._admin(f"alter database {self.name} allow_connections true")
+        self.admin(f"alter database {self.name} allow_connections true")
 
     def dump(self):
         return _run("pg_dump", self.url)
@@ -42,12 +42,12 @@ class TestDatabase:
         spare.create()
         _run("psql", "-X", "-v", "ON_ERROR_STOP=1", spare.url, input=dump)
         self.drop()
-        self._admin(f"alter database {spare.name} rename to {self.name}")
+        self.admin(f"alter database {spare.name} rename to {self.name}")
 
     def query(self, sql):
         return _run("psql", "-XAtq", "-v", "ON_ERROR_STOP=1", "-c", sql, self.url).strip()
 
-    def _admin(self, *statements):
+    def admin(self, *statements):
         _run("psql", "-X", *(part for sql in statements for part in ("-c", sql)), self.cluster_url)
 
 

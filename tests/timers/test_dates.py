@@ -150,7 +150,9 @@ def test_today_is_the_users_today():
         (rrule("FREQ=HOURLY"), "repeat.rrule", "FREQ must be"),
         (rrule("FREQ=DAILY;BYHOUR=9"), "repeat.rrule", "BYHOUR"),
         (rrule("FREQ=DAILY;INTERVAL=0"), "repeat.rrule", "INTERVAL"),
-        (rrule("FREQ=DAILY;BYMONTH=2;BYMONTHDAY=30;SKIP=OMIT"), "repeat", "no date"),
+        (rrule("FREQ=DAILY;BYMONTH=2;BYMONTHDAY=30;SKIP=OMIT"), "repeat.rrule", "no date"),
+        (rrule("FREQ=DAILY;BYMONTH=2;BYMONTHDAY=29;BYDAY=TU;SKIP=OMIT"), "repeat.rrule", "years"),
+        (rrule("DTSTART:20270131\nRRULE:FREQ=DAILY"), "repeat.rrule", "DTSTART"),
     ],
 )
 def test_a_rule_that_could_pay_wrongly_is_refused_with_its_field(repeat, field, words):
