@@ -1,96 +1,163 @@
-"""Writing into a restored database a payment that the provider has already made.
+"""Writing into a restored database a payment that a provider has already made.
 
 The payment takes the ordinary steps, all in one commit, so its history, receipt and notice are
 those of any other. Its id comes back from the provider, so its schedule cannot plan it again.
 """
 
-from dataclasses import replace
-from datetime import date, datetime
+from dataclasses import dataclass, replace
+from datetime import date
+from uuid import UUID
 
 from actors import outcomes
+from actors.bank import progress
+from actors.bank.news import apply_return, block_if_due
+from actors.instructions.desk import Desk
 from actors.instructions.locks import LockedPayment, lock_payment
 from actors.rules.agenda import Agenda
 from actors.rules.intake import DEFAULT_PRIORITY
 from actors.rules.notices import notices_for
 from actors.rules.release import parked, released
-from gateway.cards import ChargeRequest, ChargeStatus, DeclineReason, ListedCharge
-from storage import flights, holds, methods, payments, users
-from storage.database import Transaction
+from gateway.bank import Origin, Transfer
+from gateway.cards import ChargeStatus, DeclineReason, ListedCharge
+from storage import flights, holds, identity, methods, payments
 from storage.holds import Stray, StrayOutcome
-from storage.records import Attempt, Direction, Payment, Reason, State, User
+from storage.records import Attempt, Direction, Payment, Reason, State
 from timers.calendars import FIRST_DATE, LAST_DATE
-from timers.local import DEFAULT_TIME, LocalTime
-from timers.rails import Rail
+from timers.local import DEFAULT_TIME, LocalTime, local_date
+from timers.rails import RAIL_ZONE, Rail
+from timers.timetable import Timing
 
-_ADOPTABLE = (State.WAREHOUSED, State.PARKED, State.FAILED)
+_ADOPTABLE = (State.WAREHOUSED, State.PARKED, State.FAILED, State.RETURNED)
 
 
-async def adopt(tx: Transaction, charge: ListedCharge) -> StrayOutcome:
+@dataclass(frozen=True, slots=True)
+class _Sent:
+    """A payment as it was really made, which an amendment since the backup may have changed."""
+
+    ref: str
+    payment_id: UUID
+    schedule_id: UUID | None
+    rail: Rail
+    direction: Direction
+    token: str | None
+    amount_cents: int
+    merchant: str
+    reference: str | None
+    due_date: date
+    value_date: date
+    business_date: date
+    request: object
+
+
+async def adopt_charge(charge: ListedCharge, desk: Desk) -> StrayOutcome:
     """Of a charge that can no longer be confirmed."""
-    request = charge.request
-    user = await users.lock(tx, request.user_id)
-    locked = await lock_payment(tx, user.id, request.payment_id)
-    attempts = await payments.attempts(tx, user.id, [request.payment_id])
-    if any(attempt.provider_ref == charge.ref for attempt in attempts):
-        return StrayOutcome.ADOPTED  # another process was first
-    outcome = StrayOutcome.UNMATCHED if charge.moved_money else StrayOutcome.WITHDRAWN
+    r = charge.request
+    terms = (r.token, r.amount_cents, r.merchant, r.reference)
+    dates = (r.due_date, r.value_date, r.business_date)
+    sent = _Sent(
+        charge.ref, r.payment_id, r.schedule_id, Rail.CARD, Direction.DEBIT, *terms, *dates, r
+    )
     # A decline is adopted too, or a card that must never be tried again would be.
-    if charge.moved_money or (charge.tried and request.attempt > len(attempts)):
-        payment = locked.payment or await _recreate(tx, locked, user, request)
-        if payment.state is State.RELEASED:
-            outcome = await _finish(tx, attempts[-1], charge)
-        elif payment.state in _ADOPTABLE:
-            outcome = await _finish(tx, await _release(tx, locked, payment, request), charge)
-    stray = Stray(user.id, charge.ref, request.payment_id, request.amount_cents, outcome)
-    await holds.add_stray(tx, stray)
+    outcome, attempt = await _adopt(
+        desk, sent, charge.moved_money, r.attempt if charge.tried else 0
+    )
+    if attempt is None:
+        return outcome
+    if charge.status is ChargeStatus.SUCCEEDED:
+        ending = outcomes.success(attempt, r.business_date)
+    elif charge.status is ChargeStatus.PROCESSING:
+        ending = outcomes.pending(attempt)
+    else:  # cancelling wiped its reason, so the worst is assumed
+        ending = outcomes.failure(replace(attempt, retryable=False), DeclineReason.DECLINED)
+    await outcomes.apply(desk.tx, [ending])
     return outcome
 
 
-async def _finish(tx: Transaction, attempt: Attempt, charge: ListedCharge) -> StrayOutcome:
-    attempt = replace(attempt, provider_ref=charge.ref)
-    await flights.submit(tx, [attempt], despite_hold=True)
-    if charge.status is ChargeStatus.SUCCEEDED:
-        outcome = outcomes.success(attempt, charge.request.business_date)
-    elif charge.status is ChargeStatus.PROCESSING:
-        outcome = outcomes.pending(attempt)
-    else:  # cancelling wiped its reason, so the worst is assumed
-        outcome = outcomes.failure(replace(attempt, retryable=False), DeclineReason.DECLINED)
-    await outcomes.apply(tx, [outcome])
-    return StrayOutcome.ADOPTED
+async def adopt_transfer(transfer: Transfer, origin: Origin, desk: Desk) -> StrayOutcome:
+    value_date = (
+        transfer.effective_date or transfer.cycle_date or local_date(transfer.created_at, RAIL_ZONE)
+    )
+    occurrence = identity.occurrence_of(origin.payment_id) if origin.scheduled else None
+    sent = _Sent(
+        ref=transfer.ref,
+        payment_id=origin.payment_id,
+        schedule_id=occurrence[0] if occurrence else None,
+        rail=transfer.rail,
+        direction=Direction.CREDIT if transfer.credit else Direction.DEBIT,
+        token=transfer.token,
+        amount_cents=transfer.amount_cents,
+        merchant=transfer.merchant,
+        reference=None,
+        due_date=occurrence[1] if occurrence else value_date,
+        value_date=value_date,
+        business_date=desk.timetable.business_date(transfer.rail, transfer.created_at),
+        request={},  # it has the bank's id, so it is never sent again
+    )
+    moved_money = not (transfer.rejected or transfer.return_code)
+    outcome, attempt = await _adopt(desk, sent, moved_money, origin.attempt)
+    if attempt and transfer.return_code:
+        await apply_return(desk, transfer, origin, transfer.return_code)
+    elif attempt:
+        await progress.advance(desk.tx, desk.timetable, [transfer])
+    elif outcome is StrayOutcome.WITHDRAWN:
+        await block_if_due(desk, transfer, None)
+    return outcome
 
 
-async def _recreate(
-    tx: Transaction, locked: LockedPayment, user: User, request: ChargeRequest
-) -> Payment:
-    payment = _payment_from(request, user, tx.now)
-    if locked.agenda:
-        locked.agenda.add(payment)
-        _park_its_twin(locked.agenda, request.due_date)
-    else:
-        locked.changes.new_payments[payment.id] = payment
-    await locked.changes.write(tx)
-    return payment
+async def _adopt(
+    desk: Desk, sent: _Sent, moved_money: bool, tried_as: int
+) -> tuple[StrayOutcome, Attempt | None]:
+    """Record the stray and, if its payment can take it, the submitted attempt that it was."""
+    tx, user_id = desk.tx, desk.user.id
+    locked = await lock_payment(tx, desk.timetable, user_id, sent.payment_id)
+    attempts = await payments.attempts(tx, user_id, [sent.payment_id])
+    if any(attempt.provider_ref == sent.ref for attempt in attempts):
+        return StrayOutcome.ADOPTED, None  # another process was first
+    outcome, attempt = StrayOutcome.UNMATCHED if moved_money else StrayOutcome.WITHDRAWN, None
+    if moved_money or tried_as > (locked.payment.attempt_count if locked.payment else 0):
+        payment = locked.payment or await _recreate(desk, locked, sent)
+        if payment.state is State.RELEASED and payment.rail is sent.rail:
+            attempt = attempts[-1]
+        elif payment.state in _ADOPTABLE:
+            attempt = await _release(desk, locked, payment, sent, tried_as)
+    if attempt:
+        outcome, attempt = StrayOutcome.ADOPTED, replace(attempt, provider_ref=sent.ref)
+        await flights.submit(tx, [attempt], despite_hold=True)
+    await holds.add_stray(tx, Stray(user_id, sent.ref, sent.payment_id, sent.amount_cents, outcome))
+    return outcome, attempt
 
 
-def _payment_from(request: ChargeRequest, user: User, now: datetime) -> Payment:
-    return Payment(
-        user_id=user.id,
-        id=request.payment_id,
-        schedule_id=request.schedule_id,
+async def _recreate(desk: Desk, locked: LockedPayment, sent: _Sent) -> Payment:
+    release_at = LocalTime(DEFAULT_TIME, desk.user.time_zone).on(sent.business_date)
+    payment = Payment(
+        user_id=desk.user.id,
+        id=sent.payment_id,
+        schedule_id=sent.schedule_id,
         payment_method_id=None,
-        merchant=request.merchant,
-        reference=request.reference,
-        amount_cents=request.amount_cents,
-        rail=Rail.CARD,
-        direction=Direction.DEBIT,
+        merchant=sent.merchant,
+        reference=sent.reference,
+        amount_cents=sent.amount_cents,
+        rail=sent.rail,
+        direction=sent.direction,
         priority=DEFAULT_PRIORITY,
-        due_date=request.due_date,
-        value_date=request.value_date,
-        release_at=LocalTime(DEFAULT_TIME, user.time_zone).on(request.value_date),
-        captured_at=now,
-        captured_zone=user.time_zone,
+        due_date=sent.due_date,
+        value_date=sent.value_date,
+        release_at=release_at,
+        timing=Timing(sent.value_date, DEFAULT_TIME, release_at),
+        captured_at=desk.tx.now,
+        captured_zone=desk.user.time_zone,
         reason=Reason.ADOPTED,
     )
+    if locked.agenda:
+        schedule = locked.agenda.schedule
+        if sent.rail is not Rail.CARD:  # a bank keeps too little to say these
+            payment = replace(payment, merchant=schedule.merchant, reference=schedule.reference)
+        locked.agenda.add(payment)
+        _park_its_twin(locked.agenda, sent.due_date)
+    else:
+        locked.changes.new_payments[payment.id] = payment
+    await locked.changes.write(desk.tx)
+    return payment
 
 
 def _park_its_twin(agenda: Agenda, paid_for: date) -> None:
@@ -113,22 +180,27 @@ def _park_its_twin(agenda: Agenda, paid_for: date) -> None:
 
 
 async def _release(
-    tx: Transaction, locked: LockedPayment, payment: Payment, request: ChargeRequest
+    desk: Desk, locked: LockedPayment, payment: Payment, sent: _Sent, number: int
 ) -> Attempt:
-    """Claim it as it was really paid, which an amendment since the backup may have changed."""
-    method = (await methods.by_token(tx, [request.token])).get(request.token)
+    method = (await methods.by_token(desk.tx, [sent.token or ""])).get(sent.token or "")
     payment = replace(
         payment,
         state=State.WAREHOUSED,
         reason=Reason.ADOPTED,
-        value_date=request.value_date,
-        amount_cents=payment.amount_cents if payment.attempt_count else request.amount_cents,
+        rail=sent.rail,
+        value_date=sent.value_date,
+        amount_cents=payment.amount_cents if payment.attempt_count else sent.amount_cents,
         payment_method_id=method.id if method and method.user_id == payment.user_id else None,
     )
-    await locked.become(tx, payment)
-    payment = released(payment, tx.now, Reason.ADOPTED)
-    payment = replace(payment, business_date=request.business_date)
-    attempt = Attempt.latest_of(payment, request, tx.now, epoch=None)
+    await locked.become(desk.tx, payment)
+    payment = replace(
+        released(payment, desk.timetable, desk.tx.now),
+        reason=Reason.ADOPTED,
+        attempt_count=max(number, payment.attempt_count + 1),  # so its key is never used again
+        released_on=sent.business_date,
+        business_date=sent.business_date,
+    )
+    attempt = Attempt.latest_of(payment, sent.request, desk.tx.now, epoch=None)
     locked.changes.attempts.append(attempt)
-    await locked.become(tx, payment)
+    await locked.become(desk.tx, payment)
     return attempt

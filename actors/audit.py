@@ -1,9 +1,11 @@
-"""Checks the invariants, and this database against the provider. It changes nothing."""
+"""Checks the invariants, and this database against the providers. It changes nothing."""
 
 from dataclasses import dataclass
 from datetime import timedelta
 
-from gateway.cards import CardProvider, ChargeStatus, ListedCharge
+from actors.engine import BANK_RAILS, Providers
+from gateway.bank import Transfer
+from gateway.cards import ChargeStatus, ListedCharge
 from storage import audit
 from storage.audit import Finding, ProviderCharge, Sums
 from storage.database import Database
@@ -19,17 +21,34 @@ class Report:
     findings: list[Finding]  # the first thousand
 
 
-async def run_audit(database: Database, cards: CardProvider) -> Report:
+async def run_audit(database: Database, providers: Providers) -> Report:
     async with database.transaction("audit", long=True) as tx:
-        installed_at = await audit.begin(tx)
-        async for page in cards.list_charges(installed_at - _CLOCK_SKEW):
-            await audit.add_charges(tx, [_copy(c) for c in page.charges if c.moved_money])
+        since = await audit.begin(tx) - _CLOCK_SKEW
+        if providers.cards:
+            async for page in providers.cards.list_charges(since):
+                await audit.add_charges(tx, [_charge(c) for c in page.charges if c.moved_money])
+        if providers.bank:
+            for rail in BANK_RAILS:
+                async for transfers in providers.bank.list_transfers(rail, since):
+                    await audit.add_charges(tx, [c for t in transfers for c in _transfer(t)])
         findings, count = await audit.findings(tx, _MAX_FINDINGS)
         return Report(await audit.sums(tx), count, findings)
 
 
-def _copy(charge: ListedCharge) -> ProviderCharge:
+def _charge(charge: ListedCharge) -> ProviderCharge:
     request, succeeded = charge.request, charge.status is ChargeStatus.SUCCEEDED
     return ProviderCharge(
         charge.ref, request.user_id, request.payment_id, request.amount_cents, succeeded
     )
+
+
+def _transfer(transfer: Transfer) -> list[ProviderCharge]:
+    """One that Duly did not make is found by the end of day, as a break."""
+    if (origin := transfer.origin) is None or transfer.rejected or transfer.return_code:
+        return []
+    settled = transfer.settled_at is not None
+    return [
+        ProviderCharge(
+            transfer.ref, origin.user_id, origin.payment_id, transfer.amount_cents, settled
+        )
+    ]

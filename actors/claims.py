@@ -1,120 +1,167 @@
 """The first commit of a payment: is it still due, may it go, and is this process the one to say?
 
 One transaction checks the lease, locks the rows, judges each payment on what it finds there,
-freezes the request of each that may go, and plans every schedule's next payment.
+freezes the request of each that may go, and plans every schedule's next payment. A bank payment
+has no step between that and sending, so it is submitted here too, before its window's hard cutoff.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from datetime import datetime
-from uuid import UUID
 
+from actors.almanac import Almanac, Almanacs
 from actors.batcher import Batcher, Ticket
 from actors.guard import RestoreGuard
 from actors.leaseholder import Leaseholder
 from actors.observer import Observer
 from actors.rules.agenda import Agenda, put
+from actors.rules.gates import Gates
 from actors.rules.notices import notices_for
-from actors.rules.release import judge
-from gateway.cards import ChargeRequest
-from storage import warehouse
+from actors.rules.release import Facts, judge
+from actors.rules.requests import charge_request, transfer_request
+from storage import methods, rail_days, sanctions, warehouse
 from storage.changes import Changes
 from storage.database import Database, Transaction
-from storage.records import Attempt, Payment, State
-from storage.warehouse import Circumstances, Hint
-from timers.rails import Rail, business_date
+from storage.records import Attempt, Payment, PaymentMethod, Reason, State
+from storage.vault import Vault
+from storage.warehouse import Hint
+from timers.local import local_date
+from timers.rails import RAIL_ZONE, Rail
 
 _KEYS_PER_STRAY = 100_000
 
 
 @dataclass(frozen=True, slots=True)
-class _Verdict:
-    payment: Payment
-    attempt: Attempt | None
+class Claim:
+    attempt: Attempt
+    method: PaymentMethod
+
+
+_Verdicts = dict[object, tuple[Payment, Claim | None]]
 
 
 class Claims:
     def __init__(
-        self, database: Database, leaseholder: Leaseholder, guard: RestoreGuard, observer: Observer
+        self,
+        database: Database,
+        leaseholder: Leaseholder,
+        guard: RestoreGuard,
+        almanacs: Almanacs,
+        vault: Vault,
+        observer: Observer,
     ) -> None:
         self._database = database
         self._leaseholder = leaseholder
         self._guard = guard
+        self._almanacs = almanacs
+        self._vault = vault
         self._observer = observer
         self._batcher = Batcher(self._commit)
 
     async def run(self) -> None:
         await self._batcher.run()
 
-    def claim(self, hint: Hint) -> Ticket[Hint, Attempt | None]:
+    def claim(self, hint: Hint) -> Ticket[Hint, Claim | None]:
         """Its result is the attempt to make, if there is one."""
         return self._batcher.submit(hint)
 
-    async def _commit(self, hints: list[Hint]) -> list[Attempt | None]:
+    async def _commit(self, hints: list[Hint]) -> list[Claim | None]:
         if not self._leaseholder.epochs:
             return [None] * len(hints)
         async with self._database.transaction(self._leaseholder.me.name) as tx:
-            verdicts = await self._decide(tx, hints)
-        for verdict in verdicts.values():
-            if verdict.attempt:
-                self._observer.released(verdict.payment, tx.now - verdict.payment.release_at)
-            elif verdict.payment.state is State.PARKED:
-                self._observer.finished(verdict.payment)
-        return [verdicts[hint.id].attempt if hint.id in verdicts else None for hint in hints]
+            almanac, verdicts = self._almanacs.loaded, {}
+            # Asked only now, with a connection in hand: a new one may lead to a restored database.
+            if self._guard.has_cleared() and almanac.stamp == tx.almanac_stamp:
+                verdicts = await self._decide(tx, almanac, hints)
+        for payment, claim in verdicts.values():
+            if claim:
+                self._observer.released(payment, tx.now - payment.release_at)
+            elif payment.state is State.PARKED:
+                self._observer.finished(payment)
+        return [verdicts[hint.id][1] if hint.id in verdicts else None for hint in hints]
 
-    async def _decide(self, tx: Transaction, hints: list[Hint]) -> dict[UUID, _Verdict]:
+    async def _decide(self, tx: Transaction, almanac: Almanac, hints: list[Hint]) -> _Verdicts:
         epochs = self._leaseholder.epochs
-        # Asked only now, with a connection in hand: a new one may lead to a restored database.
-        if not self._guard.has_cleared():
-            return {}
         shards = await warehouse.lock_leases(tx, self._leaseholder.me.name, epochs)
         hints = [hint for hint in hints if hint.shard in shards]
-        payments, schedules = await warehouse.lock_due(tx, hints)
-        facts = await warehouse.circumstances(tx, payments.values())
-        limited = {p.user_id for p in payments.values() if facts[p.id].daily_limit_cents}
-        spent_cents = await warehouse.spent_cents(tx, limited, business_date(Rail.CARD, tx.now))
+        due, schedules = await warehouse.lock_due(tx, hints, tx.now)
+        known = await warehouse.circumstances(tx, due.values())
+        saved = await methods.several(tx, {(p.user_id, p.payment_method_id) for p in due.values()})
+        limited = {p.user_id for p in due.values() if known[p.id].daily_limit_cents}
+        spent_cents = await warehouse.spent_cents(tx, limited, local_date(tx.now, RAIL_ZONE))
+        gates = await _lock_gates(tx, due.values())
+        found = [
+            m
+            for p in due.values()
+            for m in almanac.matches(
+                self._vault, p, saved.get(p.payment_method_id), known[p.id].sealed_profile
+            )
+        ]
+        matches = await sanctions.uncleared(tx, found)
 
         changes = Changes()
-        agendas: dict[UUID | None, Agenda] = {
-            schedule.id: Agenda(schedule, changes) for schedule in schedules.values()
+        agendas: dict[object, Agenda] = {
+            schedule.id: Agenda(schedule, almanac.timetable, changes)
+            for schedule in schedules.values()
         }
-        verdicts = {}
+        verdicts: _Verdicts = {}
         for hint in hints:
-            if (due := payments.get(hint.id)) is None:
+            if (was := due.get(hint.id)) is None:
                 continue
-            if agenda := agendas.get(due.schedule_id):
-                agenda.taken.update(facts[due.id].later_dates)
-            schedule = agenda.schedule if agenda else None
-            payment = judge(due, schedule, facts[due.id], spent_cents[due.user_id], tx.now)
+            if agenda := agendas.get(was.schedule_id):
+                agenda.taken.update(known[was.id].later_dates)
+            facts = Facts(
+                now=tx.now,
+                timetable=almanac.timetable,
+                schedule=agenda.schedule if agenda else None,
+                circumstances=known[was.id],
+                method=saved.get(was.payment_method_id),
+                spent_today_cents=spent_cents[was.user_id],
+                sanctioned=any(match.payment_id == was.id for match in matches),
+                gates=gates,
+            )
+            if (payment := judge(was, facts)) is None:
+                continue
             put(changes, agenda, payment)
-            changes.notices += notices_for(payment)
-            attempt = None
+            changes.notices += notices_for(payment, was)
+            claim = None
             if payment.state is State.RELEASED:
-                attempt = _attempt(payment, facts[due.id], epochs[hint.shard], tx.now)
-                changes.attempts.append(attempt)
+                claim = _claim(payment, facts, epochs[hint.shard])
+                changes.attempts.append(claim.attempt)
                 spent_cents[payment.user_id] += payment.amount_cents
-            verdicts[payment.id] = _Verdict(payment, attempt)
+            verdicts[payment.id] = (payment, claim)
+        await changes.write(tx)
+
+        judged = [payment for payment, _ in verdicts.values()]
+        reviewed = {payment.id for payment in judged if payment.reason == Reason.REVIEW}
+        await sanctions.add_matches(
+            tx, [match for match in matches if match.payment_id in reviewed]
+        )
+        for payment in judged:
+            if payment.state is State.RELEASED and payment.rail is not Rail.CARD:
+                changes.payments[payment.id] = replace(payment, state=State.SUBMITTED)
         await changes.write(tx)
         return verdicts
 
 
-def _attempt(payment: Payment, facts: Circumstances, epoch: int, now: datetime) -> Attempt:
-    assert facts.customer
-    assert facts.token
-    assert payment.business_date
-    request = ChargeRequest(
-        user_id=payment.user_id,
-        payment_id=payment.id,
-        attempt=payment.attempt_count,
-        schedule_id=payment.schedule_id,
-        due_date=payment.due_date,
-        value_date=payment.value_date,
-        business_date=payment.business_date,
-        customer=facts.customer,
-        token=facts.token,
-        amount_cents=payment.amount_cents,
-        merchant=payment.merchant,
-        reference=payment.reference,
-    )
-    attempt = Attempt.latest_of(payment, request, now, epoch)
-    # The keys that a lost database used would only replay its dead charges.
-    return replace(attempt, key_generation=facts.strays * _KEYS_PER_STRAY)
+async def _lock_gates(tx: Transaction, payments: Collection[Payment]) -> Gates:
+    """The sessions that these payments are for, and those after them."""
+    days = {(payment.rail, payment.window_date) for payment in payments if payment.window_date}
+    rails, first = {rail for rail, _ in days}, min((day for _, day in days), default=None)
+    return Gates(await rail_days.lock_sessions(tx, rails, first) if first else [], tx.now)
+
+
+def _claim(payment: Payment, facts: Facts, epoch: int) -> Claim:
+    assert facts.method
+    if payment.rail is Rail.CARD:
+        attempt = Attempt.latest_of(
+            payment, charge_request(payment, facts.method), facts.now, epoch
+        )
+        # The keys that a lost database used would only replay its dead charges.
+        attempt = replace(attempt, key_generation=facts.circumstances.strays * _KEYS_PER_STRAY)
+    else:
+        request = transfer_request(payment, facts.method, facts.circumstances.returned_before)
+        attempt = Attempt.latest_of(payment, request, facts.now, epoch)
+        session = facts.gates.session_of(payment)
+        hard_cutoff = session.hard_cutoff if session else None
+        attempt = replace(attempt, submitted_at=facts.now, hard_cutoff=hard_cutoff)
+    return Claim(attempt, facts.method)

@@ -1,30 +1,40 @@
 """Turns a hint into work, and sees that one payment's failure goes no further than itself."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 from functools import partial
+from typing import Protocol
 
 import structlog
 
 from actors import outcomes
+from actors.almanac import Almanacs
 from actors.batcher import Ticket
-from actors.claims import Claims
+from actors.claims import Claim, Claims
 from actors.instructions.locks import LockedPayment, lock_payment
 from actors.leaseholder import Leaseholder
 from actors.observer import Observer
-from actors.payer import Flight, Payer
-from actors.reconciler import Reconciler
 from actors.rules.notices import notices_for
 from actors.rules.release import parked
 from storage import flights, payments
 from storage.changes import Changes
 from storage.database import Database, Unavailable
-from storage.records import IN_FLIGHT, Attempt, Payment, Reason, State
+from storage.records import IN_FLIGHT, Payment, Reason, State
 from storage.warehouse import Hint
+from timers.rails import Rail
 
 log = structlog.get_logger()
 
 _WAIT_AFTER_ERROR = timedelta(minutes=1)
+
+
+class Carrier(Protocol):
+    """Carries one rail's attempts to their provider, and sees them to an outcome."""
+
+    async def carry(self, claim: Claim) -> None: ...
+
+    async def take_up(self, hint: Hint) -> None:
+        """For an attempt that nobody is working on."""
 
 
 class Dispatcher:
@@ -32,30 +42,30 @@ class Dispatcher:
         self,
         database: Database,
         leaseholder: Leaseholder,
+        almanacs: Almanacs,
         claims: Claims,
-        payer: Payer,
-        reconciler: Reconciler,
+        carriers: Mapping[Rail, Carrier],
         observer: Observer,
     ) -> None:
         self._database = database
         self._leaseholder = leaseholder
+        self._almanacs = almanacs
         self._claims = claims
-        self._payer = payer
-        self._reconciler = reconciler
+        self._carriers = carriers
         self._observer = observer
 
     def begin(self, hint: Hint) -> Callable[[], Awaitable[None]]:
         claim = self._claims.claim(hint) if hint.state is State.WAREHOUSED else None
         return partial(self._see_through, hint, claim)
 
-    async def _see_through(self, hint: Hint, claim: Ticket[Hint, Attempt | None] | None) -> None:
+    async def _see_through(self, hint: Hint, claim: Ticket[Hint, Claim | None] | None) -> None:
         epoch = self._leaseholder.epochs.get(hint.shard)
         structlog.contextvars.bind_contextvars(payment=str(hint.id), shard=hint.shard, epoch=epoch)
         try:
             if claim is None and epoch is not None:
-                await self._reconciler.take_up(hint)
-            elif claim is not None and (attempt := await claim.result()):
-                await self._payer.pay(Flight(attempt, attempt.request))
+                await self._carriers[hint.rail].take_up(hint)
+            elif claim is not None and (claimed := await claim.result()):
+                await self._carriers[claimed.attempt.rail].carry(claimed)
         except Unavailable:
             pass  # wherever its row stands, the loader will find it there
         except Exception:
@@ -76,7 +86,9 @@ class Dispatcher:
     async def _park(self, hint: Hint, with_schedule: bool) -> list[Payment]:
         async with self._database.transaction(self._leaseholder.me.name) as tx:
             if with_schedule:
-                locked = await lock_payment(tx, hint.user_id, hint.id)
+                locked = await lock_payment(
+                    tx, self._almanacs.loaded.timetable, hint.user_id, hint.id
+                )
             else:
                 found = await payments.get(tx, hint.user_id, hint.id, lock=True)
                 locked = LockedPayment(found, None, Changes())

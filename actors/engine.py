@@ -1,80 +1,166 @@
 """All the actors of one process: how they are wired, started and stopped."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
 
 import structlog
 import trio
 
+from actors.almanac import Almanacs
+from actors.bank import events
+from actors.bank.events import EventReader
+from actors.bank.news import BankNews
+from actors.bank.sender import Sender
 from actors.bell import Bell
 from actors.claims import Claims
 from actors.clock import Clock
-from actors.dispatcher import Dispatcher
+from actors.dispatcher import Carrier, Dispatcher
+from actors.duties import Attend, Duties
 from actors.guard import RestoreGuard
 from actors.leaseholder import Leaseholder
 from actors.loader import Loader
 from actors.observer import Observer
 from actors.outcomes import Outcomes
 from actors.payer import Payer
+from actors.rail.actor import RailActor
+from actors.rail.reconciliation import Reconciliation
+from actors.rail.steps import Steps
 from actors.reconciler import Reconciler
+from actors.second_look import SecondLook
 from actors.user import UserActors
+from actors.witnesses import BankWitness, CardWitness, Registry, Witness
+from gateway.bank import BankProvider
 from gateway.cards import CardProvider
 from storage.database import Database
+from storage.leases import Duty
+from storage.vault import Vault
+from timers.rails import Rail
 
 log = structlog.get_logger()
 
 # Under the 30 seconds that Kubernetes and most supervisors allow before SIGKILL.
 STOP_SECONDS = 25
+BANK_RAILS = (Rail.ACH, Rail.WIRE, Rail.INSTANT)
 
 
 @dataclass(frozen=True, slots=True)
-class Engine:
-    clock: Clock
+class Providers:
+    cards: CardProvider | None
+    bank: BankProvider | None
+
+
+@dataclass(frozen=True, slots=True)
+class Parts:
+    """What the actors are built from."""
+
+    database: Database
     leaseholder: Leaseholder
-    guard: RestoreGuard
-    loader: Loader
-    users: UserActors
-    _loader_bell: Bell
+    providers: Providers
+    almanacs: Almanacs
+    vault: Vault
+    clock: Clock
+    observer: Observer
+    max_in_flight: Mapping[bool, int]  # by whether it is by card
+    sanctions_folder: Path | None
+
+
+class Engine:
+    def __init__(self, parts: Parts, nursery: trio.Nursery) -> None:
+        self.clock, self.leaseholder = parts.clock, parts.leaseholder
+        self.sender: Sender | None = None
+        self.events: EventReader | None = None
+        self._parts, self._nursery, self._bell = parts, nursery, Bell()
+        database, almanacs, observer = parts.database, parts.almanacs, parts.observer
+        cards, bank = parts.providers.cards, parts.providers.bank
+
+        self._registry = Registry(database, almanacs, parts.vault)
+        self._second_look = SecondLook(database, almanacs, parts.vault)
+        self._witnesses: list[Witness] = []
+        self._carriers: dict[Rail, Carrier] = {}
+        self.guard = RestoreGuard(database, self.leaseholder, self._witnesses)
+        self._outcomes = Outcomes(database, self.leaseholder.me.name, observer)
+        if cards:
+            self._wire_cards(cards)
+        if bank:
+            self._wire_bank(bank)
+
+        claims = Claims(database, self.leaseholder, self.guard, almanacs, parts.vault, observer)
+        dispatcher = Dispatcher(
+            database, self.leaseholder, almanacs, claims, self._carriers, observer
+        )
+        self.users = UserActors(nursery, dispatcher.begin, parts.max_in_flight, self.hurry)
+        self.loader = Loader(
+            database, self.clock, self.leaseholder, self.guard, self.users, almanacs, self._bell
+        )
+
+        steps = Steps(
+            database, almanacs, Reconciliation(database, cards, bank), parts.sanctions_folder
+        )
+        self.rails = {
+            rail: RailActor(rail, database, self.leaseholder.me, almanacs, steps) for rail in Rail
+        }
+        attendants: dict[str, Attend] = {rail: actor.attend for rail, actor in self.rails.items()}
+        attendants[events.NAME] = self.events.attend if self.events else self._nothing_to_do
+        self.duties = Duties(database, self.leaseholder, self.clock, attendants)
+
+        for task in (
+            claims,
+            self._outcomes.submissions,
+            self._outcomes.results,
+            self.loader,
+            self.duties,
+        ):
+            nursery.start_soon(task.run)
+        nursery.start_soon(self.guard.run, self.hurry)
+        nursery.start_soon(self.leaseholder.run, self.users.is_busy, self.hurry)
 
     def hurry(self) -> None:
-        """Look for work now, and not at the next poll."""
-        self._loader_bell.ring()
+        """Look for payments now, and not at the next poll."""
+        self._bell.ring()
+
+    def _wire_cards(self, cards: CardProvider) -> None:
+        parts, witness = self._parts, CardWitness(self._registry, cards)
+        payer = Payer(
+            cards, self._outcomes, self.guard, self.clock, parts.almanacs.loaded.timetable
+        )
+        self._witnesses.append(witness)
+        self._carriers[Rail.CARD] = Reconciler(
+            self._second_look, cards, payer, self._outcomes, self.guard, witness
+        )
+
+    def _wire_bank(self, bank: BankProvider) -> None:
+        parts, database = self._parts, self._parts.database
+        news = BankNews(database, bank, parts.almanacs, parts.vault, parts.observer)
+        self._nursery.start_soon(news.run)
+        self.events = EventReader(database, bank, news, self.guard)
+        self.sender = Sender(
+            self._second_look, bank, news, self._outcomes, self.guard, self.clock, parts.observer
+        )
+        for rail in BANK_RAILS:
+            self._witnesses.append(BankWitness(self._registry, bank, rail))
+            self._carriers[rail] = self.sender
+
+    async def _nothing_to_do(self, _duty: Duty) -> datetime:
+        return await events.mark_read(self._parts.database)
 
 
 @asynccontextmanager
-async def run_engine(
-    database: Database,
-    leaseholder: Leaseholder,
-    cards: CardProvider,
-    clock: Clock,
-    observer: Observer,
-    max_in_flight: int,
-) -> AsyncIterator[Engine]:
+async def run_engine(parts: Parts) -> AsyncIterator[Engine]:
     """On a clean exit, the calls in flight are finished and the leases are handed over."""
-    bell = Bell()
-    guard = RestoreGuard(database, leaseholder, cards)
-    claims = Claims(database, leaseholder, guard, observer)
-    outcomes = Outcomes(database, leaseholder.me.name, observer)
-    payer = Payer(cards, outcomes, guard, clock)
-    reconciler = Reconciler(database, cards, payer, outcomes, guard)
-    dispatcher = Dispatcher(database, leaseholder, claims, payer, reconciler, observer)
-
-    await leaseholder.join()
+    await parts.leaseholder.join()
     async with trio.open_nursery() as nursery:
-        users = UserActors(nursery, dispatcher.begin, max_in_flight, on_room=bell.ring)
-        loader = Loader(database, clock, leaseholder, guard, users, bell)
-        for task in (claims.run, outcomes.submissions.run, outcomes.results.run, loader.run):
-            nursery.start_soon(task)
-        nursery.start_soon(guard.run, bell.ring)
-        nursery.start_soon(leaseholder.run, users.is_busy, bell.ring)
+        engine = Engine(parts, nursery)
 
-        yield Engine(clock, leaseholder, guard, loader, users, bell)
+        yield engine
 
-        leaseholder.start_leaving()
+        parts.leaseholder.start_leaving()
         with trio.move_on_after(STOP_SECONDS) as waiting:
-            await users.until_idle()
+            await engine.users.until_idle()
         if waiting.cancelled_caught:
-            log.warning("calls are left to the next owner", calls=users.statistics().in_flight)
+            calls = engine.users.statistics().in_flight
+            log.warning("calls are left to the next owner", calls=calls)
         nursery.cancel_scope.cancel()
-    await leaseholder.leave()
+    await parts.leaseholder.leave()

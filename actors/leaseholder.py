@@ -23,6 +23,7 @@ class Leaseholder:
         self.me = me
         # The shards that may start new work, with their epochs. Every claim checks them again.
         self.epochs: Mapping[int, int] = {}
+        self.duties: Mapping[str, int] = {}
         self.acquisitions = 0
         self._database = database
         self._shards = shards
@@ -49,7 +50,7 @@ class Leaseholder:
 
     def start_leaving(self) -> None:
         """Start nothing more. Each lease is still renewed until its calls in flight are done."""
-        self._leaving = True
+        self._leaving, self.duties = True, {}
         self._hold({})
         self._bell.ring()
 
@@ -61,6 +62,12 @@ class Leaseholder:
         async with self._database.session() as session:
             owned = await leases.renew(session, self.me, self._term, leaving=self._leaving)
             share = fair_share(self.me, await leases.processes(session), self._shards)
+            if self._leaving:
+                await leases.release_duties(session, self.me)
+            else:
+                duties = await leases.hold_duties(session, self.me, self._term)
+                self.acquisitions += bool(duties.items() - self.duties.items())
+                self.duties = {} if self._leaving else duties
             kept = {shard: owned[shard] for shard in sorted(share.among & {*owned})[: share.count]}
             self._hold(kept)
             if quiet := [shard for shard in owned if shard not in kept and not is_busy(shard)]:

@@ -10,4 +10,4 @@ class Observer(Protocol):
     def released(self, payment: Payment, lateness: timedelta) -> None: ...
 
     def finished(self, payment: Payment) -> None:
-        """It has settled, failed or been parked."""
+        """It has settled, failed, been returned or been parked."""

@@ -6,7 +6,7 @@ all go through `apply`, and the database lets only the latest attempt move its p
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 from actors.batcher import Batcher
 from actors.observer import Observer
@@ -16,30 +16,43 @@ from storage.changes import Changes
 from storage.database import Database, Transaction
 from storage.flights import Outcome
 from storage.records import Attempt, Payment, State
+from timers.rails import Rail
+
+_LONGEST_BETWEEN_CHECKS = timedelta(minutes=10)
+_SENT = (State.SUBMITTED, State.ACKNOWLEDGED)
 
 
 def success(attempt: Attempt, settlement_date: date) -> Outcome:
     receipt_number = identity.receipt_number(attempt.payment_id)
-    settled = Outcome.of(attempt, State.SETTLED)
+    settled = Outcome.of(attempt, State.SETTLED, *_SENT)
     return replace(settled, settlement_date=settlement_date, receipt_number=receipt_number)
 
 
 def failure(attempt: Attempt, reason: str) -> Outcome:
-    return replace(Outcome.of(attempt, State.FAILED), reason=reason, retryable=attempt.retryable)
+    """That a card attempt has sent nothing stops being true the moment that anyone submits it."""
+    unsent = attempt.rail is Rail.CARD and attempt.provider_ref is None
+    failed = Outcome.of(attempt, State.FAILED, *([State.RELEASED] if unsent else _SENT))
+    return replace(failed, reason=reason, retryable=attempt.retryable)
 
 
 def pending(attempt: Attempt) -> Outcome:
-    return Outcome.of(attempt, State.ACKNOWLEDGED)
+    return Outcome.of(attempt, State.ACKNOWLEDGED, State.SUBMITTED)
+
+
+def returned(attempt: Attempt, reason: str, *, retryable: bool) -> Outcome:
+    sent_back = Outcome.of(attempt, State.RETURNED, State.ACKNOWLEDGED, State.SETTLED)
+    return replace(sent_back, reason=reason, retryable=retryable)
 
 
 def abandonment(attempt: Attempt, reason: str) -> Outcome:
-    """For an attempt that has no provider's id, and so has moved nothing."""
-    return replace(Outcome.of(attempt, State.PARKED), provider_ref=None, reason=reason)
+    """For an attempt that has not been submitted, and so has moved nothing."""
+    return replace(Outcome.of(attempt, State.PARKED, State.RELEASED), reason=reason)
 
 
-async def apply(tx: Transaction, outcomes: Sequence[Outcome]) -> list[Payment]:
-    moved = await flights.record(tx, outcomes)
-    await Changes(notices=[n for payment in moved for n in notices_for(payment)]).write(tx)
+async def apply(tx: Transaction, outcomes: Sequence[Outcome], **facts: object) -> list[Payment]:
+    """The payments that moved. `facts` go into their notices."""
+    moved = await flights.record(tx, outcomes) if outcomes else []
+    await Changes(notices=[n for p in moved for n in notices_for(p, None, **facts)]).write(tx)
     return moved
 
 
@@ -63,6 +76,11 @@ class Outcomes:
     async def note(self, attempt: Attempt, check_at: datetime | None = None) -> None:
         async with self._database.session() as session:
             await flights.note(session, attempt, check_at)
+
+    async def postpone(self, attempt: Attempt, now: datetime) -> None:
+        """Leave it to the reconciler, which looks ever less often."""
+        wait = min(timedelta(seconds=2 ** min(attempt.checks, 20)), _LONGEST_BETWEEN_CHECKS)
+        await self.note(attempt, check_at=now + wait)
 
     async def _commit_submissions(self, attempts: list[Attempt]) -> list[bool]:
         async with self._database.transaction(self._actor) as tx:

@@ -11,7 +11,7 @@ the charge has been seen cancelled, when no confirm still on its way can succeed
 """
 
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 
 import structlog
 import trio
@@ -22,14 +22,14 @@ from actors.outcomes import Outcomes, failure, pending, success
 from gateway.cards import CardProvider, Charge, ChargeRequest, ChargeStatus, DeclineReason
 from gateway.errors import Refused, Unanswered
 from storage.records import Attempt, Reason
-from timers.rails import Rail, business_date
+from timers.rails import Rail
+from timers.timetable import Timetable
 
 log = structlog.get_logger()
 
 # A few quick tries, in real time, and then the reconciler's, ever further apart.
 _PAUSES_SECONDS = (0, 0.02, 0.05, 0.1, 0.2, 0.4)
 _QUICK_TRIES_SECONDS = 3
-_LONGEST_BETWEEN_CHECKS = timedelta(minutes=10)
 
 
 @dataclass(slots=True)
@@ -45,12 +45,18 @@ class Flight:
 
 class Payer:
     def __init__(
-        self, cards: CardProvider, outcomes: Outcomes, guard: RestoreGuard, clock: Clock
+        self,
+        cards: CardProvider,
+        outcomes: Outcomes,
+        guard: RestoreGuard,
+        clock: Clock,
+        timetable: Timetable,
     ) -> None:
         self._cards = cards
         self._outcomes = outcomes
         self._guard = guard
         self._clock = clock
+        self._timetable = timetable
 
     async def pay(self, flight: Flight) -> None:
         give_up_at = trio.current_time() + _QUICK_TRIES_SECONDS
@@ -70,8 +76,7 @@ class Payer:
         await self.postpone(flight.attempt)
 
     async def postpone(self, attempt: Attempt) -> None:
-        wait = min(timedelta(seconds=2 ** min(attempt.checks, 20)), _LONGEST_BETWEEN_CHECKS)
-        await self._outcomes.note(attempt, check_at=self._clock.now() + wait)
+        await self._outcomes.postpone(attempt, self._clock.now())
 
     async def _try(self, flight: Flight) -> None:
         if ref := flight.attempt.provider_ref:
@@ -134,4 +139,4 @@ class Payer:
         return await self._cards.cancel(ref, flight.request, flight.attempt.key_generation)
 
     def _day_paid(self, flight: Flight) -> date:
-        return business_date(Rail.CARD, flight.sent_at or self._clock.now())
+        return self._timetable.business_date(Rail.CARD, flight.sent_at or self._clock.now())

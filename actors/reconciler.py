@@ -1,20 +1,20 @@
-"""Takes up the attempts that nobody is working on: after a crash, a takeover or a silence."""
+"""Hands card attempts to the payer: new ones, and those left by a crash or a silence."""
 
 from dataclasses import replace
 from datetime import timedelta
 
 from pydantic import TypeAdapter
 
+from actors.claims import Claim
 from actors.guard import RestoreGuard
 from actors.outcomes import Outcomes, abandonment
 from actors.payer import Flight, Payer
-from actors.rules.release import objection
+from actors.second_look import SecondLook
+from actors.witnesses import CardWitness
 from gateway.cards import CardProvider, ChargeRequest, ChargeStatus
 from gateway.errors import Unanswered
-from storage import flights, payments, warehouse
-from storage.database import Database
 from storage.flights import Situation
-from storage.records import IN_FLIGHT, Attempt, Reason, State
+from storage.records import Attempt, Reason, State
 from storage.warehouse import Hint
 
 _REQUEST = TypeAdapter(ChargeRequest)
@@ -24,29 +24,33 @@ _CLOCK_SKEW = timedelta(hours=1)
 class Reconciler:
     def __init__(
         self,
-        database: Database,
+        second_look: SecondLook,
         cards: CardProvider,
         payer: Payer,
         outcomes: Outcomes,
         guard: RestoreGuard,
+        witness: CardWitness,
     ) -> None:
-        self._database = database
+        self._second_look = second_look
         self._cards = cards
         self._payer = payer
         self._outcomes = outcomes
         self._guard = guard
+        self._witness = witness
+
+    async def carry(self, claim: Claim) -> None:
+        await self._payer.pay(Flight(claim.attempt, claim.attempt.request))
 
     async def take_up(self, hint: Hint) -> None:
-        async with self._database.session() as session:
-            payment = await payments.get(session, hint.user_id, hint.id)
-            if payment is None or payment.state not in IN_FLIGHT:
-                return
-            attempts = await payments.attempts(session, payment.user_id, [payment.id])
-            facts = (await warehouse.circumstances(session, [payment]))[payment.id]
-            situation = await flights.situation(session, payment)
-        attempt = attempts[payment.attempt_count - 1]
+        if (look := await self._second_look.at(hint)) is None:
+            return
+        payment, attempt, situation, against = (
+            look.payment,
+            look.attempt,
+            look.situation,
+            look.against,
+        )
         request = _REQUEST.validate_python(attempt.request)
-        against = objection(payment, facts, situation.now)
 
         if attempt.provider_ref is None:
             if situation.held or not self._guard.has_cleared():
@@ -65,7 +69,7 @@ class Reconciler:
                 attempt,
                 request,
                 sent_at=None if payment.state is State.ACKNOWLEDGED else attempt.submitted_at,
-                withdrawal=Reason.PAID_ELSEWHERE if situation.paid_elsewhere else against,
+                withdrawal=against,
                 held=situation.held,
             )
         )
@@ -79,7 +83,7 @@ class Reconciler:
         confirmed, or be about to be. Of its open charges, one is used and the rest are cancelled.
         """
         since = attempt.claimed_at - situation.clock_offset - _CLOCK_SKEW
-        if (loose := await self._guard.loose_charges(request, since)) is None:
+        if (loose := await self._witness.loose_charges(request, since)) is None:
             return None
         chosen = loose.pop(0) if loose and not against else None
         for ref in loose:

@@ -1,18 +1,26 @@
-"""Moving a sandbox's clock. It works through the database, so it moves every process."""
+"""Moving a sandbox's clock. It works through the database, so it moves every process.
 
+The clock stops for payments, and for the bank's news. A rail's own steps are caught up in order
+when a payment waits for them, and at the end, which is what lets a quiet year pass in seconds.
+"""
+
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 import trio
 
+from actors.bank import events
 from actors.engine import Engine
 from actors.rules.refusals import Conflict, Invalid
-from storage import installation, oversight, warehouse
+from storage import installation, leases, methods, oversight, warehouse
 from storage.database import Database
+from timers.rails import Rail
 
 # The clock runs on from where it was put, so "the same instant again" is already a little past.
 _STILL_NOW = timedelta(minutes=1)
+_LONGEST_WITHOUT_NEWS = timedelta(hours=12)
 _STALL_SECONDS = 60
-_FIRST_POLL_SECONDS = 0.005
+_FIRST_POLL_SECONDS = 0.003
 _LONGEST_POLL_SECONDS = 0.1
 
 
@@ -20,39 +28,59 @@ async def jump_to(database: Database, engine: Engine, target: datetime) -> None:
     """Leap, as an outage would."""
     await _check_forward(database, target, "jump_to")
     await _move(database, engine, target)
+    engine.hurry()
+    engine.duties.hurry()
 
 
 async def advance_to(database: Database, engine: Engine, target: datetime) -> None:
     """Stop at each instant at which something is due, until it is done."""
     await _check_forward(database, target, "advance_to")
+    async with database.session() as session:
+        news = [events.NAME] if await methods.any_bank_account(session) else []
     while True:
-        next_work = await _until_done(database, engine)
-        if next_work is None or next_work > target:
+        outlook = await _until_done(database, engine, news)
+        stop = min(outlook.next_payment_at or target, target)
+        stop = min(stop, outlook.now + _LONGEST_WITHOUT_NEWS) if news else stop
+        await _move(database, engine, stop)
+        if stop == target:
             break
-        await _move(database, engine, next_work)
-    await _move(database, engine, target)
+    await _until_done(database, engine, [*news, *Rail])
+    # What has just been sent may be acknowledged by now, and a day may have been waiting for that.
+    for duties in (news, list(Rail)):
+        async with database.session() as session:
+            await leases.hurry_duties(session, duties)
+        await _until_done(database, engine, duties)
 
 
-async def _until_done(database: Database, engine: Engine) -> datetime | None:
-    """Wait until nothing is due, and return when something next will be."""
+async def _until_done(
+    database: Database, engine: Engine, duties: Collection[str]
+) -> warehouse.Outlook:
+    """Wait until nothing is due: no payment, none of these duties, no rail that is awaited."""
     seen, changed_at, pause = None, trio.current_time(), _FIRST_POLL_SECONDS
     while True:
         async with database.session() as session:
-            now = (await installation.status(session)).now
-            next_work = await warehouse.next_work(session)
-            if next_work is None or next_work > now:
-                return next_work
-            progress = (next_work, await oversight.backlog(session, now))
-        if progress != seen:
-            seen, changed_at = progress, trio.current_time()
-        elif trio.current_time() - changed_at > _STALL_SECONDS:
+            outlook = await warehouse.outlook(session)
+            paying = outlook.next_payment_at is not None and outlook.next_payment_at <= outlook.now
+            attending = {*duties, *outlook.rails_awaited} & {*outlook.duties_due}
+            if not (paying or attending):
+                return outlook
+            if pause == _LONGEST_POLL_SECONDS:
+                progress = (
+                    outlook.next_payment_at,
+                    attending,
+                    await oversight.backlog(session, outlook.now),
+                )
+                if progress != seen:
+                    seen, changed_at = progress, trio.current_time()
+        if trio.current_time() - changed_at > _STALL_SECONDS:
             raise Conflict(
                 "advance_to",
-                f"The clock stopped at {now:%Y-%m-%dT%H:%M:%SZ}: work is due and is not being "
-                "done. See the daemon's log, and check that the provider is up.",
+                f"The clock stopped at {outlook.now:%Y-%m-%dT%H:%M:%SZ}: work is due and is not "
+                "being done. See the daemon's log, and check that the providers are up.",
             )
-        if not engine.users.in_hand:
+        if paying and not engine.users.in_hand:
             engine.hurry()
+        engine.duties.hurry(attending)
         await trio.sleep(pause)
         pause = min(pause * 1.2, _LONGEST_POLL_SECONDS)
 
@@ -70,4 +98,3 @@ async def _move(database: Database, engine: Engine, instant: datetime) -> None:
     async with database.session() as session:
         await installation.move_clock(session, instant)
         engine.clock.observe((await installation.status(session)).now)
-    engine.hurry()

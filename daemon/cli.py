@@ -18,6 +18,7 @@ from daemon.imports.cells import DateOrder
 from daemon.imports.rows import ScheduleFile
 from daemon.settings import Bind
 from gateway.errors import Unanswered
+from gateway.ofac import BadList
 from gateway.sandbox.faults import Faults
 from storage.cluster import ClusterError
 from storage.database import Unavailable
@@ -132,6 +133,7 @@ def sandbox(
     latency_ms: Annotated[int, _amount("latency_ms")] = 0,
     requests_per_second: Annotated[int, _amount("requests_per_second")] = 0,
     pending_seconds: Annotated[int, _amount("pending_seconds")] = 0,
+    acknowledgement_delay_seconds: Annotated[int, _amount("acknowledgement_delay_seconds")] = 0,
     seed: Annotated[int, _amount("seed")] = 0,
 ) -> None:
     """Run the provider simulator on its own. A fault's share is a chance from 0 to 1."""
@@ -146,6 +148,28 @@ def audit(as_json: Json = False) -> None:
         raise typer.Exit(1)
 
 
+@app.command()
+def forecast(
+    days: Annotated[int, typer.Option(min=1, max=366, help="How far to look.")] = 7,
+    as_json: Json = False,
+) -> None:
+    """Show what is coming on each rail and window, and whether it will drain in time."""
+    commands.forecast(days, as_json)
+
+
+@app.command()
+def sanctions(
+    sdn: Annotated[Path, typer.Argument(help="OFAC's sdn.csv.")],
+    alt: Annotated[Path | None, typer.Argument(help="Its aliases, alt.csv.")] = None,
+    allow_shorter: Annotated[
+        bool, typer.Option("--allow-shorter", help="Take a much shorter list.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Load OFAC's list as the newest version. Running daemons use it at once."""
+    commands.sanctions(sdn, alt, allow_shorter, as_json)
+
+
 def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
@@ -153,7 +177,9 @@ def main() -> None:
         app()
     except BaseException as raised:
         error = raised
-        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        while (
+            isinstance(error, BaseExceptionGroup) and len({type(e) for e in error.exceptions}) == 1
+        ):
             error = error.exceptions[0]
         if isinstance(error, KeyboardInterrupt):
             sys.exit(130)
@@ -164,14 +190,14 @@ def main() -> None:
 
 def _plain_words(error: BaseException) -> str | None:
     match error:
-        case CannotProceed() | ClusterError() | WrongDatabase():
+        case CannotProceed() | ClusterError() | WrongDatabase() | BadList():
             return str(error)
         case Refusal():
-            return f"{error.field}: {error}"
+            return f"{error.field}: {error}" if error.field else str(error)
         case Unavailable():
             return f"The database cannot be used: {error}. Check it, and DULY_DATABASE_URL."
         case Unanswered():
-            return f"The card provider: {error}. Check DULY_CARD__URL and DULY_CARD__KEY."
+            return f"A provider failed: {error}. Check its URL and its key in the settings."
         case OSError(filename=str()):
             return f"{error.filename}: {error.strerror}."
     return None

@@ -4,7 +4,8 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
+from getpass import getuser
 from pathlib import Path
 from typing import TypeVar
 from zoneinfo import ZoneInfo
@@ -15,8 +16,10 @@ import structlog
 import trio
 from pydantic import ValidationError
 
+from actors import forecast as forecasts
+from actors.almanac import load_list
 from actors.audit import Report, run_audit
-from actors.rules.intake import dollars
+from actors.rules.fitness import dollars
 from daemon import display
 from daemon.api.gate import MAX_BODY_BYTES
 from daemon.api.tokens import Scope, sandbox_token
@@ -32,10 +35,14 @@ from daemon.serve import serve as serve_until_signalled
 from daemon.settings import Settings, load_settings
 from daemon.terms import PreviewIn
 from daemon.web import open_port, serving
-from daemon.wiring import Store, open_cards, open_ledger, open_store
+from daemon.wiring import Store, open_ledger, open_providers, open_store
+from gateway.ofac import read_sdn
 from gateway.sandbox.faults import Faults
 from gateway.sandbox.simulator import Simulator
+from storage.records import User
+from storage.sanctions import ListVersion
 from timers.local import DEFAULT_ZONE
+from timers.rails import Rail
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -82,12 +89,21 @@ def import_schedules(file: ScheduleFile, dry_run: bool, user: str | None, as_jso
             reported = line
 
     async def run(settings: Settings) -> Summary:
-        async with open_store(settings) as store:
+        async with (
+            open_store(settings) as store,
+            open_providers(settings, store, store.database) as providers,
+        ):
             return await import_file(
-                settings, store, file, dry_run=dry_run, only_user=user, on_progress=on_progress
+                settings,
+                store,
+                providers.bank,
+                file,
+                dry_run=dry_run,
+                only_user=user,
+                on_progress=on_progress,
             )
 
-    settings = _settings()
+    settings = _settings(calls_provider=True)
     summary = _run(lambda: run(settings))
     if as_json:
         display.json(summary)
@@ -110,9 +126,11 @@ def preview(path: Path, now: datetime | None, count: int, as_json: bool) -> None
         raise CannotProceed("\n".join(lines)) from None
     except ValueError as error:
         raise CannotProceed(f"{path} is not JSON in UTF-8: {error}") from None
-    dates = schedule.preview(DEFAULT_ZONE, now or datetime.now(UTC), count).data
+    dates = schedule.preview(
+        User(""), Rail.CARD, load_settings().timetable, now or datetime.now(UTC), count
+    ).data
     if as_json:
-        display.json({"data": dates})
+        display.json({"data": [dict(day) for day in dates]})
         return
     zone = ZoneInfo(schedule.time_zone or DEFAULT_ZONE)
     rows = [
@@ -152,9 +170,9 @@ def audit(as_json: bool) -> bool:
     async def run(settings: Settings) -> Report:
         async with (
             open_store(settings) as store,
-            open_cards(settings, store, store.database) as cards,
+            open_providers(settings, store, store.database) as providers,
         ):
-            return await run_audit(store.database, cards)
+            return await run_audit(store.database, providers)
 
     settings = _settings(calls_provider=True)
     report = _run(lambda: run(settings))
@@ -163,6 +181,46 @@ def audit(as_json: bool) -> bool:
     else:
         display.audit(report)
     return not report.finding_count
+
+
+def forecast(days: int, as_json: bool) -> None:
+    async def run(settings: Settings) -> list[forecasts.Line]:
+        async with (
+            open_store(settings) as store,
+            store.database.transaction("forecast", long=True) as tx,
+        ):
+            timetable = (await store.almanacs.of(tx)).timetable
+            loads = await forecasts.all_coming(tx, timetable, tx.now + timedelta(days=days))
+        return forecasts.lines(loads, timetable, settings.capacities, tx.now)
+
+    settings = _settings()
+    lines = _run(lambda: run(settings))
+    if as_json:
+        display.json({"data": lines})
+    else:
+        display.forecast(lines, days)
+
+
+def sanctions(sdn: Path, alt: Path | None, allow_shorter: bool, as_json: bool) -> None:
+    async def run(settings: Settings) -> ListVersion:
+        names = read_sdn(sdn, alt)
+        async with (
+            open_store(settings) as store,
+            store.database.transaction(f"command:{getuser()}", long=True) as tx,
+        ):
+            return await load_list(tx, names, allow_shorter=allow_shorter)
+
+    settings = _settings()
+    loaded = _run(lambda: run(settings))
+    if as_json:
+        display.json(
+            {"version": loaded.version, "entries": loaded.entries, "aliases": loaded.aliases}
+        )
+    else:
+        display.say(
+            f"Version {loaded.version} is in force: {loaded.entries:,} entries "
+            f"and {loaded.aliases:,} aliases."
+        )
 
 
 def _settings(

@@ -1,7 +1,9 @@
 """What commands print. Users' text is printed as text, never as markup."""
 
+import math
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 
 import orjson
 from rich import box
@@ -9,7 +11,8 @@ from rich.console import Console
 from rich.table import Table
 
 from actors.audit import Report
-from actors.rules.intake import dollars
+from actors.forecast import Line
+from actors.rules.fitness import dollars
 
 _out = Console(markup=False, emoji=False, highlight=False)
 
@@ -54,11 +57,33 @@ def audit(report: Report) -> None:
         whose = f" {finding.subject} of {finding.user_id}" if finding.subject else ""
         say(f"{finding.kind}{whose}: {finding.detail}")
     verdict = counted(report.finding_count, "finding") if report.finding_count else "clean"
-    say(
-        f"Audit: {verdict}.\n"
-        f"  Duly settled {counted(sums.settled, 'payment')}, {dollars(sums.settled_cents)}.\n"
-        f"  The provider made {counted(sums.provider_charges, 'charge')}, "
-        f"{dollars(sums.provider_cents)}."
-    )
+    settled, theirs = counted(sums.settled, "payment"), f"{sums.provider_charges:,}"
+    say(f"Audit: {verdict}. Duly settled {settled}, {dollars(sums.settled_cents)}.")
+    say(f"The providers' own records have {theirs}, {dollars(sums.provider_cents)}.")
     if not report.finding_count and sums.settled != sums.provider_charges:
-        say("  The rest were in flight during the audit, or are strays that have been resolved.")
+        say("The rest were in flight during the audit, or are strays that have been resolved.")
+
+
+def forecast(lines: list[Line], days: int) -> None:
+    if not lines:
+        say(f"Nothing is due in the next {counted(days, 'day')}.")
+        return
+    rows = [
+        (
+            f"{line.business_date:%a %Y-%m-%d}",
+            line.rail,
+            line.window,
+            f"{line.count:,}",
+            dollars(line.amount_cents),
+            str(timedelta(seconds=math.ceil(line.drain_seconds))),
+            "yes" if line.fits else "NO",
+        )
+        for line in lines
+    ]
+    table(
+        ["Business date", "Rail", "Window", "Payments", "Amount", "Drains in", "Fits"],
+        rows,
+        figures_from=3,
+    )
+    if late := sum(not line.fits for line in lines):
+        say(f"\n{counted(late, 'window')} will not drain with one retry cycle to spare.")

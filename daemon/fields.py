@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from email_validator import EmailNotValidError, validate_email
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictInt
 
+from gateway.bank import is_routing_number
 from timers.calendars import FIRST_DATE, LAST_DATE
 from timers.local import zone_names
 
@@ -27,6 +28,12 @@ _PLAIN_WORDS = {
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+
+class Section(BaseModel):
+    """Of the settings."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
 def explain(errors: Iterable[Mapping[str, Any]]) -> list[tuple[str, str]]:
@@ -73,6 +80,20 @@ def check_email(address: str) -> str:
     return checked.normalized
 
 
+def check_routing_number(text: str) -> str:
+    if not is_routing_number(text.strip()):
+        raise ValueError(
+            "This is not nine digits with the right check digit. Look for a mistyped one."
+        )
+    return text.strip()
+
+
+def check_account_number(text: str) -> str:
+    if not re.fullmatch("[0-9]{4,17}", digits := re.sub("[ -]", "", text)):
+        raise ValueError("An account number has 4 to 17 digits.")
+    return digits
+
+
 def check_date_range(day: date) -> date:
     if not FIRST_DATE <= day <= LAST_DATE:
         raise ValueError(f"Give a date from {FIRST_DATE} to {LAST_DATE}.")
@@ -100,6 +121,8 @@ def parse_instant(value: object) -> datetime:
 
 
 def _time_of_day(value: object) -> time:
+    if isinstance(value, time):  # as TOML gives it
+        return value
     if not (isinstance(value, str) and re.fullmatch(r"([01]\d|2[0-3])(:[0-5]\d){1,2}", value)):
         raise ValueError("Give a time on the 24-hour clock, as HH:MM.")
     return time.fromisoformat(value)
@@ -109,9 +132,11 @@ Name = Annotated[str, Field(max_length=MAX_NAME), AfterValidator(clean_text)]
 Line = Annotated[str, Field(max_length=500), AfterValidator(clean_text)]
 UserId = Annotated[str, AfterValidator(check_user_id)]
 Zone = Annotated[str, AfterValidator(check_zone)]
+RoutingNumber = Annotated[str, AfterValidator(check_routing_number)]
+AccountNumber = Annotated[str, AfterValidator(check_account_number)]
 Email = Annotated[str, Field(max_length=254), AfterValidator(check_email)]
 Date = Annotated[date, BeforeValidator(_date)]
 Instant = Annotated[datetime, BeforeValidator(parse_instant)]
 TimeOfDay = Annotated[time, BeforeValidator(_time_of_day), Field(examples=["06:00"])]
-Cents = Annotated[StrictInt, Field(description="Whole cents. A card takes 50 to 99,999,999.")]
+Cents = Annotated[StrictInt, Field(description="Whole cents, within the rail's limit.")]
 Priority = Annotated[StrictInt, Field(ge=1, le=9, description="1 goes first.")]

@@ -10,7 +10,8 @@ from prometheus_client.exposition import generate_latest
 from prometheus_client.registry import Collector
 
 from actors.engine import Engine
-from storage.oversight import Backlog, Trouble
+from actors.watchdog import KINDS, Alert
+from storage.oversight import Backlog
 from storage.records import Payment
 
 _LATENESS_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 1, 10, 60, 600, 3600, 86_400)
@@ -19,7 +20,7 @@ _LATENESS_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 1, 10, 60, 600, 3600, 86_400)
 @dataclass(frozen=True, slots=True)
 class DatabaseFigures:
     backlog: list[Backlog]
-    troubles: list[Trouble]
+    alerts: list[Alert]
 
 
 class Metrics:
@@ -41,7 +42,7 @@ class Metrics:
         )
         self._calls = Histogram(
             "duly_provider_request_duration_seconds",
-            "Calls to the card provider, by endpoint and status.",
+            "Calls to the providers, by endpoint and status.",
             ["endpoint", "status"],
             registry=registry,
         )
@@ -82,7 +83,10 @@ class _Gauges(Collector):
         for backlog in self.figures.backlog:
             due.add_metric([str(backlog.shard)], backlog.due)
         yield due
-        alerts = GaugeMetricFamily("duly_alerts", "Items behind each alert.", labels=["kind"])
-        for trouble in self.figures.troubles:
-            alerts.add_metric([trouble.kind], trouble.count)
+        alerts = GaugeMetricFamily(
+            "duly_alerts", "Items behind each alert.", labels=["kind", "severity"]
+        )
+        counts = {alert.kind: alert.count for alert in self.figures.alerts}
+        for kind, (severity, _) in KINDS.items():
+            alerts.add_metric([kind, severity], counts.get(kind, 0))
         yield alerts

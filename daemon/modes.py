@@ -42,8 +42,11 @@ def _unfit_for_live(settings: Settings, calls_provider: bool, serves: bool) -> I
         yield "Set DULY_ENCRYPTION_KEYS. To make a key: openssl rand -base64 32"
     if settings.clock_start is not None:
         yield "Unset DULY_CLOCK_START. A live clock cannot be moved."
-    if calls_provider and settings.card.key is None:
-        yield "Set DULY_CARD__KEY to the Stripe account's secret key."
+    if calls_provider and not (settings.card.key or settings.bank.key):
+        yield "Set DULY_CARD__KEY to Stripe's secret key, or DULY_BANK__KEY to Increase's, or both."
+    for name in ("account_id", "account_number_id", "originator_name"):
+        if calls_provider and settings.bank.key and not getattr(settings.bank, name):
+            yield f"Set DULY_BANK__{name.upper()}, which Increase's transfers need."
     for name, url in (
         ("CARD__URL", settings.card.url),
         ("BANK__URL", settings.bank.url),

@@ -12,17 +12,30 @@ import anyio
 import structlog
 import trio
 
-from actors.engine import run_engine
+from actors.almanac import load_list
+from actors.engine import Parts, run_engine
 from actors.leaseholder import Leaseholder
-from daemon.api import admin, health, methods, payments, schedules, user
+from actors.watchdog import Watchdog
+from daemon.api import (
+    admin,
+    admin_exceptions,
+    admin_rails,
+    health,
+    methods,
+    payments,
+    rails,
+    schedules,
+    user,
+)
 from daemon.api.gate import Services, build_app
 from daemon.api.tokens import Verifier
 from daemon.errors import CannotProceed
 from daemon.metrics import Metrics
 from daemon.settings import Settings
 from daemon.web import open_port, serving
-from daemon.wiring import open_cards, open_store
-from storage import replies
+from daemon.wiring import Store, open_providers, open_store
+from gateway.ofac import read_folder
+from storage import replies, sanctions
 from storage.database import Database, Unavailable
 from storage.leases import Process
 
@@ -60,25 +73,37 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
             raise CannotProceed(
                 f"This database has {shards} shards: give --shard 0 to {shards - 1}."
             )
+        await _ready_sanctions(settings, store)
 
         # The API, the payments and the leases each have their own connections, so none can starve
         # another. A frozen process's transactions are ended well before its leases run out.
         paying = await enter(store.another_pool(_PAYMENT_CONNECTIONS, settings.lease_seconds / 2))
         leasing = await enter(store.another_pool(1, settings.lease_seconds / 4))
         metrics = Metrics()
-        cards = await enter(open_cards(settings, store, paying, metrics.called))
+        providers = await enter(open_providers(settings, store, paying, metrics.called))
         me = Process(f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}", shard)
         leaseholder = Leaseholder(leasing, me, shards, settings.lease_seconds)
-        engine = await enter(
-            run_engine(
-                paying, leaseholder, cards, store.clock, metrics, settings.card.max_in_flight
-            )
+        parts = Parts(
+            database=paying,
+            leaseholder=leaseholder,
+            providers=providers,
+            almanacs=store.almanacs,
+            vault=store.vault,
+            clock=store.clock,
+            observer=metrics,
+            max_in_flight={True: settings.card.max_in_flight, False: settings.bank.max_in_flight},
+            sanctions_folder=settings.sanctions.folder,
         )
+        engine = await enter(run_engine(parts))
 
-        services = Services(settings, store, cards, engine, metrics, Verifier(settings))
-        user_routers = (user.router, methods.router, schedules.router, payments.router)
-        sandbox_routers = [admin.sandbox_router] if settings.is_sandbox else []
-        admin_routers = (health.router, admin.router, *sandbox_routers)
+        watchdog = Watchdog(store.almanacs, engine.guard, settings.capacities)
+        services = Services(
+            settings, store, providers, engine, watchdog, metrics, Verifier(settings)
+        )
+        user_routers = [module.router for module in (user, methods, schedules, payments, rails)]
+        user_routers.append(rails.webhook_router)
+        admin_routers = [module.router for module in (health, admin, admin_exceptions, admin_rails)]
+        admin_routers += [admin.sandbox_router] if settings.is_sandbox else []
         stop_api = await enter(serving(build_app("Duly", services, *user_routers), api))
         stop_ops = await enter(serving(build_app("Duly admin", services, *admin_routers), ops))
         chores = await enter(trio.open_nursery())
@@ -91,6 +116,20 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
         stop_api.set()
         stop_ops.set()
         chores.cancel_scope.cancel()
+
+
+async def _ready_sanctions(settings: Settings, store: Store) -> None:
+    """A first list is loaded now. Later ones come at kick-off, where a bad file stops nothing."""
+    async with store.database.transaction("start", long=True) as tx:
+        if await sanctions.latest(tx):
+            return
+        if settings.sanctions.folder:
+            await load_list(tx, read_folder(settings.sanctions.folder))
+        elif not (settings.is_sandbox or settings.sanctions.screened_by_bank):
+            raise CannotProceed(
+                "Duly will not start in live mode with no sanctions list. Run `duly sanctions`, or "
+                "set DULY_SANCTIONS__FOLDER, or state DULY_SANCTIONS__SCREENED_BY_BANK=true."
+            )
 
 
 async def _prune_replies(database: Database) -> None:

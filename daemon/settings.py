@@ -3,6 +3,7 @@
 import os
 import tomllib
 from base64 import b64decode
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast
 
@@ -10,21 +11,23 @@ from platformdirs import user_data_path
 from pydantic import (
     AfterValidator,
     AnyHttpUrl,
-    BaseModel,
-    ConfigDict,
     Field,
     SecretStr,
     ValidationError,
     field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, EnvSettingsSource
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
+from actors.forecast import Capacity
 from daemon.errors import CannotProceed
-from daemon.fields import Instant, explain
-from gateway.stripe import REQUESTS_PER_SECOND
+from daemon.fields import Instant, Name, Section, explain
+from daemon.rail_settings import Rails
+from gateway import increase, stripe
 from storage.installation import Mode
 from storage.vault import KEY_BYTES
+from timers.rails import Rail
+from timers.timetable import Timetable
 
 _PREFIX = "DULY_"
 _CONFIG = "DULY_CONFIG"
@@ -41,25 +44,39 @@ Bind = Annotated[str, AfterValidator(lambda bind: split_bind(bind) and bind)]
 Rate = Annotated[float, Field(ge=0.01, allow_inf_nan=False)]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
-
-
-class Provider(_Section):
+class Provider(Section):
     url: AnyHttpUrl | None = None
     key: SecretStr | None = None
-    requests_per_second: Rate = REQUESTS_PER_SECOND
+    requests_per_second: Rate = stripe.REQUESTS_PER_SECOND
     max_in_flight: int = Field(64, ge=1, le=1024)
     timeout_seconds: float = Field(20, gt=0, le=120)
 
+    @property
+    def capacity(self) -> Capacity:
+        """A retry cycle is three tries, each a look-up and a send that both time out."""
+        return Capacity(self.requests_per_second, timedelta(seconds=6 * self.timeout_seconds))
 
-class OAuth(_Section):
+
+class Bank(Provider):
+    requests_per_second: Rate = increase.REQUESTS_PER_SECOND
+    account_id: str | None = None
+    account_number_id: str | None = None
+    originator_name: Name | None = None
+    webhook_secret: SecretStr | None = None
+
+
+class Sanctions(Section):
+    folder: Path | None = None
+    screened_by_bank: bool = False
+
+
+class OAuth(Section):
     issuer: str | None = None
     audience: str = "duly"
     jwks_url: AnyHttpUrl | None = None
 
 
-class Tls(_Section):
+class Tls(Section):
     cert_file: Path | None = None
     key_file: Path | None = None
     behind_proxy: bool = False
@@ -71,12 +88,12 @@ class Tls(_Section):
         return self
 
 
-class RateLimit(_Section):
+class RateLimit(Section):
     user_per_second: Rate = 50
     service_per_second: Rate = 1000
 
 
-class Settings(_Section):
+class Settings(Section):
     mode: Mode = Mode.SANDBOX
     database_url: SecretStr | None = None
     data_dir: Annotated[Path, AfterValidator(Path.expanduser)] = user_data_path("duly")
@@ -88,7 +105,9 @@ class Settings(_Section):
     encryption_keys: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     card: Provider = Provider()
-    bank: Provider = Provider()
+    bank: Bank = Bank()
+    rails: Rails = Rails()
+    sanctions: Sanctions = Sanctions()
     oauth: OAuth = OAuth()
     tls: Tls = Tls()
     rate_limit: RateLimit = RateLimit()
@@ -99,6 +118,24 @@ class Settings(_Section):
         if keys is not None:
             decode_keys(keys)
         return keys
+
+    @model_validator(mode="after")
+    def _rails_make_sense(self) -> Self:
+        self.rails.check(self.bank.capacity.retry_cycle)
+        return self
+
+    @property
+    def timetable(self) -> Timetable:
+        """Live, a rail is served only if its provider has a key."""
+        served = [rail for rail in Rail if self.is_sandbox or self._provider(rail).key]
+        return self.rails.timetable(frozenset(served))
+
+    @property
+    def capacities(self) -> dict[Rail, Capacity]:
+        return {rail: self._provider(rail).capacity for rail in Rail}
+
+    def _provider(self, rail: Rail) -> Provider:
+        return self.card if rail is Rail.CARD else self.bank
 
     @property
     def is_sandbox(self) -> bool:
@@ -116,23 +153,29 @@ def decode_keys(text: SecretStr) -> list[bytes]:
 
 
 def load_settings() -> Settings:
-    values = _from_file()
-    for name, value in _from_environment().items():
-        section = values.get(name)
-        both = isinstance(value, dict) and isinstance(section, dict)
-        values[name] = section | value if both else value
+    values = _merged(_from_file(), _from_environment())
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        lines = [f"{_variable(field)}: {message}" for field, message in explain(error.errors())]
+        lines = [
+            f"{_variable(field)}: {message}" if field else message
+            for field, message in explain(error.errors())
+        ]
         raise CannotProceed("\n".join(lines)) from None
+
+
+def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    both = {
+        name for name in under if isinstance(under[name], dict) and isinstance(over.get(name), dict)
+    }
+    return under | over | {name: _merged(under[name], over[name]) for name in both}
 
 
 def _from_environment() -> dict[str, Any]:
     for name in os.environ:
         setting, _, inner = name.upper().removeprefix(_PREFIX).partition("__")
         field = Settings.model_fields.get(setting.lower())
-        known = field is not None and bool(inner) == isinstance(field.default, _Section)
+        known = field is not None and bool(inner) == isinstance(field.default, Section)
         if name.upper().startswith(_PREFIX) and name != _CONFIG and not known:
             raise CannotProceed(f"{name} is not a setting. See docs/settings.md, or unset it.")
     source = EnvSettingsSource(
@@ -141,7 +184,10 @@ def _from_environment() -> dict[str, Any]:
         env_nested_delimiter="__",
         env_ignore_empty=True,
     )
-    return source()
+    try:
+        return source()
+    except SettingsError as error:
+        raise CannotProceed(f"A list in the environment must be JSON: {error}") from None
 
 
 def _from_file() -> dict[str, Any]:

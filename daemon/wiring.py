@@ -1,4 +1,4 @@
-"""From settings to an open database and a card provider, for every command that needs them."""
+"""From settings to an open database and the providers, for every command that needs them."""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import (
@@ -14,13 +14,15 @@ from dataclasses import dataclass
 import structlog
 import trio
 
+from actors.almanac import Almanacs
 from actors.clock import Clock
+from actors.engine import Providers
 from actors.pacer import SharedPacer
 from daemon import sandbox_keys
-from daemon.settings import Settings, decode_keys
+from daemon.settings import Provider, Settings, decode_keys
 from daemon.web import open_port, serving
-from gateway import stripe
-from gateway.cards import CardProvider
+from gateway import increase, stripe
+from gateway.increase_wire import Originator
 from gateway.lanes import CallObserver, Lanes
 from gateway.sandbox import simulator
 from gateway.sandbox.faults import Faults
@@ -31,6 +33,7 @@ from storage.cluster import embedded_cluster
 from storage.database import Database
 from storage.installation import Installation
 from storage.vault import Vault
+from timers.rails import Rail
 
 log = structlog.get_logger()
 
@@ -45,6 +48,7 @@ class Store:
     vault: Vault
     installation: Installation
     clock: Clock
+    almanacs: Almanacs
     migrations_applied: list[str]
 
     def another_pool(
@@ -79,7 +83,7 @@ async def open_store(settings: Settings, *, migrate: bool = False) -> AsyncItera
         async with database.session() as session:
             stamp = await installation.verify(session, vault, settings.mode)
             clock = Clock((await installation.status(session)).now)
-        yield Store(url, database, vault, stamp, clock, applied)
+        yield Store(url, database, vault, stamp, clock, Almanacs(settings.timetable), applied)
 
 
 @contextmanager
@@ -90,26 +94,50 @@ def open_ledger(settings: Settings) -> Iterator[Ledger]:
 
 
 @asynccontextmanager
-async def open_cards(
+async def open_providers(
     settings: Settings, store: Store, database: Database, observe: CallObserver = lambda *_: None
-) -> AsyncIterator[CardProvider]:
-    """`database` is the pool through which the rate limit is shared."""
-    card = settings.card
-    key = card.key.get_secret_value() if card.key else simulator.KEY
-    pacer = SharedPacer(database, card.requests_per_second)
-    async with _card_url(settings, store) as url, trio.open_nursery() as nursery:
-        nursery.start_soon(pacer.run)
-        lanes = Lanes(url, card.max_in_flight, card.timeout_seconds, pacer, observe)
-        async with aclosing(lanes):
-            yield stripe.Stripe(lanes, key, store.installation.id)
+) -> AsyncIterator[Providers]:
+    """`database` is the pool through which the rate limits are shared."""
+    served, installation_id = settings.timetable.served, store.installation.id
+    async with AsyncExitStack() as stack:
+        built_in = None
+        if settings.is_sandbox and not (settings.card.url and settings.bank.url):
+            built_in = await stack.enter_async_context(_built_in_simulator(settings, store))
+        nursery = await stack.enter_async_context(trio.open_nursery())
+
+        async def lanes(provider: Provider, live_url: str) -> tuple[Lanes, str]:
+            pacer = SharedPacer(database, provider.requests_per_second)
+            nursery.start_soon(pacer.run)
+            url, now = (
+                str(provider.url or built_in or live_url),
+                store.clock.now if settings.is_sandbox else None,
+            )
+            opened = Lanes(
+                url, provider.max_in_flight, provider.timeout_seconds, pacer, observe, now
+            )
+            await stack.enter_async_context(aclosing(opened))
+            return opened, provider.key.get_secret_value() if provider.key else simulator.KEY
+
+        cards = bank = None
+        if Rail.CARD in served:
+            cards = stripe.Stripe(*await lanes(settings.card, stripe.LIVE_URL), installation_id)
+        if Rail.ACH in served:
+            ours = settings.bank
+            us = Originator(
+                ours.account_id or "account_sandbox",
+                ours.account_number_id or "account_number_sandbox",
+                ours.originator_name or "Duly Sandbox",
+            )
+            secret = ours.webhook_secret.get_secret_value() if ours.webhook_secret else None
+            bank = increase.Increase(
+                *await lanes(ours, increase.LIVE_URL), installation_id, us, secret
+            )
+        yield Providers(cards, bank)
         nursery.cancel_scope.cancel()
 
 
 @asynccontextmanager
-async def _card_url(settings: Settings, store: Store) -> AsyncIterator[str]:
-    if settings.card.url or not settings.is_sandbox:
-        yield str(settings.card.url or stripe.LIVE_URL)
-        return
+async def _built_in_simulator(settings: Settings, store: Store) -> AsyncIterator[str]:
     with open_ledger(settings) as ledger, open_port("127.0.0.1:0", "DULY_CARD__URL") as port:
         async with serving(simulator.Simulator(ledger, store.clock.now, Faults()).app, port):
             log.info("the built-in provider simulator is listening", url=port.url)

@@ -8,7 +8,6 @@ from typing import Protocol
 from uuid import UUID
 
 MIN_CENTS = 50
-MAX_CENTS = 99_999_999
 # Narrow enough that a card number cannot be stored by mistake as a token or a customer.
 TOKEN_PATTERN = r"[a-z]{2,8}_[A-Za-z0-9_-]{1,200}"
 
@@ -130,6 +129,9 @@ class CardProvider(Protocol):
         """Cancel a charge that no attempt here owns."""
 
     async def read(self, ref: str) -> Charge: ...
+
+    async def look_for(self, ref: str) -> Charge | None:
+        """None if the provider says that it has no such charge."""
 
     def list_charges(
         self, since: datetime, customer: str | None = None

@@ -6,6 +6,7 @@ pool for every request, and under hundreds of calls that takes more CPU than the
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from typing import Protocol
 
 import httpx
@@ -30,8 +31,16 @@ class Pacer(Protocol):
 
 class Lanes:
     def __init__(
-        self, url: str, count: int, timeout_seconds: float, pacer: Pacer, observe: CallObserver
+        self,
+        url: str,
+        count: int,
+        timeout_seconds: float,
+        pacer: Pacer,
+        observe: CallObserver,
+        sandbox_now: Callable[[], datetime] | None = None,
     ) -> None:
+        """A sandbox tells its time in every request, so that a simulator can keep it."""
+        self._sandbox_now = sandbox_now
         self._url = url.rstrip("/")
         self._timeout_seconds = timeout_seconds
         self._pacer = pacer
@@ -49,6 +58,8 @@ class Lanes:
         request = httpx.Request(method, self._url + path, headers=headers, content=body)
         for tries in range(_TRIES_WHILE_THROTTLED):
             await self._pacer.wait_turn(endpoint)
+            if self._sandbox_now:
+                request.headers["Sandbox-Time"] = self._sandbox_now().isoformat()
             response = await self._exchange(endpoint, request)
             if response.status_code != httpx.codes.TOO_MANY_REQUESTS:
                 return response

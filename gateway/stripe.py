@@ -106,9 +106,16 @@ class Stripe:
             return await self.read(ref)
 
     async def read(self, ref: str) -> Charge:
+        if charge := await self.look_for(ref):
+            return charge
+        raise Unanswered("the intent was not found")  # the wrong account's key, perhaps
+
+    async def look_for(self, ref: str) -> Charge | None:
         try:
             return (await self._get(wire.Intent, "read", f"payment_intents/{ref}")).as_charge()
-        except Refused as refusal:  # the wrong account's key, perhaps: it proves nothing
+        except Refused as refusal:
+            if refusal.code == "resource_missing":
+                return None
             raise Unanswered(f"read was refused: {refusal.code}") from None
 
     async def list_charges(

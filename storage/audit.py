@@ -25,7 +25,7 @@ class ProviderCharge:
 class Finding:
     kind: str
     user_id: str | None
-    subject: UUID | None  # a payment or a schedule
+    subject: str | None  # a payment, a schedule, a break or a rail's day
     detail: str
 
 

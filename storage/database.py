@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from typing import Any, TypeVar
+from uuid import UUID
 
 import asyncpg
 import orjson
@@ -34,6 +35,7 @@ select set_config('duly.actor', $1, true),
        set_config('statement_timeout', $2, true),
        set_config('idle_in_transaction_session_timeout', $2, true)
 """
+_BEGINNING = f"{_SETTINGS}, business_now(), (select almanac_stamp from installation)"
 
 
 class Unavailable(Exception):
@@ -89,6 +91,7 @@ class Session:
 
 class Transaction(Session):
     now: datetime  # business time when it began
+    almanac_stamp: UUID
 
 
 class Database:
@@ -121,8 +124,8 @@ class Database:
     @asynccontextmanager
     async def transaction(self, actor: str, *, long: bool = False) -> AsyncIterator[Transaction]:
         """History rows name `actor`. A `long` one has no timeouts, and must not touch leases."""
-        async with self._transaction(actor, long, f"{_SETTINGS}, business_now()") as (tx, row):
-            tx.now = row["business_now"]
+        async with self._transaction(actor, long, _BEGINNING) as (tx, row):
+            tx.now, tx.almanac_stamp = row["business_now"], row["almanac_stamp"]
             yield tx
 
     @asynccontextmanager

@@ -1,6 +1,6 @@
 """The writes that follow a claim: the provider's id, then the outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from uuid import UUID
@@ -18,15 +18,19 @@ class Outcome:
     payment_id: UUID
     number: int
     provider_ref: str | None
+    from_states: tuple[State, ...]
     state: State
     reason: str | None = None
     retryable: bool = True
+    business_date: date | None = None
+    value_date: date | None = None
     settlement_date: date | None = None
     receipt_number: str | None = None
 
     @classmethod
-    def of(cls, attempt: Attempt, state: State) -> "Outcome":
-        return cls(attempt.user_id, attempt.payment_id, attempt.number, attempt.provider_ref, state)
+    def of(cls, attempt: Attempt, state: State, *from_states: State) -> "Outcome":
+        key = (attempt.user_id, attempt.payment_id, attempt.number)
+        return cls(*key, attempt.provider_ref, from_states, state)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +38,6 @@ class Situation:
     """What the reconciler must know before it sends anything."""
 
     held: bool
-    paid_elsewhere: bool
     clock_offset: timedelta
     now: datetime
 
@@ -60,6 +63,33 @@ async def note(session: Session, attempt: Attempt, check_at: datetime | None = N
     await session.value(_SQL["note"], *key, *learnt, check_at)
 
 
-async def situation(session: Session, payment: Payment) -> Situation:
-    (row,) = await session.rows(_SQL["situation"], payment.user_id, payment.id)
+async def situation(session: Session) -> Situation:
+    (row,) = await session.rows(_SQL["situation"])
     return from_row(Situation, row)
+
+
+async def lock(tx: Transaction, keys: Collection[tuple[str, UUID]]) -> dict[UUID, Payment]:
+    rows = await tx.rows(_SQL["lock"], *zip(*keys, strict=True)) if keys else []
+    return {payment.id: payment for payment in from_rows(Payment, rows)}
+
+
+async def attempts(
+    session: Session, keys: Collection[tuple[str, UUID]]
+) -> dict[UUID, list[Attempt]]:
+    """All the attempts of each (user, payment)."""
+    found: dict[UUID, list[Attempt]] = {payment_id: [] for _, payment_id in keys}
+    rows = await session.rows(_SQL["attempts"], *zip(*keys, strict=True)) if keys else []
+    for attempt in from_rows(Attempt, rows):
+        found[attempt.payment_id].append(attempt)
+    return found
+
+
+async def learn(tx: Transaction, attempts: Sequence[Attempt]) -> None:
+    """Keep a bank's id and trace number, or what has been decided about sending again."""
+    if attempts:
+        await tx.value(_SQL["learn"], attempts)
+
+
+async def check_again(tx: Transaction, times: Mapping[tuple[str, UUID], datetime]) -> None:
+    if times:
+        await tx.value(_SQL["check_at"], *zip(*times, strict=True), list(times.values()))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
-from datetime import datetime
 from enum import StrEnum
 from uuid import UUID
 
@@ -18,6 +17,7 @@ class Acquaintance:
     provider_ref: str
     recorded: bool  # as an attempt's
     claimed: bool  # its attempt is here, with this id or another or none
+    awaited: bool  # its attempt is here, unfinished, and has no id yet
     known_stray: bool
 
 
@@ -34,16 +34,6 @@ class Stray:
     payment_id: UUID
     amount_cents: int
     outcome: StrayOutcome
-
-
-async def compared_through(session: Session) -> datetime:
-    instant: datetime = await session.value(_SQL["compared_through"])
-    return instant
-
-
-async def mark_compared(session: Session, through: datetime) -> None:
-    """Does nothing under a hold, so that each comparison until it is lifted covers the gap."""
-    await session.value(_SQL["mark_compared"], through)
 
 
 async def acquaintance(

@@ -46,8 +46,16 @@ def occurrence_of(payment_id: UUID) -> tuple[UUID, date] | None:
     return UUID(int=payment_id.int - ordinal), date.fromordinal(ordinal)
 
 
+def just_before_schedule_of(payment_id: UUID) -> UUID:
+    return UUID(int=max((payment_id.int & ~_DATE_MASK) - 1, 0))
+
+
 def single_payment(user_id: str, idempotency_key: str) -> UUID:
     return _uuid(_digest("payment", user_id, idempotency_key))
+
+
+def imported_account(blind_digest: bytes) -> UUID:
+    return _uuid(blind_digest)
 
 
 def request_digest(request: object) -> bytes:

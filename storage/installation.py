@@ -6,7 +6,7 @@ from enum import StrEnum
 from importlib.resources import files
 from uuid import UUID
 
-from storage import queries
+from storage import calendars, queries
 from storage.database import Database, Session
 from storage.vault import Unreadable, Vault
 
@@ -35,6 +35,7 @@ class Installation:
 class Status:
     now: datetime
     held: bool
+    almanac_stamp: UUID
 
 
 async def migrate(
@@ -48,7 +49,8 @@ async def migrate(
         for name in missing:
             await tx.script((_MIGRATIONS / name).read_text(encoding="utf-8"))
             await tx.value(_SQL["record_migration"], name)
-        await tx.value(_SQL["stamp"], mode, shards, vault.seal(b"", _KEY_CHECK), clock_start)
+        if await tx.rows(_SQL["stamp"], mode, shards, vault.seal(b"", _KEY_CHECK), clock_start):
+            await calendars.seed(tx)
         await verify(tx, vault, mode)
     return missing
 
@@ -74,12 +76,22 @@ async def verify(session: Session, vault: Vault, mode: Mode) -> Installation:
 
 async def status(session: Session) -> Status:
     (row,) = await session.rows(_SQL["status"])
-    return Status(row["now"], row["held"])
+    return Status(row["now"], row["held"], row["almanac_stamp"])
 
 
 async def move_clock(session: Session, instant: datetime) -> None:
     """Forward only. The schema refuses any offset on a live database."""
     await session.value(_SQL["move_clock"], instant)
+
+
+async def mark(session: Session, name: str) -> datetime:
+    """How far one of a provider's lists has been read. At first, from before the installation."""
+    instant: datetime = await session.value(_SQL["mark"], name)
+    return instant
+
+
+async def set_mark(session: Session, name: str, at: datetime) -> None:
+    await session.value(_SQL["set_mark"], name, at)
 
 
 async def _missing_migrations(session: Session) -> list[str]:

@@ -1,4 +1,4 @@
-"""What processes share out among themselves: shards, and the providers' rate limits.
+"""What processes share out among themselves: shards, duties and the providers' rate limits.
 
 Each function is one statement outside any transaction, so a process that freezes between two of
 them holds no lock.
@@ -63,3 +63,46 @@ async def take_turns(session: Session, endpoint: str, span: timedelta) -> timede
 
 async def delay_turns(session: Session, endpoint: str, delay: timedelta) -> None:
     await session.value(_SQL["delay_turns"], endpoint, delay)
+
+
+@dataclass(frozen=True, slots=True)
+class Duty:
+    name: str
+    epoch: int
+    next_step_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class OwnedDuty(Duty):
+    owner: str | None
+
+
+async def hold_duties(session: Session, me: Process, term: timedelta) -> dict[str, int]:
+    rows = await session.rows(_SQL["hold_duties"], me.name, term)
+    return {row["name"]: row["epoch"] for row in rows}
+
+
+async def release_duties(session: Session, me: Process) -> None:
+    await session.value(_SQL["release_duties"], me.name)
+
+
+async def duties_due(session: Session, me: Process) -> list[Duty]:
+    return from_rows(Duty, await session.rows(_SQL["duties_due"], me.name))
+
+
+async def lock_duty(session: Session, me: Process, duty: Duty) -> bool:
+    """In a transaction, the duty cannot change hands until that ends."""
+    return await session.value(_SQL["lock_duty"], duty.name, me.name, duty.epoch) is not None
+
+
+async def duty_done(session: Session, duty: Duty, next_step_at: datetime) -> None:
+    """Does nothing if the duty has been hurried meanwhile, so it is taken up again."""
+    await session.value(_SQL["duty_done"], duty.name, duty.epoch, duty.next_step_at, next_step_at)
+
+
+async def hurry_duties(session: Session, names: Collection[str]) -> None:
+    await session.value(_SQL["hurry_duties"], list(names))
+
+
+async def list_duties(session: Session) -> list[OwnedDuty]:
+    return from_rows(OwnedDuty, await session.rows(_SQL["list_duties"]))

@@ -1,7 +1,10 @@
 """Payment methods: a provider's token and what a person needs to recognise it."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from uuid import UUID
+
+import orjson
 
 from storage import queries
 from storage.database import Session, Transaction
@@ -9,6 +12,25 @@ from storage.records import PaymentMethod, from_row, from_rows
 from storage.vault import Vault
 
 _SQL = queries.load("methods")
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Holder:
+    """What is personal about a bank account. Its number is not kept at all."""
+
+    name: str
+    routing_number: str
+
+
+def seal_holder(vault: Vault, method_id: UUID, holder: Holder) -> bytes:
+    return vault.seal(orjson.dumps(holder), f"payment_methods/{method_id}/holder")
+
+
+def open_holder(vault: Vault, method: PaymentMethod) -> Holder | None:
+    if method.sealed_holder is None:
+        return None
+    plain = vault.open(method.sealed_holder, f"payment_methods/{method.id}/holder")
+    return Holder(**orjson.loads(plain))
 
 
 def seal_name(vault: Vault, method_id: UUID, name: str | None) -> bytes | None:
@@ -35,7 +57,7 @@ async def page(
 
 
 async def by_token(tx: Transaction, tokens: Collection[str]) -> dict[str, PaymentMethod]:
-    """The active methods, of any user, that have these tokens. None can be deleted meanwhile."""
+    """The methods, of any user, that have these tokens. None can be deleted meanwhile."""
     found = from_rows(PaymentMethod, await tx.rows(_SQL["by_token"], list(tokens)))
     return {method.token: method for method in found}
 
@@ -48,5 +70,21 @@ async def add(tx: Transaction, methods: Sequence[PaymentMethod]) -> None:
     await tx.value(_SQL["add"], methods)
 
 
-async def delete(tx: Transaction, method: PaymentMethod) -> None:
-    await tx.value(_SQL["delete"], method.user_id, method.id)
+async def several(
+    session: Session, keys: Collection[tuple[str, UUID | None]]
+) -> dict[UUID | None, PaymentMethod]:
+    """For each (user, id)."""
+    rows = await session.rows(_SQL["several"], *zip(*keys, strict=True)) if keys else []
+    return {method.id: method for method in from_rows(PaymentMethod, rows)}
+
+
+async def by_prenote(session: Session, ref: str) -> PaymentMethod | None:
+    return next(iter(from_rows(PaymentMethod, await session.rows(_SQL["by_prenote"], ref))), None)
+
+
+async def any_bank_account(session: Session) -> bool:
+    return bool(await session.value(_SQL["any_bank_account"]))
+
+
+async def save(tx: Transaction, method: PaymentMethod) -> None:
+    await tx.value(_SQL["save"], method)

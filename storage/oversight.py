@@ -6,6 +6,7 @@ from datetime import date, datetime
 from storage import queries
 from storage.database import Session
 from storage.records import State, from_rows
+from timers.rails import Rail
 
 _SQL = queries.load("oversight")
 
@@ -23,16 +24,39 @@ class Trouble:
     count: int
     amount_cents: int
     since: datetime | None
+    examples: list[str] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """The payments that are to be released into one window in one minute."""
+
+    rail: Rail
+    window_date: date | None
+    window_name: str | None
+    release_at: datetime
+    count: int
+    amount_cents: int
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    kind: str
+    name: str | None
+    day: date
+    count: int
 
 
 @dataclass(frozen=True, slots=True)
 class Total:
     merchant: str
+    rail: Rail
     state: State
     reason: str | None
-    month: date
     count: int
     amount_cents: int
+    first_date: date
+    last_date: date
 
 
 async def backlog(session: Session, now: datetime) -> list[Backlog]:
@@ -40,10 +64,18 @@ async def backlog(session: Session, now: datetime) -> list[Backlog]:
 
 
 async def troubles(session: Session) -> list[Trouble]:
-    """One for each kind, with a count of zero where all is well."""
     return from_rows(Trouble, await session.rows(_SQL["troubles"]))
 
 
 async def totals(session: Session) -> list[Total]:
     """Everything that has left the warehouse. It reads all history."""
     return from_rows(Total, await session.rows(_SQL["totals"]))
+
+
+async def incidents(session: Session) -> list[Incident]:
+    """The holidays and returns that payments have met. It reads all history."""
+    return from_rows(Incident, await session.rows(_SQL["incidents"]))
+
+
+async def coming(session: Session, before: datetime) -> list[Load]:
+    return from_rows(Load, await session.rows(_SQL["coming"], before))

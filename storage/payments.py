@@ -37,7 +37,7 @@ async def page(
 async def of_schedules(
     session: Session, user_id: str, since: Mapping[UUID, date]
 ) -> dict[UUID | None, list[Payment]]:
-    """Each schedule's waiting payments, and all its others from the given due date on."""
+    """Each schedule's unfinished payments, and all its others from the given due date on."""
     rows = await session.rows(_SQL["of_schedules"], user_id, list(since), list(since.values()))
     found = defaultdict(list)
     for payment in from_rows(Payment, rows):
@@ -59,6 +59,15 @@ async def parked(session: Session, after: UUID | None, limit: int) -> list[Payme
 async def owner_of_parked(session: Session, payment_id: UUID) -> str | None:
     user_id: str | None = await session.value(_SQL["owner_of_parked"], payment_id)
     return user_id
+
+
+async def owner_of_submitted(session: Session, payment_id: UUID) -> str | None:
+    user_id: str | None = await session.value(_SQL["owner_of_submitted"], payment_id)
+    return user_id
+
+
+async def credits_use(session: Session, user_id: str, method_id: UUID) -> bool:
+    return bool(await session.value(_SQL["credits_use"], user_id, method_id))
 
 
 async def history(session: Session, user_id: str, ids: Sequence[UUID]) -> list[Move]:

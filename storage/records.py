@@ -4,15 +4,17 @@ from dataclasses import dataclass, fields
 from datetime import date, datetime, time
 from enum import StrEnum
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 from uuid import UUID
 
 from pydantic import TypeAdapter
 
 from storage.database import Row
-from timers.local import DEFAULT_ZONE, LocalTime
-from timers.rails import Convention, Rail
+from timers.calendars import Convention
+from timers.local import DEFAULT_ZONE, LocalTime, local_date
+from timers.rails import Rail
 from timers.series import Series
+from timers.timetable import Timing
 
 R = TypeVar("R")
 
@@ -36,20 +38,35 @@ IN_FLIGHT = frozenset({State.RELEASED, State.SUBMITTED, State.ACKNOWLEDGED})
 
 
 class Reason(StrEnum):
-    """Duly's own reasons for a payment's state. A provider's are in `gateway.cards`."""
+    """Duly's own reasons for a payment's state. A card's declines are in `gateway.cards`."""
 
     ADOPTED = "adopted"
+    CALENDAR_CHANGED = "calendar_changed"
     CANCELLED = "cancelled"
     DAILY_LIMIT = "daily_limit"
     ERROR = "error"
+    HELD_FOR_NEXT_WINDOW = "held_for_next_window"
+    MANDATE_EXPIRED = "mandate_expired"
+    METHOD_BLOCKED = "method_blocked"
     METHOD_DELETED = "method_deleted"
+    MISSED_WINDOW = "missed_window"
+    NEVER_SENT = "never_sent"
+    NOT_VERIFIED = "not_verified"
     OPERATOR = "operator"
     OVER_DAILY_LIMIT = "over_daily_limit"
+    OVER_MANDATE = "over_mandate"
+    OVER_RAIL_LIMIT = "over_rail_limit"
     PAID_ELSEWHERE = "paid_elsewhere"
     PAUSED = "paused"
+    PRENOTE = "prenote"
+    RAIL_NOT_SERVED = "rail_not_served"
+    REFUSED = "refused"
+    REJECTED = "rejected"
     RETRY = "retry"
+    REVIEW = "review"  # a sanctions match, which the payer must not be told of
     SCHEDULE_CLOSED = "schedule_closed"
     SCHEDULE_ENDED = "schedule_ended"
+    SCHEDULE_PAUSED = "schedule_paused"
     SKIPPED = "skipped"
     TOO_LATE = "too_late"
     USER_CLOSED = "user_closed"
@@ -67,8 +84,14 @@ class UserStatus(StrEnum):
     CLOSED = "closed"
 
 
+class MethodType(StrEnum):
+    CARD = "card"
+    BANK_ACCOUNT = "bank_account"
+
+
 class MethodStatus(StrEnum):
     ACTIVE = "active"
+    BLOCKED = "blocked"
     DELETED = "deleted"
 
 
@@ -90,19 +113,39 @@ class User:
 
 
 @dataclass(frozen=True, slots=True)
+class Mandate:
+    """The holder's authorisation of debits."""
+
+    given_at: datetime
+    # `service` is one that the operator's backend holds, without saying how it was given.
+    how: Literal["online", "written", "phone", "service"]
+    expires: date | None = None
+    max_amount_cents: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class PaymentMethod:
     user_id: str
     id: UUID
-    customer: str
+    type: MethodType
     token: str
     last4: str
-    expires: date  # the last day on which it is good
     created_at: datetime
-    type: str = "card"
     status: MethodStatus = MethodStatus.ACTIVE
+    sealed_name: bytes | None = None
+    # A card's.
+    customer: str | None = None
+    expires: date | None = None  # the last day on which it is good
     brand: str | None = None
     funding: str | None = None
-    sealed_name: bytes | None = None
+    # A bank account's.
+    sealed_holder: bytes | None = None
+    account_type: str | None = None
+    holder_type: str | None = None
+    mandate: Mandate | None = None
+    verified_at: datetime | None = None
+    prenote_ref: str | None = None
+    debits_from: date | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +166,10 @@ class Schedule:
     series: Series
     next_due: date
     captured_at: datetime
+    same_day: bool = False
+    window_name: str | None = None
+    payroll: bool = False
+    retimed_at: datetime | None = None
     status: ScheduleStatus = ScheduleStatus.ACTIVE
     paused: bool = False
     paused_until: date | None = None
@@ -139,6 +186,11 @@ class Schedule:
 
     def is_paused_on(self, day: date) -> bool:
         return self.paused and (self.paused_until is None or day < self.paused_until)
+
+    def pauses(self, payment: "Payment") -> bool:
+        """By the date that it was asked for, whichever day its rail would pay it on."""
+        waits_until = local_date(payment.timing.not_before, self.time_zone)
+        return self.is_paused_on(max(payment.timing.target, waits_until))
 
     def shown_status(self, today: date) -> ScheduleStatus:
         return ScheduleStatus.PAUSED if self.is_open and self.is_paused_on(today) else self.status
@@ -161,9 +213,15 @@ class Payment:
     release_at: datetime
     captured_at: datetime
     captured_zone: str
+    timing: Timing
+    window_date: date | None = None
+    window_name: str | None = None
+    calendar_version: int | None = None
+    payroll: bool = False
     state: State = State.WAREHOUSED
     reason: str | None = None
     release_after: datetime | None = None
+    released_on: date | None = None
     business_date: date | None = None
     settlement_date: date | None = None
     receipt_number: str | None = None
@@ -180,9 +238,15 @@ class Attempt:
     number: int
     payment_method_id: UUID | None
     request: Any  # the provider's request, frozen; storage does not look inside
+    rail: Rail
+    direction: Direction
+    amount_cents: int
+    business_date: date
     claimed_at: datetime
     epoch: int | None
+    hard_cutoff: datetime | None = None
     provider_ref: str | None = None
+    trace_number: str | None = None
     submitted_at: datetime | None = None
     outcome: State | None = None
     reason: str | None = None
@@ -190,6 +254,8 @@ class Attempt:
     finished_at: datetime | None = None
     key_generation: int = 0
     checks: int = 0
+    resent_at: datetime | None = None
+    given_up: bool = False
 
     @classmethod
     def latest_of(
@@ -197,7 +263,17 @@ class Attempt:
     ) -> "Attempt":
         """An adopted attempt has no epoch: its claim was lost with the database."""
         key = (payment.user_id, payment.id, payment.attempt_count)
-        return cls(*key, payment.payment_method_id, request, claimed_at, epoch)
+        assert payment.business_date
+        terms = (payment.rail, payment.direction, payment.amount_cents)
+        return cls(
+            *key,
+            payment.payment_method_id,
+            request,
+            *terms,
+            payment.business_date,
+            claimed_at,
+            epoch,
+        )
 
 
 @dataclass(frozen=True, slots=True)

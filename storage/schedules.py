@@ -47,6 +47,14 @@ async def page(
     return from_rows(Schedule, await session.rows(_SQL["page"], *filters))
 
 
+async def starting_by(
+    session: Session, day: date, after: Schedule | None, limit: int
+) -> list[Schedule]:
+    """Everyone's open schedules that have a date by then."""
+    position = (after.user_id, after.id) if after else ("", UUID(int=0))
+    return from_rows(Schedule, await session.rows(_SQL["starting_by"], day, *position, limit))
+
+
 async def lock_imports(tx: Transaction) -> None:
     """One import at a time, so that the second sees the first's rows as unchanged."""
     await tx.value(_SQL["lock_imports"])

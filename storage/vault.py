@@ -25,11 +25,16 @@ class Vault:
     def __init__(self, keys: Sequence[bytes]) -> None:
         self._ciphers = {_fingerprint(key): AESGCM(key) for key in keys}
         self._current = _fingerprint(keys[0])
+        self._blinding_key = hmac.digest(keys[-1], b"blind", "sha256")  # the oldest, so it lasts
 
     def seal(self, plain: bytes, place: str) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
         sealed = self._ciphers[self._current].encrypt(nonce, plain, place.encode())
         return self._current + nonce + sealed
+
+    def blind(self, plain: bytes) -> bytes:
+        """A digest by which to recognise a secret, useless to anyone who lacks the key."""
+        return hmac.digest(self._blinding_key, plain, "sha256")
 
     def open(self, sealed: bytes, place: str) -> bytes:
         fingerprint, rest = sealed[:_FINGERPRINT_BYTES], sealed[_FINGERPRINT_BYTES:]

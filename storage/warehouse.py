@@ -8,7 +8,9 @@ from uuid import UUID
 
 from storage import queries
 from storage.database import Session, Transaction
-from storage.records import MethodStatus, Payment, Schedule, State, UserStatus, from_rows
+from storage.records import Payment, Schedule, State, UserStatus, from_rows
+from timers.rails import Rail
+from timers.timetable import Slot
 
 _SQL = queries.load("warehouse")
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
@@ -28,7 +30,15 @@ class Hint:
     release_at: datetime
     state: State
     version: int
+    amount_cents: int
+    rail: Rail
+    window_date: date | None
+    window_name: str | None
     limited: bool  # its user has a daily limit, so the order of their payments decides outcomes
+
+    @property
+    def by_card(self) -> bool:
+        return self.rail is Rail.CARD
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,22 +59,32 @@ class Circumstances:
     id: UUID
     user_status: UserStatus
     daily_limit_cents: int | None
-    method_status: MethodStatus | None
-    customer: str | None
-    token: str | None
+    sealed_profile: bytes | None
+    returned_before: bool  # by the account that it is now on
+    paid_elsewhere: bool  # by a stray that nobody has resolved
     later_dates: list[date]  # the schedule's later due dates that already have a payment
     strays: int  # charges made for it by a database that was lost
 
 
-async def due(session: Session, wanted: Wanted, now: datetime) -> list[Hint]:
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    """What the running processes have to do."""
+
+    now: datetime
+    next_payment_at: datetime | None
+    duties_due: list[str]
+    rails_awaited: list[str]  # by payments that are due
+
+
+async def due(session: Session, wanted: Wanted, now: datetime, by_card: bool) -> list[Hint]:
     """Warehoused payments whose time has come, the most urgent first."""
-    args = (list(wanted.shards), _LONG_AGO, now, *wanted.filters(), False)
+    args = (list(wanted.shards), _LONG_AGO, now, *wanted.filters(), False, [by_card])
     return from_rows(Hint, await session.rows(_SQL["warehoused"], *args))
 
 
 async def upcoming(session: Session, wanted: Wanted, now: datetime, until: datetime) -> list[Hint]:
     """Warehoused payments whose time is near, the soonest first."""
-    args = (list(wanted.shards), now, until, *wanted.filters(), True)
+    args = (list(wanted.shards), now, until, *wanted.filters(), True, [True, False])
     return from_rows(Hint, await session.rows(_SQL["warehoused"], *args))
 
 
@@ -75,10 +95,35 @@ async def unfinished(
     return from_rows(Hint, await session.rows(_SQL["unfinished"], *args))
 
 
-async def next_work(session: Session) -> datetime | None:
-    """The earliest instant at which any running process has something to do."""
-    instant: datetime | None = await session.value(_SQL["next_work"])
-    return instant
+async def pressing(
+    session: Session, wanted: Wanted, now: datetime, slot: Slot, from_cents: int
+) -> list[Hint]:
+    """The due payments of one window that are worth at least so much."""
+    window = (slot.rail, slot.business_date, slot.name, from_cents)
+    rows = await session.rows(
+        _SQL["pressing"], *window, list(wanted.shards), now, *wanted.filters()
+    )
+    return from_rows(Hint, rows)
+
+
+async def dated_before(
+    session: Session,
+    rail: Rail,
+    span: tuple[date, date],
+    version: int,
+    after: Payment | None,
+    limit: int,
+) -> list[Payment]:
+    """Warehoused payments for windows in that span, dated by an earlier calendar than this."""
+    position: tuple[object, ...] = (span[0], "", 0, UUID(int=0))
+    if after:
+        position = (after.window_date, after.window_name, after.amount_cents, after.id)
+    rows = await session.rows(_SQL["dated_before"], rail, span[1], version, *position, limit)
+    return from_rows(Payment, rows)
+
+
+async def outlook(session: Session) -> Outlook:
+    return from_rows(Outlook, await session.rows(_SQL["outlook"]))[0]
 
 
 async def lock_leases(tx: Transaction, owner: str, epochs: Mapping[int, int]) -> set[int]:
@@ -88,9 +133,9 @@ async def lock_leases(tx: Transaction, owner: str, epochs: Mapping[int, int]) ->
 
 
 async def lock_due(
-    tx: Transaction, hints: Sequence[Hint]
+    tx: Transaction, hints: Sequence[Hint | Payment], due_by: datetime
 ) -> tuple[dict[UUID, Payment], dict[UUID, Schedule]]:
-    """The hinted payments that are unchanged and due, with their schedules.
+    """The hinted payments that are unchanged and due by then, with their schedules.
 
     Rows that someone else has locked are passed over, never waited for: the loader will offer
     them again, and one slow edit cannot hold up a batch.
@@ -103,7 +148,7 @@ async def lock_due(
         for hint in hints
         if hint.schedule_id is None or hint.schedule_id in schedules
     ]
-    rows = await tx.rows(_SQL["lock_payments"], *zip(*free, strict=True), tx.now) if free else []
+    rows = await tx.rows(_SQL["lock_payments"], *zip(*free, strict=True), due_by) if free else []
     return {payment.id: payment for payment in from_rows(Payment, rows)}, schedules
 
 

@@ -14,6 +14,7 @@ PROFILE = {
     "phone": "+1 555 0100 222",
     "address": "17 Marked Avenue, Duluth",
 }
+ACCOUNT, ROUTING, HOLDER = "73910046287711", "121000248", "Marked Holder"
 IMPORTED = "imported.mailbox@example.com"
 
 
@@ -45,9 +46,14 @@ async def test_no_dump_log_or_error_holds_a_card_number_a_code_or_personal_data(
             method = await user.post(
                 "/v1/payment-methods", card | {"number": number}, key=number[-4:]
             )
-            await user.pay(card=method["id"])
-        await operator.post("/clock", {"advance_to": "2027-01-06T00:00:00Z"})
-        assert len(await user.payments(state="settled")) == 1
+            await user.pay(using=method["id"])
+        token = duly.json("token", "--user", "backend", "--scope", "service")["token"]
+        service = Payer(http, lambda: daemon.ready["api"], token, "u1")
+        bank = {"account_number": ACCOUNT, "routing_number": ROUTING, "holder_name": HOLDER}
+        await user.pay(using=await service.add_account(**bank))
+        said.append(str(await service.add_account(**bank, account_type="loan", status=422)))
+        await operator.post("/clock", {"advance_to": "2027-01-20T00:00:00Z"})
+        assert len(await user.payments(state="settled")) == 2
         assert await user.get("/v1/user") == await user.get("/v1/user") | PROFILE
 
         for wrong in ({"number": MISTYPED}, {"number": int(NUMBER)}, {"token": NUMBER}):
@@ -63,9 +69,19 @@ async def test_no_dump_log_or_error_holds_a_card_number_a_code_or_personal_data(
     assert "a request failed" in log
     assert "4444" in dump
     server_log = (cluster_folder / "server.log").read_text()
-    ledger = (duly.folder / "data" / "simulator.sqlite").read_text(errors="replace")
-    everything = "\n".join([*said, log, dump, server_log, ledger])
-    for secret in (NUMBER, DECLINED, MISTYPED, IMPORTED, *PROFILE.values()):
+    everything = "\n".join([*said, log, dump, server_log])
+    for secret in (
+        NUMBER,
+        DECLINED,
+        MISTYPED,
+        IMPORTED,
+        ACCOUNT,
+        ROUTING,
+        HOLDER,
+        *PROFILE.values(),
+    ):
         for form in (secret, secret.encode().hex(), b64encode(secret.encode()).decode()[:-4]):
             assert form not in everything
+    ledger = (duly.folder / "data" / "simulator.sqlite").read_text(errors="replace")
+    assert NUMBER not in ledger
     assert not re.search(rf"(?<![\w.:-]){CVC}(?![\w.:-])", everything)

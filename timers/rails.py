@@ -1,50 +1,70 @@
-"""The rails' view of time: from a due date to a value date, a release and a business date."""
+"""The rails, with their hours and limits. Every figure is a default that a setting can change."""
 
 from dataclasses import dataclass
-from datetime import date, datetime, time
+from datetime import date, time, timedelta
 from enum import StrEnum
 
-from timers.calendars import ONE_DAY
-from timers.local import LocalTime, local_date
+RAIL_ZONE = "America/New_York"
+ALL_DAY = "all_day"
 
 
 class Rail(StrEnum):
     CARD = "card"
+    ACH = "ach"
+    WIRE = "wire"
+    INSTANT = "instant"
 
-
-class Convention(StrEnum):
-    """Where a due date goes when its rail is closed. Cards run every day, so theirs stay."""
-
-    FOLLOWING = "following"
-    MODIFIED_FOLLOWING = "modified_following"
-    PRECEDING = "preceding"
-    MODIFIED_PRECEDING = "modified_preceding"
-    NEAREST = "nearest"
-
-
-_ROLLS = {Rail.CARD: LocalTime(time(0), "America/New_York")}
+    @property
+    def has_windows(self) -> bool:
+        """The others run without a break, on every day of the year."""
+        return self in (Rail.ACH, Rail.WIRE)
 
 
 @dataclass(frozen=True, slots=True)
-class Dates:
-    due_date: date
-    value_date: date
-    release_at: datetime
+class Window:
+    name: str
+    hard_cutoff: time
+    buffer: timedelta = timedelta(minutes=30)  # from the soft cutoff to the hard one
+    same_day: bool = True  # or else it settles on the next business day
 
 
-def dates_for(due_date: date, at: LocalTime, not_before: datetime) -> Dates:
-    """A value date that cannot be met by `not_before` becomes the first that can."""
-    return Dates(
-        due_date=due_date,
-        value_date=max(due_date, local_date(not_before, at.zone)),
-        release_at=max(at.on(due_date), not_before),
-    )
+@dataclass(frozen=True, slots=True)
+class Limit:
+    cents: int
+    since: date = date.min
 
 
-def business_date(rail: Rail, instant: datetime) -> date:
-    return _ROLLS[rail].last_date_by(instant)
+@dataclass(frozen=True, slots=True)
+class Hours:
+    # A kick-off after noon is on the calendar day before its business date.
+    kickoff: time
+    limits: tuple[Limit, ...]
+    windows: tuple[Window, ...] = ()
+    # For the windows that settle on the next business day.
+    next_day_limits: tuple[Limit, ...] = ()
+
+    def __str__(self) -> str:
+        """All that decides when a payment is released."""
+        windows = (
+            f"{w.name} by {w.hard_cutoff} less {w.buffer}{'' if w.same_day else ', next day'}"
+            for w in self.windows
+        )
+        return "; ".join([f"from {self.kickoff}", *windows])
 
 
-def next_roll(rail: Rail, instant: datetime) -> datetime:
-    """When the business date after this instant's begins."""
-    return _ROLLS[rail].on(business_date(rail, instant) + ONE_DAY)
+USUAL_HOURS = {
+    Rail.CARD: Hours(time(0), (Limit(99_999_999),)),
+    Rail.ACH: Hours(
+        time(5),
+        (Limit(1_000_000_00), Limit(10_000_000_00, since=date(2027, 9, 17))),
+        (
+            Window("same_day_1", time(10, 30)),
+            Window("same_day_2", time(14, 45)),
+            Window("same_day_3", time(16, 45)),
+            Window("standard", time(22, 45), same_day=False),
+        ),
+        next_day_limits=(Limit(99_999_999_99),),
+    ),
+    Rail.WIRE: Hours(time(21), (Limit(9_999_999_999_99),), (Window("day", time(18, 45)),)),
+    Rail.INSTANT: Hours(time(19, 1), (Limit(10_000_000_00),)),
+}

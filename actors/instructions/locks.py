@@ -11,26 +11,29 @@ from storage.changes import Changes
 from storage.database import Session, Transaction
 from storage.records import Payment, Schedule
 from timers.calendars import ONE_DAY
+from timers.timetable import Timetable
 
 
-async def read_agendas(session: Session, found: Sequence[Schedule], since: date) -> list[Agenda]:
+async def read_agendas(
+    session: Session, timetable: Timetable, found: Sequence[Schedule], since: date
+) -> list[Agenda]:
     """Of one user's schedules, each with its payments from `since` or its next due date on."""
     if not found:
         return []
     wanted = {schedule.id: min(since, schedule.next_due) for schedule in found}
     rows = await payments.of_schedules(session, found[0].user_id, wanted)
-    return [Agenda(schedule, Changes(), rows[schedule.id]) for schedule in found]
+    return [Agenda(schedule, timetable, Changes(), rows[schedule.id]) for schedule in found]
 
 
 async def lock_agenda(
-    tx: Transaction, user_id: str, schedule_id: UUID, since: date = date.max
+    tx: Transaction, timetable: Timetable, user_id: str, schedule_id: UUID, since: date = date.max
 ) -> Agenda | None:
     """A schedule's lock covers its waiting payments: nothing changes one without it."""
     schedule = await schedules.get(tx, user_id, schedule_id, lock=True)
     if schedule is None:
         return None
     yesterday = tx.now.date() - ONE_DAY  # not after today in any zone
-    (agenda,) = await read_agendas(tx, [schedule], min(since, yesterday))
+    (agenda,) = await read_agendas(tx, timetable, [schedule], min(since, yesterday))
     return agenda
 
 
@@ -48,9 +51,9 @@ class LockedPayment:
 
 
 async def lock_payment(
-    tx: Transaction, user_id: str, payment_id: UUID, since: date = date.max
+    tx: Transaction, timetable: Timetable, user_id: str, payment_id: UUID, since: date = date.max
 ) -> LockedPayment:
     occurrence = identity.occurrence_of(payment_id)
-    agenda = await lock_agenda(tx, user_id, occurrence[0], since) if occurrence else None
+    agenda = await lock_agenda(tx, timetable, user_id, occurrence[0], since) if occurrence else None
     payment = await payments.get(tx, user_id, payment_id, lock=True)
     return LockedPayment(payment, agenda, agenda.changes if agenda else Changes())

@@ -1,30 +1,32 @@
-"""Making, amending, cancelling and retrying one payment. The caller has locked the user."""
+"""Making, amending, cancelling and retrying one payment."""
 
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from uuid import UUID
 
 from actors.instructions import schedules
+from actors.instructions.desk import Desk
 from actors.instructions.locks import LockedPayment, lock_payment
-from actors.rules import edits, intake
+from actors.rules import edits, fitness, intake, returns
 from actors.rules.agenda import cancelled
+from actors.rules.dating import dated, rewarehoused, with_amended
 from actors.rules.refusals import Conflict, Invalid, Missing
-from actors.rules.release import rewarehoused, with_amended
-from storage import identity, methods, payments
+from storage import identity, methods, payments, sanctions
 from storage.changes import Changes
-from storage.database import Transaction
 from storage.records import (
     IN_FLIGHT,
     WAITING,
     Direction,
+    MethodType,
     Payment,
     Reason,
     ScheduleStatus,
     State,
-    User,
 )
-from timers.local import DEFAULT_TIME, LocalTime, local_date
-from timers.rails import Rail, dates_for
+from timers.calendars import Convention
+from timers.local import DEFAULT_TIME, local_date
+from timers.rails import Rail
+from timers.timetable import Timing
 
 # The card networks allow fewer than ten tries in a day.
 MAX_ATTEMPTS = 8
@@ -42,8 +44,12 @@ class Order:
     release_after: datetime | None = None
     time_of_day: time | None = None
     time_zone: str | None = None
-    rail: Rail = Rail.CARD
+    rail: Rail | None = None
+    same_day: bool | None = None
+    window_name: str | None = None
+    payroll: bool = False
     direction: Direction = Direction.DEBIT
+    convention: Convention = Convention.FOLLOWING
     priority: int = intake.DEFAULT_PRIORITY
 
 
@@ -58,8 +64,9 @@ def no_such_payment() -> Missing:
     return Missing("id", "This user has no such payment. Use an id from GET /v1/payments.")
 
 
-async def make(tx: Transaction, user: User, order: Order, idempotency_key: str) -> Payment:
+async def make(desk: Desk, order: Order, idempotency_key: str) -> Payment:
     """The key names the payment for good, long after the reply to its first use is pruned."""
+    tx, user = desk.tx, desk.user
     payment_id = identity.single_payment(user.id, idempotency_key)
     digest = identity.request_digest(order)
     if existing := await payments.get(tx, user.id, payment_id):
@@ -67,110 +74,127 @@ async def make(tx: Transaction, user: User, order: Order, idempotency_key: str) 
             raise Invalid("Idempotency-Key", "This key made a different payment. Use a new key.")
         return existing
 
-    at = LocalTime(order.time_of_day or DEFAULT_TIME, order.time_zone or user.time_zone)
-    today = local_date(tx.now, at.zone)
     intake.check_user(user)
-    intake.check_amount(order.amount_cents, order.direction)
-    intake.check_method(await methods.get(tx, user.id, order.payment_method_id), today)
-    not_before = max(tx.now, order.release_after or tx.now)
-    if order.value_date is None and order.time_of_day is not None:
-        raise Invalid("time", "`time` needs a `value_date`. For an instant, use `release_after`.")
-    due_date = order.value_date or local_date(not_before, at.zone)
-    intake.check_not_past(due_date, today, "value_date")
-    dates = dates_for(due_date, at, not_before)
-    payment = Payment(
+    method = fitness.existing(await methods.get(tx, user.id, order.payment_method_id))
+    zone, rail = order.time_zone or user.time_zone, order.rail or fitness.rail_for(method)
+    timing = _timing(desk, order, rail, zone)
+    undated = Payment(
         user_id=user.id,
         id=payment_id,
         schedule_id=None,
-        payment_method_id=order.payment_method_id,
+        payment_method_id=method.id,
         merchant=order.merchant,
         reference=order.reference,
         amount_cents=order.amount_cents,
-        rail=order.rail,
+        rail=rail,
         direction=order.direction,
         priority=order.priority,
-        due_date=due_date,
-        value_date=dates.value_date,
-        release_at=dates.release_at if order.value_date else not_before,
+        payroll=order.payroll,
+        due_date=timing.target,
+        value_date=timing.target,
+        timing=timing,
+        release_at=timing.not_before,
         release_after=order.release_after,
         captured_at=tx.now,
-        captured_zone=at.zone,
+        captured_zone=zone,
         request_digest=digest,
     )
-    await Changes(new_payments={payment.id: payment}).write(tx)
-    return payment
+    payment = dated(undated, desk.timetable)
+    fitness.check_payment(payment, method, desk.timetable, desk.today(zone))
+    changes = Changes(new_payments={payment.id: payment})
+    if (admitted := await desk.admitted(payment, method, changes)) != payment:
+        changes.payments[payment.id] = admitted
+    await changes.write(tx)
+    return admitted
 
 
-async def amend(tx: Transaction, user: User, payment_id: UUID, amendment: Amendment) -> Payment:
-    locked = await lock_payment(tx, user.id, payment_id)
+async def amend(desk: Desk, payment_id: UUID, amendment: Amendment) -> Payment:
+    locked = await _lock(desk, payment_id)
     if locked.payment is None and _planned_date(locked, payment_id):
         raise Conflict(
             None, "Only a schedule's next payment can be amended. Edit the schedule, or skip this."
         )
     payment = _waiting(locked.payment)
-    today = local_date(tx.now, payment.captured_zone)
     if amendment.amount_cents is not None and amendment.amount_cents != payment.amount_cents:
-        payment = _with_amount(payment, amendment.amount_cents)
-    if amendment.payment_method_id not in (None, payment.payment_method_id):
-        payment = await _with_method(tx, payment, amendment.payment_method_id)
-    if amendment.value_date and amendment.value_date != payment.value_date:
-        intake.check_not_past(amendment.value_date, today, "value_date")
-        own = LocalTime.of(payment.release_at, payment.captured_zone)
-        at = locked.agenda.schedule.at if locked.agenda else own
-        dates = dates_for(amendment.value_date, at, max(tx.now, payment.release_after or tx.now))
-        if dates.value_date != amendment.value_date:
-            raise Invalid(
-                "value_date",
-                f"That is before its `release_after`. Give {dates.value_date} or later.",
+        if payment.attempt_count:
+            raise Conflict(
+                "amount_cents", "It was tried for its amount. Cancel it and make another."
             )
-        amended = with_amended(payment, "value_date")
-        payment = replace(
-            payment, value_date=dates.value_date, release_at=dates.release_at, amended=amended
-        )
-        if locked.agenda:
-            payment = edits.marked_if_paused(payment, locked.agenda.schedule)
-    return await locked.become(tx, payment)
+        amended = with_amended(payment, "amount_cents")
+        payment = replace(payment, amount_cents=amendment.amount_cents, amended=amended)
+    if amendment.value_date and amendment.value_date != payment.value_date:
+        payment = _on_date(desk, payment, amendment.value_date)
+    payment = await _with_method(desk, payment, amendment.payment_method_id)
+    if locked.agenda:
+        payment = edits.marked_if_paused(payment, locked.agenda.schedule)
+    return await locked.become(desk.tx, payment)
 
 
-async def cancel(tx: Transaction, user: User, payment_id: UUID) -> Payment:
-    locked = await lock_payment(tx, user.id, payment_id)
+async def cancel(desk: Desk, payment_id: UUID) -> Payment:
+    locked = await _lock(desk, payment_id)
     if locked.payment is None and locked.agenda and (due := _planned_date(locked, payment_id)):
-        return (await schedules.skip(tx, user, locked.agenda.schedule.id, due)).payments[due]
+        return (await schedules.skip(desk, locked.agenda.schedule.id, due)).payments[due]
     if locked.payment and locked.payment.state is State.CANCELLED:
         return locked.payment
-    return await locked.become(tx, cancelled(_waiting(locked.payment), Reason.CANCELLED))
+    return await locked.become(desk.tx, cancelled(_waiting(locked.payment), Reason.CANCELLED))
 
 
-async def retry(tx: Transaction, user: User, payment_id: UUID, method_id: UUID | None) -> Payment:
-    locked = await lock_payment(tx, user.id, payment_id)
+async def retry(desk: Desk, payment_id: UUID, method_id: UUID | None) -> Payment:
+    locked = await _lock(desk, payment_id)
     if (payment := locked.payment) is None:
         raise no_such_payment()
     if payment.state in IN_FLIGHT:
         raise Conflict(
             None, "The provider has not yet said what became of the last attempt. Wait for that."
         )
-    if payment.state is not State.FAILED:
-        raise Conflict(None, f"This payment is {payment.state}. Only a failed one can be retried.")
+    if payment.state not in (State.FAILED, State.RETURNED):
+        raise Conflict(
+            None, f"This payment is {payment.state}. Only a failed or returned one can be retried."
+        )
     if payment.attempt_count >= MAX_ATTEMPTS:
         raise Conflict(None, f"This payment has been tried {MAX_ATTEMPTS} times. Make a new one.")
     schedule = locked.agenda.schedule if locked.agenda else None
-    today = local_date(tx.now, payment.captured_zone)
+    today = desk.today(payment.captured_zone)
     if schedule and (schedule.status is ScheduleStatus.CLOSED or schedule.is_paused_on(today)):
         raise Conflict(None, "Its schedule is closed or paused. Make a single payment instead.")
-    intake.check_user(user)
+    intake.check_user(desk.user)
     if schedule and "payment_method_id" not in payment.amended:
         method_id = method_id or schedule.payment_method_id
-    payment = await _with_method(tx, payment, method_id or payment.payment_method_id)
-    return await locked.become(tx, rewarehoused(payment, tx.now, Reason.RETRY))
+    payment = rewarehoused(payment, desk.timetable, desk.tx.now, Reason.RETRY)
+    return await locked.become(desk.tx, await _with_method(desk, payment, method_id))
 
 
-async def unpark(tx: Transaction, user: User, payment_id: UUID) -> Payment:
-    """An operator's release. The claim judges it again, so a cause that remains parks it again."""
-    locked = await lock_payment(tx, user.id, payment_id)
+async def unpark(desk: Desk, payment_id: UUID) -> Payment:
+    """An operator's release. The claim judges it again, so a cause that remains parks it again.
+
+    Releasing one that is under review says that its sanctions matches are false, for good.
+    """
+    locked = await _lock(desk, payment_id)
     if locked.payment is None or locked.payment.state is not State.PARKED:
         raise Conflict(None, "This payment is no longer parked. Look at its history.")
-    release_at = max(tx.now, locked.payment.release_at)
-    return await locked.become(tx, rewarehoused(locked.payment, release_at, Reason.OPERATOR))
+    if locked.payment.reason == Reason.REVIEW:
+        await sanctions.clear(desk.tx, desk.user.id, payment_id)
+    payment = rewarehoused(locked.payment, desk.timetable, desk.tx.now, Reason.OPERATOR)
+    return await locked.become(desk.tx, payment)
+
+
+async def _lock(desk: Desk, payment_id: UUID) -> LockedPayment:
+    return await lock_payment(desk.tx, desk.timetable, desk.user.id, payment_id)
+
+
+def _timing(desk: Desk, order: Order, rail: Rail, zone: str) -> Timing:
+    not_before = max(desk.tx.now, order.release_after or desk.tx.now)
+    same_day = fitness.same_day_for(rail, order.same_day, order.window_name, desk.timetable)
+    how = (order.convention, same_day, order.window_name)
+    if order.value_date:
+        intake.check_not_past(order.value_date, desk.today(zone), "value_date")
+        return Timing(order.value_date, order.time_of_day or DEFAULT_TIME, not_before, *how)
+    if order.time_of_day is not None:
+        raise Invalid("time", "`time` needs a `value_date`. For an instant, use `release_after`.")
+    # With no date asked for, it is due on the first that can be met.
+    soonest = Timing(local_date(not_before, zone), None, not_before, *how)
+    first = desk.timetable.dates(rail, soonest, zone, order.priority).value_date
+    return replace(soonest, target=first)
 
 
 def _waiting(payment: Payment | None) -> Payment:
@@ -191,24 +215,38 @@ def _planned_date(locked: LockedPayment, payment_id: UUID) -> date | None:
     return occurrence[1] if locked.agenda.projected_on(occurrence[1]) else None
 
 
-def _with_amount(payment: Payment, amount_cents: int) -> Payment:
-    if payment.attempt_count:
-        raise Conflict("amount_cents", "It was tried for its amount. Cancel it and make another.")
-    intake.check_amount(amount_cents, payment.direction)
-    return replace(
-        payment, amount_cents=amount_cents, amended=with_amended(payment, "amount_cents")
-    )
-
-
-async def _with_method(tx: Transaction, payment: Payment, method_id: UUID | None) -> Payment:
-    method = await methods.get(tx, payment.user_id, method_id) if method_id else None
-    intake.check_method(method, local_date(tx.now, payment.captured_zone))
-    attempts = await payments.attempts(tx, payment.user_id, [payment.id])
-    if any(a.payment_method_id == method_id and not a.retryable for a in attempts):
-        raise Conflict(
-            "payment_method_id", "The card's bank has refused this for good. Give another card."
+def _on_date(desk: Desk, payment: Payment, day: date) -> Payment:
+    intake.check_not_past(day, desk.today(payment.captured_zone), "value_date")
+    not_before = max(desk.tx.now, payment.release_after or desk.tx.now)
+    if day < (earliest := local_date(not_before, payment.captured_zone)):
+        raise Invalid(
+            "value_date", f"That is before its `release_after`. Give {earliest} or later."
         )
-    if method_id == payment.payment_method_id:
-        return payment
-    amended = with_amended(payment, "payment_method_id")
-    return replace(payment, payment_method_id=method_id, amended=amended)
+    payment = replace(payment, amended=with_amended(payment, "value_date"))
+    at = payment.timing.time or DEFAULT_TIME
+    return dated(payment, desk.timetable, target=day, time=at, not_before=not_before)
+
+
+async def _with_method(desk: Desk, payment: Payment, method_id: UUID | None) -> Payment:
+    """On that method, or still on its own, checked as a new payment would be."""
+    method_id = method_id or payment.payment_method_id
+    found = await methods.get(desk.tx, payment.user_id, method_id) if method_id else None
+    method = fitness.existing(found)
+    attempts = await payments.attempts(desk.tx, payment.user_id, [payment.id])
+    if any(a.payment_method_id == method.id and not a.retryable for a in attempts):
+        raise Conflict(
+            "payment_method_id", "Its bank has refused this for good. Give another method."
+        )
+    debit = payment.direction is Direction.DEBIT and method.type is MethodType.BANK_ACCOUNT
+    if debit and returns.presentments(attempts) >= returns.MAX_PRESENTMENTS:
+        raise Conflict(
+            "payment_method_id", "ACH allows three presentments of one debit. Use a card."
+        )
+    if method.id != payment.payment_method_id:
+        amended = with_amended(payment, "payment_method_id")
+        payment = replace(payment, payment_method_id=method.id, amended=amended)
+        payment = edits.on_rail(
+            payment, fitness.rail_for(method, payment.rail), desk.timetable, desk.tx.now
+        )
+    fitness.check_payment(payment, method, desk.timetable, desk.today(payment.captured_zone))
+    return payment

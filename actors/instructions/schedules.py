@@ -1,4 +1,4 @@
-"""Making and changing schedules. The caller has locked the user."""
+"""Making and changing schedules."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -7,96 +7,126 @@ from datetime import date, timedelta
 from typing import Any
 from uuid import UUID
 
+from actors.instructions.desk import Desk
 from actors.instructions.locks import lock_agenda
-from actors.rules import edits, intake
+from actors.rules import edits, fitness, intake
 from actors.rules.agenda import Agenda
 from actors.rules.refusals import Conflict, Invalid, Missing
 from storage import identity, methods, schedules
 from storage.changes import Changes
-from storage.database import Duplicate, Transaction
-from storage.records import User
-from timers.local import local_date
+from storage.database import Duplicate
+from storage.records import PaymentMethod, Schedule
 
 # Every edit reads all of a schedule's skipped dates to come, so there cannot be too many.
 SKIP_HORIZON = timedelta(days=3 * 366)
+# An edit of any of these is checked as a new schedule would be.
+_CHECKED = (
+    "payment_method_id",
+    "amount_cents",
+    "rail",
+    "same_day",
+    "window_name",
+    "payroll",
+    "status",
+)
 
 
 def no_such_schedule() -> Missing:
     return Missing("id", "This user has no such schedule. Use an id from GET /v1/schedules.")
 
 
-async def create(tx: Transaction, user: User, terms: intake.Terms, key: str | None) -> Agenda:
+async def create(desk: Desk, terms: intake.Terms, key: str | None) -> Agenda:
     """With a key the id is derived, so a create that is sent again after a restore meets the
     payments that the first one made."""
+    tx, user = desk.tx, desk.user
     schedule_id = identity.keyed_schedule(user.id, key) if key else identity.new_schedule()
     digest = identity.request_digest(terms)
-    if existing := await lock_agenda(tx, user.id, schedule_id):
+    if existing := await lock_agenda(tx, desk.timetable, user.id, schedule_id):
         if existing.schedule.request_digest != digest:
             raise Invalid("Idempotency-Key", "This key made a different schedule. Use a new key.")
         return existing
-    schedule = intake.new_schedule(schedule_id, user, terms, tx.now)
-    prior = await schedules.prior(tx, [(user.id, schedule_id, terms.name)])
-    method = await methods.get(tx, user.id, terms.payment_method_id)
-    intake.check_method(method, local_date(tx.now, schedule.time_zone))
+    method = fitness.existing(await methods.get(tx, user.id, terms.payment_method_id))
+    schedule = intake.new_schedule(schedule_id, user, terms, method, desk.timetable, tx.now)
+    taken = (await schedules.prior(tx, [(user.id, schedule_id, terms.name)]))[schedule_id].taken
     agenda = Agenda.begin(
-        replace(schedule, request_digest=digest), Changes(), prior[schedule_id].taken
+        replace(schedule, request_digest=digest), desk.timetable, Changes(), taken
     )
-    await _write(tx, agenda)
+    if head := agenda.head:
+        agenda.put(await desk.admitted(head, method, agenda.changes))
+    await _write(desk, agenda)
     return agenda
 
 
-async def edit(
-    tx: Transaction, user: User, schedule_id: UUID, changed: Mapping[str, Any]
-) -> Agenda:
-    async with _changing(tx, user, schedule_id) as agenda:
+async def edit(desk: Desk, schedule_id: UUID, changed: Mapping[str, Any]) -> Agenda:
+    async with _changing(desk, schedule_id) as agenda:
         old = agenda.schedule
-        edits.edit(agenda, changed, tx.now)
+        method_id = changed.get("payment_method_id", old.payment_method_id)
+        method = await methods.get(desk.tx, old.user_id, method_id)
+        if "payment_method_id" in changed:
+            method = fitness.existing(method)
+        assert method
+        edits.edit(agenda, {**changed, **_route(desk, old, changed, method)}, desk.tx.now)
         new = agenda.schedule
-        if new.payment_method_id != old.payment_method_id or (new.is_open and not old.is_open):
-            method = await methods.get(tx, user.id, new.payment_method_id)
-            intake.check_method(method, local_date(tx.now, new.time_zone))
+        if new.is_open and any(getattr(old, name) != getattr(new, name) for name in _CHECKED):
+            intake.check_schedule(new, fitness.existing(method), desk.timetable, desk.tx.now)
     return agenda
 
 
-async def pause(tx: Transaction, user: User, schedule_id: UUID, until: date | None) -> Agenda:
-    async with _changing(tx, user, schedule_id) as agenda:
-        edits.pause(agenda, until, tx.now)
+async def pause(desk: Desk, schedule_id: UUID, until: date | None) -> Agenda:
+    async with _changing(desk, schedule_id) as agenda:
+        edits.pause(agenda, until, desk.tx.now)
     return agenda
 
 
-async def resume(tx: Transaction, user: User, schedule_id: UUID) -> Agenda:
-    async with _changing(tx, user, schedule_id) as agenda:
-        edits.resume(agenda, tx.now)
+async def resume(desk: Desk, schedule_id: UUID) -> Agenda:
+    async with _changing(desk, schedule_id) as agenda:
+        edits.resume(agenda, desk.tx.now)
     return agenda
 
 
-async def skip(tx: Transaction, user: User, schedule_id: UUID, due_date: date) -> Agenda:
-    async with _changing(tx, user, schedule_id, since=due_date) as agenda:
-        if due_date > max(tx.now.date() + SKIP_HORIZON, agenda.schedule.next_due):
+async def skip(desk: Desk, schedule_id: UUID, due_date: date) -> Agenda:
+    async with _changing(desk, schedule_id, since=due_date) as agenda:
+        if due_date > max(desk.today() + SKIP_HORIZON, agenda.schedule.next_due):
             raise Invalid("due_date", "That is over three years away. Skip it nearer the time.")
         edits.skip(agenda, due_date)
     return agenda
 
 
-async def close(tx: Transaction, user: User, schedule_id: UUID) -> Agenda:
-    async with _changing(tx, user, schedule_id) as agenda:
+async def close(desk: Desk, schedule_id: UUID) -> Agenda:
+    async with _changing(desk, schedule_id) as agenda:
         edits.close(agenda)
     return agenda
 
 
+def _route(
+    desk: Desk, old: Schedule, changed: Mapping[str, Any], method: PaymentMethod
+) -> dict[str, Any]:
+    """The rail follows the method, and what belonged to the old rail is dropped with it."""
+    if changed.get("direction", old.direction) is not old.direction:
+        raise Invalid("direction", "This cannot be changed. Close the schedule, and make another.")
+    rail = changed.get("rail") or fitness.rail_for(method, old.rail)
+    if rail is old.rail and not changed.keys() & {"same_day", "window_name"}:
+        return {}
+    window = changed.get("window_name")
+    same_day = changed.get("same_day", None if window else old.same_day and rail is old.rail)
+    same_day = fitness.same_day_for(rail, same_day, window, desk.timetable)
+    if "window_name" not in changed and (rail, same_day) == (old.rail, old.same_day):
+        window = old.window_name
+    return {"rail": rail, "same_day": same_day, "window_name": window}
+
+
 @asynccontextmanager
-async def _changing(
-    tx: Transaction, user: User, schedule_id: UUID, since: date = date.max
-) -> AsyncIterator[Agenda]:
-    if (agenda := await lock_agenda(tx, user.id, schedule_id, since)) is None:
+async def _changing(desk: Desk, schedule_id: UUID, since: date = date.max) -> AsyncIterator[Agenda]:
+    agenda = await lock_agenda(desk.tx, desk.timetable, desk.user.id, schedule_id, since)
+    if agenda is None:
         raise no_such_schedule()
     yield agenda
-    await _write(tx, agenda)
+    await _write(desk, agenda)
 
 
-async def _write(tx: Transaction, agenda: Agenda) -> None:
+async def _write(desk: Desk, agenda: Agenda) -> None:
     try:
-        await agenda.changes.write(tx)
+        await agenda.changes.write(desk.tx)
     except Duplicate as duplicate:
         if duplicate.index != schedules.OPEN_NAME_INDEX:
             raise

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from heapq import merge
 from itertools import islice
 from uuid import UUID
@@ -14,11 +14,13 @@ from actors.instructions.payments import no_such_payment
 from actors.rules.agenda import Agenda
 from storage import identity, payments, schedules
 from storage.database import Session
-from storage.records import Payment, Reason, State
+from storage.records import IN_FLIGHT, WAITING, Payment, Reason, State
+from timers.timetable import Timetable
 
 Position = tuple[date, UUID]
 
 _SCHEDULES_PER_PAGE = 1000
+_FURTHEST_MOVE = timedelta(days=10)  # from a due date to its value date
 _LOWEST_ID = UUID(int=0)
 
 
@@ -32,9 +34,9 @@ class Search:
 
 
 def next_payments(agenda: Agenda, count: int) -> list[Payment]:
-    """What the schedule will pay, leaving out what a pause will skip."""
+    """What the schedule will pay or is paying, leaving out what a pause will skip."""
     schedule = agenda.schedule
-    waiting = [p for p in agenda.waiting() if p.state is State.WAREHOUSED]
+    waiting = [p for p in agenda.payments.values() if p.state in WAITING | IN_FLIGHT]
     planned: Iterator[Payment] = iter(())
     if not schedule.paused or schedule.paused_until:
         planned = agenda.projected(schedule.paused_until or date.min)
@@ -42,20 +44,22 @@ def next_payments(agenda: Agenda, count: int) -> list[Payment]:
     return list(islice((p for p in in_order if p.reason != Reason.PAUSED), count))
 
 
-async def find(session: Session, user_id: str, payment_id: UUID) -> Payment:
+async def find(session: Session, timetable: Timetable, user_id: str, payment_id: UUID) -> Payment:
     if payment := await payments.get(session, user_id, payment_id):
         return payment
     if occurrence := identity.occurrence_of(payment_id):
         schedule_id, due_date = occurrence
         schedule = await schedules.get(session, user_id, schedule_id)
-        for agenda in await read_agendas(session, [schedule] if schedule else [], due_date):
+        for agenda in await read_agendas(
+            session, timetable, [schedule] if schedule else [], due_date
+        ):
             if planned := agenda.projected_on(due_date):
                 return planned
     raise no_such_payment()
 
 
 async def search(
-    session: Session, user_id: str, wanted: Search
+    session: Session, timetable: Timetable, user_id: str, wanted: Search
 ) -> tuple[list[Payment], Position | None]:
     """A page in order of value date and id, and where the next one begins."""
     first = (wanted.value_date or date.min, _LOWEST_ID)
@@ -63,7 +67,7 @@ async def search(
     planned: list[Payment] = []
     reach = None
     if wanted.value_date == after[0] and wanted.state in (None, State.WAREHOUSED):
-        planned, reach = await _planned(session, user_id, wanted.schedule_id, after)
+        planned, reach = await _planned(session, timetable, user_id, wanted.schedule_id, after)
     # Read second, and preferred: a payment that gains its row meanwhile is then seen once.
     stored = await payments.page(
         session,
@@ -82,7 +86,7 @@ async def search(
 
 
 async def _planned(
-    session: Session, user_id: str, schedule_id: UUID | None, after: Position
+    session: Session, timetable: Timetable, user_id: str, schedule_id: UUID | None, after: Position
 ) -> tuple[list[Payment], Position | None]:
     """Those for one date and, if the user has too many schedules for one look, how far it got."""
     day, after_id = after
@@ -91,7 +95,7 @@ async def _planned(
         found = [schedule] if schedule else []
     else:
         # A day's payments sort as their schedules do, so one cursor serves for both.
-        after_schedule = UUID(int=max(after_id.int - day.toordinal(), 0))
+        after_schedule = identity.just_before_schedule_of(after_id)
         found = await schedules.page(
             session,
             user_id,
@@ -100,14 +104,18 @@ async def _planned(
             limit=_SCHEDULES_PER_PAGE,
         )
     planned = []
-    for agenda in await read_agendas(session, found, day):
+    for agenda in await read_agendas(session, timetable, found, day - _FURTHEST_MOVE):
         await trio.lowlevel.checkpoint()  # a thousand rules must not hold up the leases
-        payment = agenda.projected_on(day)
-        if payment and payment.id > after_id and payment.reason != Reason.PAUSED:
-            planned.append(payment)
+        reach = _FURTHEST_MOVE if agenda.schedule.rail.has_windows else timedelta()
+        planned += [
+            payment
+            for payment in agenda.projected(day - reach, day + reach)
+            if payment.value_date == day and payment.id > after_id
+            if payment.reason != Reason.PAUSED
+        ]
     if len(found) < _SCHEDULES_PER_PAGE:
         return planned, None
-    return planned, (day, identity.scheduled_payment(found[-1].id, day))
+    return planned, (day, identity.scheduled_payment(found[-1].id, date.max))
 
 
 def _position(payment: Payment) -> Position:

@@ -9,15 +9,27 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import date
 
+from actors.rules.dating import dated
 from storage import identity
 from storage.changes import Changes
 from storage.records import WAITING, Payment, Reason, Schedule, ScheduleStatus, State
 from timers.calendars import LAST_DATE, ONE_DAY
-from timers.rails import dates_for
+from timers.local import local_date
+from timers.timetable import Timetable, Timing
 
 
-def planned_payment(schedule: Schedule, due_date: date) -> Payment:
-    dates = dates_for(due_date, schedule.at, schedule.captured_at)
+def timing_for(schedule: Schedule, due_date: date) -> Timing:
+    # An edit cannot plan a release for before itself. Dates that were already owed keep theirs.
+    retimed_at = schedule.retimed_at or schedule.captured_at
+    owed_before = due_date < local_date(retimed_at, schedule.time_zone)
+    not_before = schedule.captured_at if owed_before else retimed_at
+    how = (schedule.convention, schedule.same_day, schedule.window_name)
+    return Timing(due_date, schedule.time_of_day, not_before, *how)
+
+
+def planned_payment(schedule: Schedule, due_date: date, timetable: Timetable) -> Payment:
+    timing = timing_for(schedule, due_date)
+    dates = timetable.dates(schedule.rail, timing, schedule.time_zone, schedule.priority)
     return Payment(
         user_id=schedule.user_id,
         id=identity.scheduled_payment(schedule.id, due_date),
@@ -32,9 +44,14 @@ def planned_payment(schedule: Schedule, due_date: date) -> Payment:
         due_date=due_date,
         value_date=dates.value_date,
         release_at=dates.release_at,
+        timing=timing,
+        window_date=dates.window_date,
+        window_name=dates.window_name,
+        calendar_version=dates.calendar_version,
+        payroll=schedule.payroll,
         captured_at=schedule.captured_at,
         captured_zone=schedule.time_zone,
-        reason=Reason.PAUSED if schedule.is_paused_on(dates.value_date) else None,
+        reason=Reason.PAUSED if schedule.is_paused_on(due_date) else None,
     )
 
 
@@ -46,20 +63,24 @@ class Agenda:
     def __init__(
         self,
         schedule: Schedule,
+        timetable: Timetable,
         changes: Changes,
         payments: Iterable[Payment] = (),
         taken: Iterable[date] = (),
     ) -> None:
         """Between them, `payments` and `taken` cover every row from `next_due` on."""
         self.schedule = schedule
+        self.timetable = timetable
         self.changes = changes
         self.payments = {payment.due_date: payment for payment in payments}
         self.taken = {*taken, *self.payments}
 
     @classmethod
-    def begin(cls, schedule: Schedule, changes: Changes, taken: Iterable[date] = ()) -> "Agenda":
+    def begin(
+        cls, schedule: Schedule, timetable: Timetable, changes: Changes, taken: Iterable[date] = ()
+    ) -> "Agenda":
         changes.new_schedules[schedule.id] = schedule
-        agenda = cls(schedule, changes, taken=taken)
+        agenda = cls(schedule, timetable, changes, taken=taken)
         agenda._advance(schedule.next_due)
         return agenda
 
@@ -75,7 +96,7 @@ class Agenda:
         """The payments to come that have no row yet."""
         if self.schedule.is_open:
             for due_date in self._free_dates(max(since, self.schedule.next_due), through):
-                yield planned_payment(self.schedule, due_date)
+                yield planned_payment(self.schedule, due_date, self.timetable)
 
     def projected_on(self, due_date: date) -> Payment | None:
         return next(self.projected(due_date, due_date), None)
@@ -116,13 +137,17 @@ class Agenda:
         self._advance(since)
         amended = tuple(name for name in old.amended if name != "value_date")
         if amended and (new := self.head):
-            self.put(replace(new, amended=amended, **{n: getattr(old, n) for n in amended}))
+            new = replace(new, amended=amended, **{n: getattr(old, n) for n in amended})
+            if "payment_method_id" in amended:
+                route = {"same_day": old.timing.same_day, "window": old.timing.window}
+                new = dated(replace(new, rail=old.rail), self.timetable, (), **route)
+            self.put(new)
 
     def _advance(self, since: date) -> None:
         schedule = self.schedule
         if due_date := next(self._free_dates(since), None):
             self.set(replace(schedule, next_due=due_date, status=ScheduleStatus.ACTIVE))
-            self.add(planned_payment(self.schedule, due_date))
+            self.add(planned_payment(self.schedule, due_date, self.timetable))
         else:
             self.set(replace(schedule, next_due=since, status=ScheduleStatus.FINISHED))
 

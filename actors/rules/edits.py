@@ -6,15 +6,24 @@ from datetime import date, datetime
 from typing import Any
 
 from actors.rules.agenda import Agenda, cancelled
-from actors.rules.intake import check_amount
+from actors.rules.dating import dated
 from actors.rules.refusals import Conflict, Invalid
 from actors.rules.revision import Progress, revise
 from storage.records import WAITING, Payment, Reason, Schedule, ScheduleStatus, State
 from timers.calendars import ONE_DAY
 from timers.local import local_date
+from timers.rails import Rail
 from timers.series import Series
+from timers.timetable import Timetable
 
-_FOLLOWS_SCHEDULE = ("amount_cents", "payment_method_id", "merchant", "reference", "priority")
+_FOLLOWS_SCHEDULE = (
+    "amount_cents",
+    "payment_method_id",
+    "merchant",
+    "reference",
+    "priority",
+    "payroll",
+)
 
 
 def edit(agenda: Agenda, changed: Mapping[str, Any], now: datetime) -> None:
@@ -24,11 +33,13 @@ def edit(agenda: Agenda, changed: Mapping[str, Any], now: datetime) -> None:
     if old.status is ScheduleStatus.CLOSED:
         raise Conflict(None, "This schedule is closed. Make a new one.")
     if old.status is ScheduleStatus.FINISHED and old.series.repeat is None:
-        raise Conflict(None, "This one-off has been released or cancelled. Make a new schedule.")
+        raise Conflict(
+            None,
+            "This one-off's payment has been released, parked or cancelled. Look at that payment.",
+        )
     terms = dict(changed)
     wanted = Series(terms.pop("start", old.series.start), terms.pop("repeat", old.series.repeat))
     new = replace(old, **terms)
-    check_amount(new.amount_cents, new.direction)
 
     today, head = local_date(now, new.time_zone), agenda.head
     # A date that the user gave this one payment stands, unless they now give its one-off another.
@@ -40,21 +51,38 @@ def edit(agenda: Agenda, changed: Mapping[str, Any], now: datetime) -> None:
         owed_from = head.due_date + ONE_DAY if head else old.next_due
         progress = Progress(today, max(owed_from, today), agenda.taken)
     revision = revise(old.series, wanted, new.at, progress)
-    agenda.set(replace(new, series=revision.series))
+    new = replace(new, series=revision.series)
+    if new.series != old.series or _how_timed(new) != _how_timed(old):
+        new = replace(new, retimed_at=now)
+    agenda.set(new)
     agenda.replan(revision.owed_from, keep_head=keep_head)
 
     for payment in agenda.waiting():
         if payment.due_date > revision.cut_off and not payment.attempt_count:
             agenda.put(cancelled(payment, Reason.SCHEDULE_ENDED))
         else:
-            agenda.put(_following(payment, old, agenda.schedule, today))
+            agenda.put(_following(payment, old, agenda, now))
     for due_date in revision.skips:
         if (agenda.head and agenda.head.due_date == due_date) or agenda.projected_on(due_date):
             skip(agenda, due_date)
 
 
-def _following(payment: Payment, old: Schedule, new: Schedule, today: date) -> Payment:
+def on_rail(payment: Payment, rail: Rail, timetable: Timetable, now: datetime) -> Payment:
+    if rail is payment.rail:
+        return payment
+    not_before = max(now, payment.timing.not_before)
+    moved = replace(payment, rail=rail)
+    return dated(moved, timetable, not_before=not_before, same_day=False, window=None)
+
+
+def _how_timed(schedule: Schedule) -> tuple[object, ...]:
+    route = (schedule.rail, schedule.same_day, schedule.window_name)
+    return (*route, schedule.at, schedule.convention, schedule.priority)
+
+
+def _following(payment: Payment, old: Schedule, agenda: Agenda, now: datetime) -> Payment:
     """A waiting payment, brought into line with its edited schedule."""
+    new = agenda.schedule
     names = ("payment_method_id",) if payment.attempt_count else _FOLLOWS_SCHEDULE
     # An amendment outlasts edits of a series. A one-off is its payment, so the later word wins.
     kept = payment.amended if old.series.repeat else ()
@@ -63,9 +91,18 @@ def _following(payment: Payment, old: Schedule, new: Schedule, today: date) -> P
         for name in names
         if name not in kept and getattr(old, name) != getattr(new, name)
     }
-    if old.at != new.at and not payment.attempt_count and payment.value_date >= today:
-        values |= {"release_at": new.at.on(payment.value_date), "captured_zone": new.time_zone}
-    return replace(payment, **values)
+    payment = replace(payment, **values)
+    on_its_method = payment.payment_method_id == new.payment_method_id
+    if _how_timed(old) == _how_timed(new) and not (on_its_method and payment.rail is not new.rail):
+        return payment
+    timing: dict[str, Any] = {"time": new.time_of_day, "convention": new.convention}
+    if on_its_method:
+        payment = replace(payment, rail=new.rail)
+        timing |= {"same_day": new.same_day, "window": new.window_name}
+    if payment.value_date >= local_date(now, new.time_zone):  # else it stays as late as it was
+        timing["not_before"] = max(now, payment.timing.not_before)
+    payment = dated(replace(payment, captured_zone=new.time_zone), agenda.timetable, **timing)
+    return marked_if_paused(payment, new)
 
 
 def pause(agenda: Agenda, until: date | None, now: datetime) -> None:
@@ -112,9 +149,9 @@ def close(agenda: Agenda) -> None:
 
 def marked_if_paused(payment: Payment, schedule: Schedule) -> Payment:
     """A warehoused payment says so when a pause is going to skip it."""
-    if payment.state is not State.WAREHOUSED:
+    if payment.state is not State.WAREHOUSED or payment.attempt_count:
         return payment
-    if schedule.is_paused_on(payment.value_date):
+    if schedule.pauses(payment):
         return replace(payment, reason=Reason.PAUSED)
     return replace(payment, reason=None) if payment.reason == Reason.PAUSED else payment
 

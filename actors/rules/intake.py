@@ -1,26 +1,21 @@
-"""What an instruction must satisfy to be taken, from the API and from a file alike."""
+"""Taking a schedule, from the API and from a file alike."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from uuid import UUID
 
-from actors.rules.refusals import Conflict, Invalid, Missing
-from gateway import cards
-from storage.records import (
-    Direction,
-    MethodStatus,
-    PaymentMethod,
-    Schedule,
-    User,
-    UserStatus,
-)
-from timers.calendars import ONE_DAY
+from actors.rules import fitness
+from actors.rules.agenda import planned_payment
+from actors.rules.refusals import Conflict, Invalid
+from storage.records import Direction, Payment, PaymentMethod, Schedule, User, UserStatus
+from timers.calendars import ONE_DAY, Convention
 from timers.local import DEFAULT_TIME, LocalTime, local_date
-from timers.rails import Convention, Dates, Rail, dates_for
+from timers.rails import Rail
 from timers.recurrence import RuleError
 from timers.repeat import Repeat
 from timers.series import Series
+from timers.timetable import Timetable
 
 DEFAULT_PRIORITY = 5
 
@@ -38,7 +33,10 @@ class Terms:
     reference: str | None = None
     time_of_day: time = DEFAULT_TIME
     time_zone: str | None = None
-    rail: Rail = Rail.CARD
+    rail: Rail | None = None
+    same_day: bool | None = None
+    window_name: str | None = None
+    payroll: bool = False
     direction: Direction = Direction.DEBIT
     convention: Convention = Convention.FOLLOWING
     priority: int = DEFAULT_PRIORITY
@@ -51,40 +49,9 @@ def check_user(user: User) -> None:
         )
 
 
-def check_method(
-    method: PaymentMethod | None, today: date, field: str = "payment_method_id"
-) -> None:
-    if method is None or method.status is not MethodStatus.ACTIVE:
-        raise Missing(
-            field,
-            "This user has no such payment method. Use an id from GET /v1/payment-methods.",
-        )
-    check_expiry(method.expires, today, field)
-
-
-def check_expiry(expires: date, today: date, field: str) -> None:
-    if expires < today:
-        raise Invalid(field, f"The card expired in {expires:%B %Y}. Use one that is still valid.")
-
-
-def check_amount(amount_cents: int, direction: Direction) -> None:
-    if direction is not Direction.DEBIT:
-        raise Invalid("direction", "A card can only be debited. Leave `direction` out.")
-    if not cards.MIN_CENTS <= amount_cents <= cards.MAX_CENTS:
-        raise Invalid(
-            "amount_cents",
-            f"A card payment runs from {dollars(cards.MIN_CENTS)} to {dollars(cards.MAX_CENTS)}. "
-            "Give an amount in that range.",
-        )
-
-
 def check_not_past(day: date, today: date, field: str) -> None:
     if day < today:
         raise Invalid(field, f"{day} is in the past. Give {today} or a later date.")
-
-
-def dollars(cents: int) -> str:
-    return f"${cents // 100:,}.{cents % 100:02}"
 
 
 def ended(series: Series, at: LocalTime) -> Series:
@@ -104,26 +71,55 @@ def check_has_dates(series: Series, since: date) -> None:
         )
 
 
-def preview(start: date, repeat: Repeat | None, at: LocalTime, now: datetime) -> Iterator[Dates]:
-    """The dates that a schedule with these terms, if made now, would be paid on."""
-    series, today = ended(Series(start, repeat), at), local_date(now, at.zone)
-    check_has_dates(series, today)
-    return (dates_for(due_date, at, now) for due_date in series.dates(today))
+def preview(user: User, terms: Terms, timetable: Timetable, now: datetime) -> Iterator[Payment]:
+    """The payments that a schedule with these terms, if made now, would plan."""
+    schedule = _drafted(UUID(int=0), user, terms, terms.rail or Rail.CARD, timetable, now, None)
+    due_dates = schedule.series.dates(schedule.next_due)
+    return (planned_payment(schedule, due_date, timetable) for due_date in due_dates)
 
 
 def new_schedule(
-    schedule_id: UUID, user: User, terms: Terms, now: datetime, paid_through: date | None = None
+    schedule_id: UUID,
+    user: User,
+    terms: Terms,
+    method: PaymentMethod,
+    timetable: Timetable,
+    now: datetime,
+    paid_through: date | None = None,
+) -> Schedule:
+    check_user(user)
+    rail = terms.rail or fitness.rail_for(method)
+    schedule = _drafted(schedule_id, user, terms, rail, timetable, now, paid_through)
+    check_schedule(schedule, method, timetable, now)
+    return schedule
+
+
+def check_schedule(
+    schedule: Schedule, method: PaymentMethod, timetable: Timetable, now: datetime
+) -> None:
+    """By its next payment. Each later one is judged when it comes due."""
+    due_date = next(schedule.series.dates(schedule.next_due), schedule.next_due)
+    payment = planned_payment(schedule, due_date, timetable)
+    fitness.check_payment(payment, method, timetable, local_date(now, schedule.time_zone))
+
+
+def _drafted(
+    schedule_id: UUID,
+    user: User,
+    terms: Terms,
+    rail: Rail,
+    timetable: Timetable,
+    now: datetime,
+    paid_through: date | None,
 ) -> Schedule:
     at = LocalTime(terms.time_of_day, terms.time_zone or user.time_zone)
     series, owed_from = ended(Series(terms.start, terms.repeat), at), local_date(now, at.zone)
-    check_user(user)
-    check_amount(terms.amount_cents, terms.direction)
     if paid_through is None:
         check_has_dates(series, owed_from)
-    elif next(series.dates(paid_through + ONE_DAY), None):  # else it was paid in full elsewhere
+    elif next(series.dates(paid_through + ONE_DAY), None):
         owed_from = max(owed_from, paid_through + ONE_DAY)
         check_has_dates(series, owed_from)
-    else:
+    else:  # it was paid in full elsewhere
         owed_from = paid_through + ONE_DAY
     return Schedule(
         user_id=user.id,
@@ -133,7 +129,10 @@ def new_schedule(
         reference=terms.reference,
         payment_method_id=terms.payment_method_id,
         amount_cents=terms.amount_cents,
-        rail=terms.rail,
+        rail=rail,
+        same_day=fitness.same_day_for(rail, terms.same_day, terms.window_name, timetable),
+        window_name=terms.window_name,
+        payroll=terms.payroll,
         direction=terms.direction,
         convention=terms.convention,
         priority=terms.priority,

@@ -1,12 +1,16 @@
 """May this payment be released? Judged on the facts as they are at the moment of the claim."""
 
-from dataclasses import replace
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, time, timedelta
 
+from actors.rules import dating
 from actors.rules.agenda import cancelled
+from actors.rules.gates import Gates
 from storage.records import (
+    Direction,
     MethodStatus,
     Payment,
+    PaymentMethod,
     Reason,
     Schedule,
     ScheduleStatus,
@@ -14,57 +18,95 @@ from storage.records import (
     UserStatus,
 )
 from storage.warehouse import Circumstances
-from timers.local import local_date
-from timers.rails import business_date, next_roll
+from timers.calendars import ONE_DAY
+from timers.local import LocalTime, local_date
+from timers.rails import RAIL_ZONE, Rail
+from timers.timetable import BATCH_PRIORITIES, Timetable
 
 LATEST = timedelta(days=3)
 
 
-def judge(
-    payment: Payment,
-    schedule: Schedule | None,
-    circumstances: Circumstances,
-    spent_today_cents: int,
-    now: datetime,
-) -> Payment:
-    """The due payment as it is to become: released, cancelled, parked, or waiting for longer."""
+@dataclass(frozen=True, slots=True)
+class Facts:
+    now: datetime
+    timetable: Timetable
+    schedule: Schedule | None
+    circumstances: Circumstances
+    method: PaymentMethod | None
+    spent_today_cents: int
+    sanctioned: bool
+    gates: Gates
+
+
+def judge(payment: Payment, facts: Facts) -> Payment | None:
+    """The due payment as it is to become, or None if its window has not opened yet."""
+    schedule, timetable, now = facts.schedule, facts.timetable, facts.now
     if schedule and schedule.status is ScheduleStatus.CLOSED:
         return cancelled(payment, Reason.SCHEDULE_CLOSED)
-    if schedule and schedule.is_paused_on(payment.value_date):
-        return cancelled(payment, Reason.SKIPPED)
-    if reason := objection(payment, circumstances, now):
+    if schedule and schedule.pauses(payment):
+        # One that was tried is still owed, so it is kept for an operator and not called skipped.
+        tried = payment.attempt_count > 0
+        return (
+            parked(payment, Reason.SCHEDULE_PAUSED) if tried else cancelled(payment, Reason.SKIPPED)
+        )
+    if payment.window_date:
+        if payment.calendar_version != timetable.calendar(payment.rail).version:
+            was, payment = payment, dating.redated(payment, timetable, now)
+            if dating.is_retimed(was, payment) and not is_too_late(was, now):
+                return payment
+            payment = replace(was, calendar_version=payment.calendar_version)
+        if facts.gates.awaits_kickoff(payment):
+            return None
+    if reason := objection(payment, facts.circumstances, facts.method, now) or _over_limit(
+        payment, facts
+    ):
         return parked(payment, reason)
-    limit_cents = circumstances.daily_limit_cents
-    if limit_cents is not None and payment.amount_cents > limit_cents:
-        return parked(payment, Reason.OVER_DAILY_LIMIT)
-    if limit_cents is not None and spent_today_cents + payment.amount_cents > limit_cents:
-        return rewarehoused(payment, next_roll(payment.rail, now), Reason.DAILY_LIMIT)
-    return released(payment, now)
+    if facts.sanctioned:
+        return parked(payment, Reason.REVIEW)
+    return _made_to_wait(payment, facts) or released(payment, timetable, now)
 
 
-def objection(payment: Payment, circumstances: Circumstances, now: datetime) -> Reason | None:
+def objection(
+    payment: Payment, circumstances: Circumstances, method: PaymentMethod | None, now: datetime
+) -> Reason | None:
     """What stops a payment for as long as no money can have moved, also after its claim."""
+    if circumstances.paid_elsewhere:
+        return Reason.PAID_ELSEWHERE
     if is_too_late(payment, now):
         return Reason.TOO_LATE
     if circumstances.user_status is UserStatus.FROZEN:
         return Reason.USER_FROZEN
     if circumstances.user_status is UserStatus.CLOSED:
         return Reason.USER_CLOSED
-    if circumstances.method_status is not MethodStatus.ACTIVE:
+    return method_objection(payment, method)
+
+
+def method_objection(payment: Payment, method: PaymentMethod | None) -> Reason | None:
+    if method is None or method.status is MethodStatus.DELETED:
         return Reason.METHOD_DELETED
-    return None
+    if method.status is MethodStatus.BLOCKED:
+        return Reason.METHOD_BLOCKED
+    if payment.rail is Rail.CARD or payment.direction is Direction.CREDIT:
+        return None
+    if method.verified_at is None or method.mandate is None:
+        return Reason.NOT_VERIFIED
+    if method.mandate.expires and method.mandate.expires < payment.value_date:
+        return Reason.MANDATE_EXPIRED
+    largest = method.mandate.max_amount_cents
+    return Reason.OVER_MANDATE if largest and payment.amount_cents > largest else None
 
 
 def is_too_late(payment: Payment, now: datetime) -> bool:
     return now - payment.release_at > LATEST
 
 
-def released(payment: Payment, now: datetime, reason: Reason | None = None) -> Payment:
+def released(payment: Payment, timetable: Timetable, now: datetime) -> Payment:
     return replace(
         payment,
         state=State.RELEASED,
-        reason=reason,
-        business_date=business_date(payment.rail, now),
+        reason=None,
+        released_on=local_date(now, RAIL_ZONE),
+        business_date=payment.window_date or timetable.business_date(payment.rail, now),
         attempt_count=payment.attempt_count + 1,
     )
 
@@ -73,18 +115,37 @@ def parked(payment: Payment, reason: Reason) -> Payment:
     return replace(payment, state=State.PARKED, reason=reason)
 
 
-def rewarehoused(payment: Payment, release_at: datetime, reason: Reason) -> Payment:
-    """A deliberate wait, a retry or an operator's release. Lateness runs afresh from it."""
-    return replace(
-        payment,
-        state=State.WAREHOUSED,
-        reason=reason,
-        release_at=release_at,
-        value_date=max(payment.value_date, local_date(release_at, payment.captured_zone)),
-        business_date=None,
-        amended=with_amended(payment, "value_date"),
+def _over_limit(payment: Payment, facts: Facts) -> Reason | None:
+    timetable, session = facts.timetable, facts.gates.session_of(payment)
+    if payment.rail not in timetable.served:
+        return Reason.RAIL_NOT_SERVED
+    usual_cents = timetable.limit_cents(payment.rail, payment.timing.same_day, payment.value_date)
+    if payment.amount_cents > (session.limit_cents or usual_cents if session else usual_cents):
+        return Reason.OVER_RAIL_LIMIT
+    daily_cents = facts.circumstances.daily_limit_cents
+    return (
+        Reason.OVER_DAILY_LIMIT
+        if daily_cents is not None and payment.amount_cents > daily_cents
+        else None
     )
 
 
-def with_amended(payment: Payment, *names: str) -> tuple[str, ...]:
-    return tuple(sorted({*payment.amended, *names}))
+def _made_to_wait(payment: Payment, facts: Facts) -> Payment | None:
+    timetable, now, shut = facts.timetable, facts.now, facts.gates
+    session = facts.gates.session_of(payment)
+    if payment.window_date:
+        if session is None or not session.takes_payments(now):
+            return dating.rolled(payment, timetable, now, Reason.MISSED_WINDOW, shut)
+        closed_to_it = now >= timetable.closes_to(payment.priority, session.soft_cutoff)
+        if payment.priority in BATCH_PRIORITIES and closed_to_it:
+            return dating.rolled(payment, timetable, now, Reason.HELD_FOR_NEXT_WINDOW, shut)
+    if facts.method and (
+        waiting := dating.after_prenote(payment, facts.method, timetable, now, shut)
+    ):
+        return waiting
+    today = local_date(now, RAIL_ZONE)
+    daily_cents = facts.circumstances.daily_limit_cents
+    if daily_cents is not None and facts.spent_today_cents + payment.amount_cents > daily_cents:
+        midnight = LocalTime(time(0), RAIL_ZONE).on(today + ONE_DAY)
+        return dating.rewarehoused(payment, timetable, midnight, Reason.DAILY_LIMIT, shut)
+    return None

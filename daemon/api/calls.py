@@ -13,13 +13,14 @@ import orjson
 from fastapi import Depends, Header, Query, Request, Response
 from pydantic import BaseModel
 
+from actors.instructions.desk import Desk
 from actors.rules.refusals import Conflict, Forbidden, Invalid
-from daemon.api.gate import Services, TheCaller, TheServices, reply
+from daemon.api.gate import Moment, Services, TheCaller, TheServices, reply
 from daemon.api.tokens import Caller
 from daemon.fields import UserId
-from storage import replies, users
-from storage.database import Session, Transaction
-from storage.records import Direction, User
+from storage import replies
+from storage.database import Session
+from storage.records import Direction
 
 KEY_HEADER = "Idempotency-Key"
 
@@ -47,12 +48,12 @@ class Call:
         if direction is Direction.CREDIT:
             self.need_service("direction")
 
-    async def read(self, look: Callable[[Session], Awaitable[BaseModel]]) -> Response:
+    async def read(self, look: Callable[[Session, Moment], Awaitable[BaseModel]]) -> Response:
         async with self.services.store.database.session() as session:
-            return reply(await look(session))
+            return reply(await look(session, await self.services.moment(session)))
 
     async def write(
-        self, change: Callable[[Transaction, User], Awaitable[BaseModel]], status: int = 200
+        self, change: Callable[[Desk], Awaitable[BaseModel]], status: int = 200
     ) -> Response:
         store = self.services.store
         async with store.database.transaction(self.actor) as tx:
@@ -60,7 +61,7 @@ class Call:
                 raise Conflict(KEY_HEADER, "A request with this key is still running. Try again.")
             if replayed := await self.replay(tx):
                 return replayed
-            body = await change(tx, await users.lock(tx, self.user_id))
+            body = await change(await Desk.open(tx, self.user_id, store.almanacs, store.vault))
             response = reply(body, status)
             if self.key:
                 kept = orjson.dumps([self.fingerprint, status, bytes(response.body).decode()])
@@ -101,9 +102,12 @@ TheCall = Annotated[Call, Depends(_call)]
 
 async def _keyed_call(request: Request, call: TheCall, key: _Key = None) -> Call:
     body = await request.json() or {}
-    if isinstance(body, dict) and ("number" in body or "cvc" in body):
+    if isinstance(body, dict):
         # Not even a hash of these is kept: there are too few of them to hide behind one.
-        body = body | {"number": str(body.get("number"))[-4:], "cvc": None}
+        tails = {
+            name: str(body[name])[-4:] for name in ("number", "account_number") if name in body
+        }
+        body = body | tails | {"cvc": None}
     try:
         canonical = orjson.dumps([request.url.path, body], option=orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -12,19 +13,25 @@ from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Respons
 from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 from starlette.exceptions import HTTPException as RoutingError
 from starlette.requests import ClientDisconnect
 
-from actors.engine import Engine
+from actors.engine import Engine, Providers
+from actors.instructions.desk import Desk
 from actors.rules.refusals import Invalid
+from actors.watchdog import Watchdog
 from daemon.api import problems
 from daemon.api.rate_limits import RateLimiter
 from daemon.api.tokens import BadToken, Caller, Verifier
 from daemon.metrics import Metrics
 from daemon.settings import Settings
 from daemon.wiring import Store
+from gateway.bank import BankProvider
 from gateway.cards import CardProvider
+from storage import installation
+from storage.database import Session
+from timers.timetable import Timetable
 
 MAX_BODY_BYTES = 64 * 1024
 _BODY_SECONDS = 10
@@ -32,14 +39,40 @@ _bearer = HTTPBearer(auto_error=False, bearerFormat="JWT", scheme_name="OAuth2Ac
 
 
 @dataclass(frozen=True, slots=True)
+class Moment:
+    now: datetime
+    timetable: Timetable
+
+    @classmethod
+    def at(cls, desk: Desk) -> "Moment":
+        return cls(desk.tx.now, desk.timetable)
+
+
+@dataclass(frozen=True, slots=True)
 class Services:
     settings: Settings
     store: Store
-    cards: CardProvider
+    providers: Providers
     engine: Engine
+    watchdog: Watchdog
     metrics: Metrics
     verifier: Verifier
     limiter: RateLimiter = field(default_factory=RateLimiter)
+
+    def cards(self) -> CardProvider:
+        if self.providers.cards is None:
+            raise Invalid("type", "This installation has no card provider. Use a bank account.")
+        return self.providers.cards
+
+    def bank(self) -> BankProvider:
+        if self.providers.bank is None:
+            raise Invalid("type", "This installation has no bank. Use a card.")
+        return self.providers.bank
+
+    async def moment(self, session: Session) -> Moment:
+        status = await installation.status(session)
+        almanac = await self.store.almanacs.at(session, status.almanac_stamp)
+        return Moment(status.now, almanac.timetable)
 
 
 async def _services(request: Request) -> Services:
@@ -56,8 +89,20 @@ TheServices = Annotated[Services, Depends(_services)]
 TheCaller = Annotated[Caller, Depends(_caller)]
 
 
-def reply(body: BaseModel, status: int = 200) -> Response:
-    return Response(orjson.dumps(body.model_dump(mode="json")), status, None, "application/json")
+def reply(body: object, status: int = 200) -> Response:
+    """Of a model or a dataclass."""
+    return Response(orjson.dumps(to_jsonable_python(body)), status, None, "application/json")
+
+
+async def read_body(request: Request) -> bytes:
+    content = b""
+    with trio.move_on_after(_BODY_SECONDS):
+        async for chunk in request.stream():
+            content += chunk
+            if len(content) > MAX_BODY_BYTES:
+                raise HTTPException(413, f"A body may have up to {MAX_BODY_BYTES:,} bytes.")
+        return content
+    raise HTTPException(408, f"The body did not arrive within {_BODY_SECONDS} seconds.")
 
 
 def guarded_router(prefix: str = "", tag: str | None = None) -> APIRouter:
@@ -93,14 +138,7 @@ class _JsonRequest(Request):
         return self._document
 
     async def load(self) -> None:
-        self._content = b""
-        with trio.move_on_after(_BODY_SECONDS) as waiting:
-            async for chunk in self.stream():
-                self._content += chunk
-                if len(self._content) > MAX_BODY_BYTES:
-                    raise HTTPException(413, f"A body may have up to {MAX_BODY_BYTES:,} bytes.")
-        if waiting.cancelled_caught:
-            raise HTTPException(408, f"The body did not arrive within {_BODY_SECONDS} seconds.")
+        self._content = await read_body(self)
         if not self._content:
             return
         media_type = self.headers.get("content-type", "").partition(";")[0].strip().lower()

@@ -40,7 +40,7 @@ async def metrics(services: TheServices) -> Response:
             now = (await installation.status(session)).now
             figures = DatabaseFigures(
                 await oversight.backlog(session, now),
-                await oversight.troubles(session),
+                await services.watchdog.alerts(session),
             )
     except Unavailable:
         figures = None

@@ -1,44 +1,81 @@
 """/v1/payment-methods"""
 
 import re
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Literal
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from fastapi import Query, Response
-from pydantic import BaseModel, Field, SecretStr, StrictInt
+from pydantic import BaseModel, Field, SecretStr, StrictBool, StrictInt
 
-from actors.instructions import cards
-from actors.rules.refusals import Invalid
-from daemon.api.calls import TheCall, ThePost
-from daemon.api.gate import guarded_router
+from actors.instructions import accounts, cards
+from actors.instructions import methods as instructions
+from actors.instructions.accounts import NewAccount
+from actors.instructions.desk import Desk
+from actors.rules import intake
+from actors.rules.refusals import Conflict, Invalid, Missing
+from daemon import fields
+from daemon.api.calls import Call, TheCall, ThePost
+from daemon.api.gate import Moment, guarded_router
 from daemon.api.pages import DEFAULT_LIMIT, Cursor, Limit, Page, cut
-from daemon.fields import Name, Strict
+from daemon.fields import Date, Instant, Name, Strict
+from gateway.bank import AccountType, BankAccount, HolderType
 from gateway.cards import TOKEN_PATTERN, CardNumber
-from storage import methods
-from storage.database import Session, Transaction
-from storage.records import MethodStatus, PaymentMethod, User
+from storage import methods, payments, sanctions, users
+from storage.database import Session
+from storage.records import Mandate, MethodStatus, MethodType, PaymentMethod
 from storage.vault import Vault
+from timers.calendars import ONE_DAY
 
 router = guarded_router("/v1/payment-methods", "payment methods")
 
+_OF_A_CARD = ("token", "number", "exp_month", "exp_year", "cvc")
+_NEEDED_FOR_AN_ACCOUNT = ("routing_number", "account_number", "holder_name")
+_OF_AN_ACCOUNT = (*_NEEDED_FOR_AN_ACCOUNT, "account_type", "holder_type", "verified", "mandate")
+
+
+class MandateIn(Strict):
+    how: Literal["online", "written", "phone"]
+    given_at: Instant | None = None
+    expires: Date | None = None
+    max_amount_cents: StrictInt | None = Field(None, gt=0, le=10**13)
+
+    def as_of(self, now: datetime) -> Mandate:
+        if self.given_at and self.given_at > now:
+            raise Invalid("mandate.given_at", "This is in the future. Give when it was agreed.")
+        if self.expires and self.expires < now.date() - ONE_DAY:
+            raise Invalid("mandate.expires", "This has passed. Ask the holder for a new mandate.")
+        return Mandate(self.given_at or now, self.how, self.expires, self.max_amount_cents)
+
 
 class MethodIn(Strict):
-    """A provider's token, or a card's details, which pass through to the provider."""
+    """A card, by its token or its details, or a bank account. Numbers go to the provider only."""
 
-    type: Literal["card"]
+    type: MethodType
     name: Name | None = None
     token: str | None = None
     number: SecretStr | None = None
     exp_month: StrictInt | None = Field(None, ge=1, le=12)
     exp_year: StrictInt | None = Field(None, ge=2000, le=2099)
     cvc: SecretStr | None = None
+    routing_number: fields.RoutingNumber | None = None
+    account_number: fields.AccountNumber | None = Field(None, repr=False)
+    account_type: AccountType | None = None
+    holder_name: Name | None = None
+    holder_type: HolderType | None = None
+    verified: StrictBool | None = Field(None, description="The service vouches for its owner.")
+    mandate: MandateIn | None = None
 
-    def given(self) -> CardNumber | str:
+    def check(self) -> None:
         if re.search(r"(\d[ -]?){12}", self.name or ""):
             raise Invalid(
                 "name", "This looks like a card number, which is never kept. Give a name."
             )
+        for name in _OF_AN_ACCOUNT if self.type is MethodType.CARD else _OF_A_CARD:
+            if getattr(self, name) is not None:
+                raise Invalid(name, f"This is not for a {self.type.replace('_', ' ')}. Remove it.")
+
+    def as_card(self) -> CardNumber | str:
         if self.token is not None:
             if self.number or self.exp_month or self.exp_year or self.cvc:
                 raise Invalid("token", "Give a token or the card's details, not both.")
@@ -56,61 +93,122 @@ class MethodIn(Strict):
             raise Invalid("cvc", "A security code has 3 or 4 digits. Check it.")
         return CardNumber(number, cvc, self.exp_month, self.exp_year)
 
+    def as_account(self, by_service: bool, now: datetime) -> NewAccount:
+        if not (self.routing_number and self.account_number and self.holder_name):
+            missing = next(name for name in _NEEDED_FOR_AN_ACCOUNT if not getattr(self, name))
+            raise Invalid(missing, "A bank account needs this.")
+        kinds = (self.account_type or "checking", self.holder_type or "individual")
+        numbers = BankAccount(self.routing_number, self.account_number, *kinds)
+        # A user who adds their own account is agreeing to its debits, online and now.
+        stated = self.mandate or (None if by_service else MandateIn(how="online"))
+        mandate = stated.as_of(now) if stated else None
+        return NewAccount(numbers, self.holder_name, bool(self.verified), mandate, self.name)
 
-class MethodOut(BaseModel):
+
+class VerifyIn(Strict):
+    mandate: MandateIn | None = Field(None, description="In place of the one on record.")
+    prenote: StrictBool = Field(False, description="Send one first, and have debits wait for it.")
+
+
+class MethodOut(BaseModel, from_attributes=True):
     id: UUID
-    type: str
-    name: str | None
+    type: MethodType
+    name: str | None = None
     last4: str
-    exp_month: int
-    exp_year: int
-    brand: str | None
-    funding: str | None = Field(description="credit, debit or prepaid; null if imported.")
     status: MethodStatus
     created_at: datetime
+    exp_month: int | None = None
+    exp_year: int | None = None
+    brand: str | None
+    funding: str | None = Field(description="A card's: credit, debit or prepaid; null if imported.")
+    account_type: str | None
+    holder_name: str | None = None
+    holder_type: str | None
+    verified: bool | None = None
+    mandate: Mandate | None
+    debits_from: date | None = Field(description="When the wait after a prenote ends.")
 
 
 def _view(vault: Vault, method: PaymentMethod) -> MethodOut:
-    return MethodOut(
-        id=method.id,
-        type=method.type,
-        name=methods.open_name(vault, method),
-        last4=method.last4,
-        exp_month=method.expires.month,
-        exp_year=method.expires.year,
-        brand=method.brand,
-        funding=method.funding,
-        status=method.status,
-        created_at=method.created_at,
-    )
+    view = MethodOut.model_validate(method)
+    view.name = methods.open_name(vault, method)
+    if method.expires:
+        view.exp_month, view.exp_year = method.expires.month, method.expires.year
+    if holder := methods.open_holder(vault, method):
+        view.holder_name, view.verified = holder.name, method.verified_at is not None
+    return view
 
 
 @router.post("", operation_id="addPaymentMethod", response_model=MethodOut, status_code=201)
 async def add_payment_method(call: ThePost, body: MethodIn) -> Response:
-    store, given = call.services.store, body.given()
-    async with store.database.session() as session:
+    body.check()
+    if body.verified:
+        call.need_service("verified")
+    async with call.services.store.database.session() as session:
         if replayed := await call.replay(session):
             return replayed
+    return await (_add_card if body.type is MethodType.CARD else _add_account)(call, body)
+
+
+async def _add_card(call: Call, body: MethodIn) -> Response:
+    database, provider = call.services.store.database, call.services.cards()
+    vouched = call.caller.is_service
     card = await cards.attach(
-        store.database,
-        call.services.cards,
-        call.actor,
-        call.user_id,
-        given,
-        vouched=call.caller.is_service,
+        database, provider, call.actor, call.user_id, body.as_card(), vouched=vouched
     )
 
-    async def change(tx: Transaction, user: User) -> MethodOut:
-        return _view(store.vault, await cards.save(tx, store.vault, user, card, body.name))
+    async def change(desk: Desk) -> MethodOut:
+        return _view(desk.vault, await cards.save(desk, card, body.name))
 
     return await call.write(change, 201)
+
+
+async def _add_account(call: Call, body: MethodIn) -> Response:
+    async with call.services.store.database.transaction(call.actor) as tx:
+        intake.check_user(await users.get(tx, call.user_id))
+    account, method_id = body.as_account(call.caller.is_service, tx.now), uuid4()
+    token = await accounts.tokenise(call.services.bank(), account.numbers, method_id)
+
+    async def change(desk: Desk) -> MethodOut:
+        method = accounts.as_method(desk.vault, desk.user.id, method_id, account, token, tx.now)
+        await methods.add(desk.tx, [method])
+        return _view(desk.vault, method)
+
+    return await call.write(change, 201)
+
+
+@router.post("/{id}/verify", operation_id="verifyPaymentMethod", response_model=MethodOut)
+async def verify_payment_method(call: ThePost, id: UUID, body: VerifyIn | None = None) -> Response:
+    call.need_service("verified")
+    store, body = call.services.store, body or VerifyIn()
+    async with store.database.transaction(call.actor) as tx:
+        found = await methods.get(tx, call.user_id, id)
+        almanac = await store.almanacs.of(tx)
+        listed = found and await sanctions.uncleared(tx, almanac.holder_matches(store.vault, found))
+    if (method := found) is None:
+        raise Missing("id", "This user has no such method. Use an id from GET /v1/payment-methods.")
+    accounts.check_is_usable_account(method)
+    mandate = body.mandate.as_of(tx.now) if body.mandate else None
+    if body.prenote and listed:
+        raise Conflict(
+            "prenote", "This account needs an operator's review. Vouch for it with no prenote."
+        )
+    if body.prenote:
+        method = await accounts.with_prenote(
+            call.services.bank(), store.vault, almanac.timetable, method, tx.now
+        )
+
+    async def change(desk: Desk) -> MethodOut:
+        return _view(desk.vault, await accounts.vouch(desk, method, mandate))
+
+    return await call.write(change)
 
 
 @router.get("", operation_id="listPaymentMethods", response_model=Page[MethodOut])
 async def list_payment_methods(
     call: TheCall, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Response:
-    async def look(session: Session) -> Page[MethodOut]:
+    async def look(session: Session, _: Moment) -> Page[MethodOut]:
         found, next_cursor = cut(
             await methods.page(session, call.user_id, cursor, limit + 1), limit
         )
@@ -126,7 +224,9 @@ async def delete_payment_method(
     id: UUID,
     replacement_id: Annotated[UUID | None, Query(description="Takes over all its uses.")] = None,
 ) -> Response:
-    async def change(tx: Transaction, user: User) -> MethodOut:
-        return _view(call.services.store.vault, await cards.delete(tx, user, id, replacement_id))
+    async def change(desk: Desk) -> MethodOut:
+        if await payments.credits_use(desk.tx, desk.user.id, id):
+            call.need_service("id")
+        return _view(desk.vault, await instructions.delete(desk, id, replacement_id))
 
     return await call.write(change)

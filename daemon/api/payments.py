@@ -11,37 +11,28 @@ from pydantic import BaseModel, Field
 
 from actors.instructions import payments as instructions
 from actors.instructions import upcoming
+from actors.instructions.desk import Desk
+from actors.rules.dating import waiting_for, warnings
 from actors.rules.refusals import Invalid
 from daemon.api.calls import KEY_HEADER, Call, TheCall, ThePost
-from daemon.api.gate import guarded_router
+from daemon.api.gate import Moment, guarded_router
 from daemon.api.pages import DEFAULT_LIMIT, Limit, Page
-from daemon.fields import Cents, Date, Instant, Name, Priority, Strict, TimeOfDay, Zone
-from daemon.terms import SameDay
+from daemon.fields import Cents, Date, Instant, Name, Strict
+from daemon.terms import RouteFields
 from storage import payments
-from storage.database import Session, Transaction
-from storage.records import Direction, Payment, State, User
+from storage.database import Session
+from storage.records import Direction, Payment, State
 from timers.rails import Rail
 
 router = guarded_router("/v1/payments", "payments")
 
 
-class PaymentIn(Strict):
+class PaymentIn(RouteFields):
     payment_method_id: UUID
     amount_cents: Cents
     merchant: Name
-    reference: Name | None = None
     value_date: Date | None = None
     release_after: Instant | None = None
-    time: TimeOfDay | None = None
-    time_zone: Zone | None = None
-    rail: Rail | None = None
-    same_day: SameDay | None = None
-    direction: Direction | None = None
-    priority: Priority | None = None
-
-    def as_order(self) -> instructions.Order:
-        stated = self.model_dump(exclude_none=True, exclude={"time", "same_day"})
-        return instructions.Order(**stated, time_of_day=self.time)
 
 
 class AmendmentIn(Strict):
@@ -58,6 +49,8 @@ class AttemptOut(BaseModel, from_attributes=True):
     number: int
     payment_method_id: UUID | None
     provider_ref: str | None
+    trace_number: str | None
+    business_date: date
     claimed_at: datetime
     submitted_at: datetime | None
     finished_at: datetime | None
@@ -74,7 +67,7 @@ class MoveOut(BaseModel, from_attributes=True):
     actor: str
 
 
-class PaymentOut(BaseModel):
+class PaymentOut(BaseModel, validate_by_name=True):
     id: UUID
     schedule_id: UUID | None
     user_id: str
@@ -95,13 +88,21 @@ class PaymentOut(BaseModel):
     captured_zone: str
     release_after: datetime | None
     release_at: datetime
-    window: str | None = Field(None, description="Null on a card, which has no windows.")
+    window: str | None = Field(validation_alias="window_name")
+    window_date: date | None
+    same_day: bool
+    payroll: bool
+    calendar_version: int | None
+    waiting_for: str | None
+    warnings: list[str]
     receipt_number: str | None
     attempts: list[AttemptOut]
     history: list[MoveOut]
 
 
-async def views(session: Session, user_id: str, found: Sequence[Payment]) -> list[PaymentOut]:
+async def views(
+    session: Session, moment: Moment, user_id: str, found: Sequence[Payment]
+) -> list[PaymentOut]:
     ids = [payment.id for payment in found]
     attempts = await payments.attempts(session, user_id, ids)
     history = await payments.history(session, user_id, ids)
@@ -109,6 +110,9 @@ async def views(session: Session, user_id: str, found: Sequence[Payment]) -> lis
         PaymentOut.model_validate(
             asdict(payment)
             | {
+                "same_day": payment.timing.same_day,
+                "waiting_for": waiting_for(payment, moment.now),
+                "warnings": warnings(payment, moment.timetable, moment.now),
                 "attempts": [attempt for attempt in attempts if attempt.payment_id == payment.id],
                 "history": [move for move in history if move.payment_id == payment.id],
             }
@@ -117,15 +121,17 @@ async def views(session: Session, user_id: str, found: Sequence[Payment]) -> lis
     ]
 
 
-async def view(session: Session, payment: Payment) -> PaymentOut:
-    return (await views(session, payment.user_id, [payment]))[0]
+async def view(session: Session, moment: Moment, payment: Payment) -> PaymentOut:
+    return (await views(session, moment, payment.user_id, [payment]))[0]
 
 
 async def _instruct(
-    call: Call, instruction: Callable[[Transaction, User], Awaitable[Payment]], status: int = 200
+    call: Call, instruction: Callable[[Desk], Awaitable[Payment]], status: int = 200
 ) -> Response:
-    async def change(tx: Transaction, user: User) -> PaymentOut:
-        return await view(tx, await instruction(tx, user))
+    async def change(desk: Desk) -> PaymentOut:
+        payment = await instruction(desk)
+        call.check_direction(payment.direction)  # a refusal rolls it all back
+        return await view(desk.tx, Moment.at(desk), payment)
 
     response = await call.write(change, status)
     call.services.engine.hurry()
@@ -139,7 +145,8 @@ async def make_payment(call: ThePost, body: PaymentIn) -> Response:
         detail = f"Send an {KEY_HEADER} header, unique to this payment, so a repeat pays only once."
         raise HTTPException(400, detail)
     call.check_direction(body.direction)
-    return await _instruct(call, lambda tx, u: instructions.make(tx, u, body.as_order(), key), 201)
+    order = instructions.Order(**body.with_values())
+    return await _instruct(call, lambda desk: instructions.make(desk, order, key), 201)
 
 
 @router.get("", operation_id="listTransactions", response_model=Page[PaymentOut])
@@ -153,18 +160,20 @@ async def list_payments(
 ) -> Response:
     wanted = upcoming.Search(date, state, schedule_id, _position(cursor) if cursor else None, limit)
 
-    async def look(session: Session) -> Page[PaymentOut]:
-        found, more = await upcoming.search(session, call.user_id, wanted)
+    async def look(session: Session, moment: Moment) -> Page[PaymentOut]:
+        found, more = await upcoming.search(session, moment.timetable, call.user_id, wanted)
         next_cursor = f"{more[0]}_{more[1]}" if more else None
-        return Page(data=await views(session, call.user_id, found), next_cursor=next_cursor)
+        return Page(data=await views(session, moment, call.user_id, found), next_cursor=next_cursor)
 
     return await call.read(look)
 
 
 @router.get("/{id}", operation_id="getPayment", response_model=PaymentOut)
 async def get_payment(call: TheCall, id: UUID) -> Response:
-    async def look(session: Session) -> PaymentOut:
-        return await view(session, await upcoming.find(session, call.user_id, id))
+    async def look(session: Session, moment: Moment) -> PaymentOut:
+        return await view(
+            session, moment, await upcoming.find(session, moment.timetable, call.user_id, id)
+        )
 
     return await call.read(look)
 
@@ -172,18 +181,18 @@ async def get_payment(call: TheCall, id: UUID) -> Response:
 @router.patch("/{id}", operation_id="amendPayment", response_model=PaymentOut)
 async def amend_payment(call: TheCall, id: UUID, body: AmendmentIn) -> Response:
     amendment = instructions.Amendment(**dict(body))
-    return await _instruct(call, lambda tx, user: instructions.amend(tx, user, id, amendment))
+    return await _instruct(call, lambda desk: instructions.amend(desk, id, amendment))
 
 
 @router.delete("/{id}", operation_id="cancelPayment", response_model=PaymentOut)
 async def cancel_payment(call: TheCall, id: UUID) -> Response:
-    return await _instruct(call, lambda tx, user: instructions.cancel(tx, user, id))
+    return await _instruct(call, lambda desk: instructions.cancel(desk, id))
 
 
 @router.post("/{id}/retry", operation_id="retryPayment", response_model=PaymentOut)
 async def retry_payment(call: ThePost, id: UUID, body: RetryIn | None = None) -> Response:
     method_id = body.payment_method_id if body else None
-    return await _instruct(call, lambda tx, user: instructions.retry(tx, user, id, method_id))
+    return await _instruct(call, lambda desk: instructions.retry(desk, id, method_id))
 
 
 def _position(cursor: str) -> upcoming.Position:

@@ -11,19 +11,23 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from actors.instructions import schedules as instructions
+from actors.instructions.desk import Desk
 from actors.instructions.locks import read_agendas
 from actors.instructions.upcoming import next_payments
 from actors.rules.agenda import Agenda
+from actors.rules.dating import warnings
+from actors.rules.fitness import rail_for
 from daemon.api.calls import Call, ForUser, TheCall, ThePost, user_of
-from daemon.api.gate import TheCaller, TheServices, guarded_router, reply
+from daemon.api.gate import Moment, TheCaller, TheServices, guarded_router, reply
 from daemon.api.pages import DEFAULT_LIMIT, Cursor, Limit, Page, cut
 from daemon.fields import Date, Name, Strict
 from daemon.terms import Preview, PreviewIn, ScheduleFields, ScheduleIn
-from storage import installation, schedules, users
-from storage.database import Session, Transaction
-from storage.records import Direction, Schedule, ScheduleStatus, User
+from storage import methods, schedules, users
+from storage.database import Session
+from storage.records import Direction, Schedule, ScheduleStatus, State
+from timers.calendars import Convention
 from timers.local import local_date
-from timers.rails import Convention, Rail
+from timers.rails import Rail
 
 router = guarded_router("/v1/schedules", "schedules")
 
@@ -40,10 +44,12 @@ class SkipIn(Strict):
 
 class NextPayment(BaseModel, from_attributes=True):
     id: UUID
+    state: State
     amount_cents: int
     due_date: date
     value_date: date
     release_at: datetime
+    window: str | None = Field(validation_alias="window_name")
 
 
 class ScheduleOut(BaseModel):
@@ -61,11 +67,15 @@ class ScheduleOut(BaseModel):
     time: str
     time_zone: str
     rail: Rail
+    same_day: bool
+    window: str | None = Field(validation_alias="window_name")
+    payroll: bool
     direction: Direction
     convention: Convention
     priority: int
     captured_at: datetime
     next_payments: list[NextPayment]
+    warnings: list[str]
 
 
 def _view(agenda: Agenda, now: datetime) -> ScheduleOut:
@@ -78,6 +88,7 @@ def _view(agenda: Agenda, now: datetime) -> ScheduleOut:
         ),
         "next_payments": next_payments(agenda, _NEXT_PAYMENTS),
     }
+    fields["warnings"] = warnings(agenda.head, agenda.timetable, now) if agenda.head else []
     today = local_date(now, schedule.time_zone)
     fields["status"] = schedule.shown_status(today)
     if not schedule.is_paused_on(today):
@@ -85,20 +96,21 @@ def _view(agenda: Agenda, now: datetime) -> ScheduleOut:
     return ScheduleOut.model_validate(fields)
 
 
-async def _views(session: Session, found: list[Schedule]) -> list[ScheduleOut]:
-    now = (await installation.status(session)).now
+async def _views(session: Session, moment: Moment, found: list[Schedule]) -> list[ScheduleOut]:
     views = []
-    for agenda in await read_agendas(session, found, date.max):
+    for agenda in await read_agendas(session, moment.timetable, found, date.max):
         await trio.lowlevel.checkpoint()  # a page of rules must not hold up the leases
-        views.append(_view(agenda, now))
+        views.append(_view(agenda, moment.now))
     return views
 
 
 async def _instruct(
-    call: Call, instruction: Callable[[Transaction, User], Awaitable[Agenda]], status: int = 200
+    call: Call, instruction: Callable[[Desk], Awaitable[Agenda]], status: int = 200
 ) -> Response:
-    async def change(tx: Transaction, user: User) -> ScheduleOut:
-        return _view(await instruction(tx, user), tx.now)
+    async def change(desk: Desk) -> ScheduleOut:
+        agenda = await instruction(desk)
+        call.check_direction(agenda.schedule.direction)  # a refusal rolls it all back
+        return _view(agenda, desk.tx.now)
 
     return await call.write(change, status)
 
@@ -107,7 +119,7 @@ async def _instruct(
 async def create_schedule(call: ThePost, body: ScheduleIn) -> Response:
     call.check_direction(body.direction)
     terms = body.as_terms()
-    return await _instruct(call, lambda tx, u: instructions.create(tx, u, terms, call.key), 201)
+    return await _instruct(call, lambda desk: instructions.create(desk, terms, call.key), 201)
 
 
 @router.post("/preview", operation_id="previewSchedule", response_model=Preview)
@@ -120,8 +132,12 @@ async def preview_schedule(
 ) -> Response:
     async with services.store.database.session() as session:
         user = await users.get(session, user_of(caller, user_id or caller.subject))
-        now = (await installation.status(session)).now
-    return reply(body.preview(user.time_zone, now, count))
+        moment = await services.moment(session)
+        method = (await methods.several(session, [(user.id, body.payment_method_id)])).get(
+            body.payment_method_id
+        )
+    rail = rail_for(method) if method else Rail.CARD
+    return reply(body.preview(user, rail, moment.timetable, moment.now, count))
 
 
 @router.get("", operation_id="listSchedules", response_model=Page[ScheduleOut])
@@ -133,7 +149,7 @@ async def list_schedules(
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Response:
-    async def look(session: Session) -> Page[ScheduleOut]:
+    async def look(session: Session, moment: Moment) -> Page[ScheduleOut]:
         found = await schedules.page(
             session,
             call.user_id,
@@ -144,17 +160,17 @@ async def list_schedules(
             limit=limit + 1,
         )
         page, next_cursor = cut(found, limit)
-        return Page(data=await _views(session, list(page)), next_cursor=next_cursor)
+        return Page(data=await _views(session, moment, list(page)), next_cursor=next_cursor)
 
     return await call.read(look)
 
 
 @router.get("/{id}", operation_id="getSchedule", response_model=ScheduleOut)
 async def get_schedule(call: TheCall, id: UUID) -> Response:
-    async def look(session: Session) -> ScheduleOut:
+    async def look(session: Session, moment: Moment) -> ScheduleOut:
         if (schedule := await schedules.get(session, call.user_id, id)) is None:
             raise instructions.no_such_schedule()
-        return (await _views(session, [schedule]))[0]
+        return (await _views(session, moment, [schedule]))[0]
 
     return await call.read(look)
 
@@ -162,25 +178,25 @@ async def get_schedule(call: TheCall, id: UUID) -> Response:
 @router.patch("/{id}", operation_id="updateTransaction", response_model=ScheduleOut)
 async def edit_schedule(call: TheCall, id: UUID, body: ScheduleFields) -> Response:
     call.check_direction(body.direction)
-    return await _instruct(call, lambda tx, user: instructions.edit(tx, user, id, body.as_edit()))
+    return await _instruct(call, lambda desk: instructions.edit(desk, id, body.as_edit()))
 
 
 @router.delete("/{id}", operation_id="deleteTransaction", response_model=ScheduleOut)
 async def close_schedule(call: TheCall, id: UUID) -> Response:
-    return await _instruct(call, lambda tx, user: instructions.close(tx, user, id))
+    return await _instruct(call, lambda desk: instructions.close(desk, id))
 
 
 @router.post("/{id}/pause", operation_id="pauseSchedule", response_model=ScheduleOut)
 async def pause_schedule(call: ThePost, id: UUID, body: PauseIn | None = None) -> Response:
     until = body.until if body else None
-    return await _instruct(call, lambda tx, user: instructions.pause(tx, user, id, until))
+    return await _instruct(call, lambda desk: instructions.pause(desk, id, until))
 
 
 @router.post("/{id}/resume", operation_id="resumeSchedule", response_model=ScheduleOut)
 async def resume_schedule(call: ThePost, id: UUID) -> Response:
-    return await _instruct(call, lambda tx, user: instructions.resume(tx, user, id))
+    return await _instruct(call, lambda desk: instructions.resume(desk, id))
 
 
 @router.post("/{id}/skip", operation_id="skipPayment", response_model=ScheduleOut)
 async def skip_payment(call: ThePost, id: UUID, body: SkipIn) -> Response:
-    return await _instruct(call, lambda tx, user: instructions.skip(tx, user, id, body.due_date))
+    return await _instruct(call, lambda desk: instructions.skip(desk, id, body.due_date))

@@ -13,12 +13,13 @@ from pydantic import (
     WrapValidator,
 )
 
+from actors.instructions.desk import Desk
 from actors.rules.refusals import Invalid
 from daemon.api.calls import TheCall
-from daemon.api.gate import guarded_router
+from daemon.api.gate import Moment, guarded_router
 from daemon.fields import Email, Line, Name, Strict, Zone
 from storage import users
-from storage.database import Session, Transaction
+from storage.database import Session
 from storage.records import User, UserStatus
 from storage.vault import Vault
 
@@ -71,7 +72,7 @@ def _view(vault: Vault, user: User) -> UserOut:
 
 @router.get("", operation_id="getUser", response_model=UserOut)
 async def get_user(call: TheCall) -> Response:
-    async def look(session: Session) -> UserOut:
+    async def look(session: Session, _: Moment) -> UserOut:
         return _view(call.services.store.vault, await users.get(session, call.user_id))
 
     return await call.read(look)
@@ -86,12 +87,13 @@ async def update_user(call: TheCall, body: UserIn) -> Response:
         if given[name] is None:
             raise Invalid(name, "This cannot be null. Give a value, or leave it out.")
 
-    async def change(tx: Transaction, user: User) -> UserOut:
+    async def change(desk: Desk) -> UserOut:
+        user = desk.user
         if personal := {name: given.pop(name) for name in given.keys() & _PROFILE}:
             profile = replace(users.open_profile(vault, user), **personal)
             given["sealed_profile"] = users.seal_profile(vault, user.id, profile)
         user = replace(user, **given)
-        await users.save(tx, [user])
+        await users.save(desk.tx, [user])
         return _view(vault, user)
 
     return await call.write(change)

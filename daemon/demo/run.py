@@ -17,9 +17,9 @@ from daemon.errors import CannotProceed
 from daemon.imports.rows import ScheduleFile
 from daemon.imports.run import Summary, import_file
 from daemon.serve import Daemon, running
-from daemon.settings import Provider, Settings
+from daemon.settings import Bank, Provider, Settings
 from storage import oversight
-from storage.oversight import Total
+from storage.oversight import Incident, Total
 from timers.calendars import LAST_DATE, ONE_DAY
 
 SAMPLE = Path(__file__).with_name("schedules.csv")
@@ -36,6 +36,7 @@ class Demo:
     last_date: date
     imported: Summary
     totals: list[Total]
+    incidents: list[Incident]
     audit: Report
 
 
@@ -55,19 +56,20 @@ async def run_demo(
             admin_bind="127.0.0.1:0",
             clock_start=datetime.combine(first, _OPENS),
             card=Provider(requests_per_second=10_000),
+            bank=Bank(requests_per_second=10_000),
         )
         say("Starting PostgreSQL, the daemon and the provider simulator")
         async with running(settings) as daemon:
             store = daemon.services.store
-            imported = await import_file(settings, store, file)
+            imported = await import_file(settings, store, daemon.services.providers.bank, file)
             for end in ends:
                 say(f"Paying up to {end - ONE_DAY}")
                 await _advance(daemon, datetime.combine(end, _CLOSES))
             daemon.services.engine.leaseholder.start_leaving()  # so the figures stand still
             async with store.database.transaction("demo", long=True) as tx:
-                totals = await oversight.totals(tx)
-            report = await run_audit(store.database, daemon.services.cards)
-    return Demo(first, ends[-1] - ONE_DAY, imported, totals, report)
+                totals, incidents = await oversight.totals(tx), await oversight.incidents(tx)
+            report = await run_audit(store.database, daemon.services.providers)
+    return Demo(first, ends[-1] - ONE_DAY, imported, totals, incidents, report)
 
 
 async def _advance(daemon: Daemon, instant: datetime) -> None:

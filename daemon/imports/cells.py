@@ -7,7 +7,7 @@ from datetime import date, time
 from enum import StrEnum
 
 from actors.instructions.cards import last_day
-from daemon.fields import check_date_range
+from daemon.fields import check_date_range, check_routing_number
 
 _MONTHS = {name.lower(): n for names in (month_abbr, month_name) for n, name in enumerate(names)}
 _MONTHS |= {"sept": 9}
@@ -109,6 +109,11 @@ def last4(text: str) -> str:
     if not re.fullmatch("[0-9]{1,4}", text):
         raise ValueError("Give the card's last four digits, and never its whole number.")
     return text.zfill(4)
+
+
+def routing_number(text: str) -> str:
+    """A spreadsheet drops a leading zero. The check digit shows whether that is all it did."""
+    return check_routing_number(text.zfill(9) if len(text) == 8 else text)
 
 
 def time_of_day(text: str) -> time:

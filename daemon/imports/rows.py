@@ -1,23 +1,26 @@
 """A file of schedules, as checked rows and as the faults of the rows that fail."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from uuid import UUID
 
+from actors.instructions.accounts import NewAccount
 from actors.instructions.imports import Row, SavedCard
 from actors.rules.intake import Terms
 from daemon import fields
 from daemon.imports import cells
 from daemon.imports.cells import DateOrder
 from daemon.imports.table import Cells, Table
+from gateway.bank import AccountType, BankAccount, HolderType
 from gateway.cards import TOKEN_PATTERN
 from storage.records import Direction
-from timers.rails import Convention, Rail
+from timers.calendars import Convention
+from timers.rails import Rail
 from timers.recurrence import Unit
 from timers.repeat import Repeat
 from timers.rrule import MAX_COUNT
@@ -32,26 +35,22 @@ _REPEATS = {
     "quarterly": Repeat(Unit.MONTH, interval=3),
     "yearly": Repeat(Unit.YEAR),
 }
-_REQUIRED = (
-    "user_id",
-    "name",
-    "amount",
-    "start",
-    "gateway_customer",
-    "gateway_token",
-    "last4",
-    "expires",
-)
+_REQUIRED = ("user_id", "name", "amount", "start")
+_FOR_A_CARD = ("gateway_customer", "gateway_token", "last4", "expires")
+_FOR_AN_ACCOUNT = ("routing_number", "account_number")
 _AS_IN_TERMS = (
     "name",
     "start",
     "reference",
     "time_zone",
     "rail",
+    "same_day",
+    "payroll",
     "direction",
     "convention",
     "priority",
 )
+_RENAMED = {"time": "time_of_day", "window": "window_name"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +83,15 @@ class ScheduleFile:
             "gateway_token": _token,
             "last4": cells.last4,
             "expires": cells.expiry,
+            "routing_number": cells.routing_number,
+            "account_number": lambda text: fields.check_account_number(cells.identifier(text)),
+            "account_type": partial(_word, get_args(AccountType)),
+            "holder_name": _name,
+            "holder_type": partial(_word, get_args(HolderType)),
+            "verified": cells.truth,
+            "same_day": cells.truth,
+            "window": _name,
+            "payroll": cells.truth,
             "reference": lambda text: _name(cells.identifier(text)),
             "time": cells.time_of_day,
             "count": partial(cells.whole_number, highest=MAX_COUNT),
@@ -96,7 +104,7 @@ class ScheduleFile:
             "paused": cells.truth,
         }
         self._table = Table(path, encoding, self._readers)
-        if missing := [name for name in _REQUIRED if name not in self._table.columns]:
+        if missing := _lacking(self._table.columns):
             raise self._table.error(f"The header lacks {', '.join(missing)}. Add them.")
 
     def __iter__(self) -> Iterator[Row | Fault]:
@@ -116,7 +124,9 @@ class ScheduleFile:
                 values[column] = self._readers[column](text)
             except ValueError as error:
                 faults.append(Fault(row.line, column, str(error)))
-        if empty := [name for name in _REQUIRED if name not in row.by_column]:
+        if row.by_column.keys() & _FOR_AN_ACCOUNT and row.by_column.keys() & _FOR_A_CARD[:2]:
+            faults.append(Fault(row.line, None, "Give a card or a bank account, and not both."))
+        elif empty := _lacking(row.by_column):
             faults.append(Fault(row.line, ", ".join(empty), "This cannot be empty."))
         if not faults and values.keys() & {"count", "until"} and not values.get("repeat"):
             faults.append(Fault(row.line, "repeat", "`count` and `until` need a repeat."))
@@ -125,17 +135,14 @@ class ScheduleFile:
 
 def _row(line: int, values: dict[str, Any]) -> Row:
     terms = {name: values[name] for name in _AS_IN_TERMS if name in values}
-    if "time" in values:
-        terms["time_of_day"] = values["time"]
+    terms |= {name: values[column] for column, name in _RENAMED.items() if column in values}
     if repeat := values.get("repeat"):
         terms["repeat"] = replace(repeat, count=values.get("count"), until=values.get("until"))
     return Row(
         line=line,
         user_id=values["user_id"],
         email=values.get("email"),
-        card=SavedCard(
-            values["gateway_customer"], values["gateway_token"], values["last4"], values["expires"]
-        ),
+        method=_method(values),
         terms=Terms(
             merchant=values.get("merchant", values["name"]),
             payment_method_id=UUID(int=0),
@@ -145,6 +152,27 @@ def _row(line: int, values: dict[str, Any]) -> Row:
         paid_through=values.get("paid_through"),
         paused=values.get("paused", False),
     )
+
+
+def _lacking(columns: Collection[str]) -> list[str]:
+    by_bank = any(name in columns for name in _FOR_AN_ACCOUNT)
+    needed = (*_REQUIRED, *(_FOR_AN_ACCOUNT if by_bank else _FOR_A_CARD))
+    return [name for name in needed if name not in columns]
+
+
+def _method(values: dict[str, Any]) -> SavedCard | NewAccount:
+    if "account_number" not in values:
+        return SavedCard(*(values[name] for name in _FOR_A_CARD))
+    kinds = {name: values[name] for name in ("account_type", "holder_type") if name in values}
+    numbers = BankAccount(values["routing_number"], values["account_number"], **kinds)
+    # Whoever runs an import speaks for the service.
+    return NewAccount(numbers, values.get("holder_name", ""), values.get("verified", True))
+
+
+def _word(words: tuple[str, ...], text: str) -> str:
+    if text.lower() not in words:
+        raise ValueError(f"Give {' or '.join(words)}.")
+    return text.lower()
 
 
 def _name(text: str) -> str:

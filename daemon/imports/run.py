@@ -3,22 +3,23 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
-from actors.instructions import imports
-from actors.instructions.imports import Row
+from actors.instructions import accounts, imports
+from actors.instructions.imports import Row, SavedCard, Tokenise
 from daemon.errors import CannotProceed
 from daemon.imports.rows import Fault, ScheduleFile
 from daemon.settings import Settings
 from daemon.wiring import Store, open_ledger
+from gateway.bank import BankProvider
 from gateway.sandbox.stripe_objects import KnownCard, make_known
 from storage import schedules
 from storage.database import Duplicate, Transaction
-from storage.records import Direction, PaymentMethod
+from storage.records import Direction
 
 _CHUNK_ROWS = 1000
 _FAULTS_SHOWN = 200
-_COLUMNS = {"amount_cents": "amount", "repeat.rrule": "repeat"}
 
 
 @dataclass(slots=True)
@@ -55,6 +56,7 @@ class _RollBack(Exception):
 async def import_file(
     settings: Settings,
     store: Store,
+    bank: BankProvider | None,
     file: ScheduleFile,
     *,
     dry_run: bool = False,
@@ -69,8 +71,12 @@ async def import_file(
                 await schedules.lock_imports(tx)
                 items = _of_user(file, only_user)
                 while chunk := list(islice(items, _CHUNK_ROWS)):
-                    cards = await _load(tx, store, chunk, summary, faults)
-                    if settings.is_sandbox and not dry_run and not faults.count:
+                    for_real = not (
+                        dry_run or faults.count or any(isinstance(i, Fault) for i in chunk)
+                    )
+                    tokenise = partial(accounts.tokenise, bank) if bank and for_real else None
+                    cards = await _load(tx, store, chunk, tokenise, summary, faults)
+                    if settings.is_sandbox and for_real and not faults.count:
                         _tell_simulator(settings, cards)
                     on_progress(chunk[-1].line)
                 if faults.count:
@@ -94,11 +100,21 @@ def _of_user(file: ScheduleFile, user_id: str | None) -> Iterator[Row | Fault]:
 
 
 async def _load(
-    tx: Transaction, store: Store, chunk: list[Row | Fault], summary: Summary, faults: _Faults
-) -> list[PaymentMethod]:
-    loaded = await imports.load(tx, store.vault, [row for row in chunk if isinstance(row, Row)])
+    tx: Transaction,
+    store: Store,
+    chunk: list[Row | Fault],
+    tokenise: Tokenise | None,
+    summary: Summary,
+    faults: _Faults,
+) -> list[SavedCard]:
+    rows, timetable = (
+        [row for row in chunk if isinstance(row, Row)],
+        (await store.almanacs.of(tx)).timetable,
+    )
+    loaded = await imports.load(tx, store.vault, timetable, rows, tokenise)
+    cards = {row.line for row in rows if isinstance(row.method, SavedCard)}
     refused = [
-        Fault(line, _COLUMNS.get(refusal.field or "", refusal.field), str(refusal))
+        Fault(line, _column(refusal.field, line in cards), str(refusal))
         for line, refusal in loaded.refused
     ]
     faults.add([fault for fault in chunk if isinstance(fault, Fault)] + refused)
@@ -112,7 +128,7 @@ async def _load(
     return loaded.new_cards
 
 
-def _tell_simulator(settings: Settings, cards: list[PaymentMethod]) -> None:
+def _tell_simulator(settings: Settings, cards: list[SavedCard]) -> None:
     """It refuses tokens that it does not know, as the real provider would."""
     with open_ledger(settings) as ledger:
         make_known(
@@ -122,3 +138,10 @@ def _tell_simulator(settings: Settings, cards: list[PaymentMethod]) -> None:
                 for c in cards
             ),
         )
+
+
+def _column(field: str | None, by_card: bool) -> str | None:
+    """The column that holds what the API calls `field`."""
+    method = "expires" if by_card else "verified"
+    columns = {"amount_cents": "amount", "repeat.rrule": "repeat", "payment_method_id": method}
+    return columns.get(field or "", field)

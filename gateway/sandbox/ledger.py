@@ -9,6 +9,8 @@ from typing import Any
 
 import orjson
 
+from gateway.sandbox import increase_ledger
+
 Json = dict[str, Any]
 
 _SCHEMA = """
@@ -36,7 +38,8 @@ class Ledger:
     def __init__(self, path: Path) -> None:
         path.touch(mode=0o600)
         self._db = sqlite3.connect(path, isolation_level=None, timeout=30)
-        self._db.executescript(_SCHEMA)
+        self._db.executescript(_SCHEMA + increase_ledger.SCHEMA)
+        self.bank = increase_ledger.BankLedger(self._db)
 
     def close(self) -> None:
         self._db.close()

@@ -12,8 +12,9 @@ create table installation (
     sealed_key_check bytea not null,
     clock_offset_us bigint not null check (mode = 'sandbox' or clock_offset_us = 0),
     created_at timestamptz not null default now(),
-    -- The restore guard has seen all that the provider made before this, by the provider's clock.
-    compared_through timestamptz not null default now() - interval '1 day'
+    started_at timestamptz not null, -- the same moment, on the business clock
+    -- Changes with any calendar or sanctions list, so that each process knows when to reload them.
+    almanac_stamp uuid not null default gen_random_uuid()
 );
 
 create function business_now() returns timestamptz language sql as $$
@@ -43,7 +44,7 @@ create trigger kept before delete or truncate on installation
     execute function refuse('the id and the mode are set for good');
 
 ---------------------------------------------------------------------------------------------------
--- Coordination. All times here are real, never the sandbox's.
+-- Coordination. Leases and rate limits keep real time, never the sandbox's.
 
 create table processes (
     name text primary key,
@@ -59,6 +60,24 @@ create table leases (
     expires_at timestamptz not null default '-infinity',
     -- As part of a key, a new epoch waits for claims (FOR KEY SHARE) and a renewal does not.
     unique (shard, epoch)
+);
+
+-- Work that one process does for all: each rail's day, and reading the bank's events.
+create table duties (
+    name text primary key,
+    owner text,
+    epoch bigint not null default 0,
+    acquired_at timestamptz,
+    expires_at timestamptz not null default '-infinity',
+    next_step_at timestamptz not null default '1970-01-01Z', -- on the business clock
+    unique (name, epoch)
+);
+insert into duties (name) values ('card'), ('ach'), ('wire'), ('instant'), ('bank_events');
+
+-- How far a provider's lists have been read, by its own clock.
+create table marks (
+    name text primary key,
+    at timestamptz not null
 );
 
 -- The next free instant in each provider endpoint's rate limit, shared by all processes.
@@ -82,19 +101,29 @@ create table users (
 create table payment_methods (
     user_id text not null references users,
     id uuid not null,
-    type text not null check (type in ('card')),
-    status text not null check (status in ('active', 'deleted')),
-    customer text not null,
+    type text not null check (type in ('card', 'bank_account')),
+    status text not null check (status in ('active', 'blocked', 'deleted')),
+    customer text,
     token text not null,
     last4 text not null check (last4 ~ '^[0-9]{4}$'),
-    expires date not null,
+    expires date check ((type = 'card') = (expires is not null and customer is not null)),
     brand text,
     funding text,
     sealed_name bytea,
+    -- A bank account's.
+    sealed_holder bytea check ((type = 'bank_account') = (sealed_holder is not null)),
+    account_type text,
+    holder_type text,
+    mandate jsonb,
+    verified_at timestamptz,
+    prenote_ref text,
+    debits_from date,
     created_at timestamptz not null,
     primary key (user_id, id)
 );
-create unique index payment_methods_token on payment_methods (token) where status = 'active';
+create unique index payment_methods_token on payment_methods (token) where status <> 'deleted';
+create index payment_methods_accounts on payment_methods (created_at) where type = 'bank_account';
+create index payment_methods_prenote on payment_methods (prenote_ref) where prenote_ref is not null;
 
 create sequence capture_order;
 
@@ -113,6 +142,9 @@ create table schedules (
     rail text not null,
     direction text not null,
     convention text not null,
+    same_day boolean not null,
+    window_name text,
+    payroll boolean not null,
     priority smallint not null,
     time_of_day time not null,
     time_zone text not null,
@@ -120,6 +152,7 @@ create table schedules (
     -- Every due date before this one is dealt with. While open, this one has a waiting payment.
     next_due date not null,
     captured_at timestamptz not null,
+    retimed_at timestamptz, -- its last edit of dates or times
     capture_order bigint not null,
     sealed_import_digest bytea,
     request_digest bytea,
@@ -184,15 +217,23 @@ create table payments (
     merchant text not null,
     reference text,
     amount_cents bigint not null check (amount_cents > 0),
-    rail text not null check (rail in ('card')),
+    rail text not null check (rail in ('card', 'ach', 'wire', 'instant')),
     direction text not null check (direction in ('debit', 'credit')),
     priority smallint not null check (priority between 1 and 9),
+    payroll boolean not null,
     state text not null,
     reason text,
     due_date date not null,
     value_date date not null,
     business_date date,
     settlement_date date,
+    -- When it is wanted, and the window and calendar that this came to.
+    timing jsonb not null,
+    window_date date,
+    window_name text,
+    calendar_version integer,
+    -- The day in New York on which it counted against its user's daily limit.
+    released_on date,
     captured_at timestamptz not null,
     captured_zone text not null,
     capture_order bigint not null,
@@ -215,14 +256,21 @@ create unique index payments_occurrence on payments (user_id, schedule_id, due_d
     where schedule_id is not null;
 create unique index payments_receipt on payments (receipt_number) where receipt_number is not null;
 create index payments_by_value_date on payments (user_id, value_date, id);
-create index payments_by_business_date on payments (user_id, business_date)
-    where business_date is not null;
--- These three hold live rows only, so finished payments never slow the payment path.
-create index payments_warehoused on payments (shard, priority, release_at, capture_order)
-    where state = 'warehoused';
+create index payments_released_on on payments (user_id, released_on) where released_on is not null;
+-- These hold live rows only, so finished payments never slow the payment path.
+create index payments_warehoused
+    on payments (shard, priority, (rail = 'card'), release_at, capture_order) where state = 'warehoused';
+create index payments_by_window on payments (rail, window_date, window_name, amount_cents, id)
+    where state = 'warehoused' and window_date is not null;
 create index payments_in_flight on payments (shard, check_at)
     where state in ('released', 'submitted', 'acknowledged');
 create index payments_parked on payments (id) where state = 'parked';
+
+-- The runs of payments_warehoused that are each in order of release. Reading the start of each
+-- finds what is due with a few short scans, however long the backlog.
+create view queues as
+select shard, priority::smallint, by_card
+from leases, generate_series(1, 9) as priority, (values (true), (false)) as providers (by_card);
 
 create function is_legal_move(was text, becomes text) returns boolean language sql immutable as $$
     select (was, becomes) in (
@@ -314,43 +362,51 @@ create table attempts (
     number smallint not null,
     payment_method_id uuid,
     request jsonb not null,
+    rail text not null,
+    direction text not null,
+    amount_cents bigint not null,
+    business_date date not null,
+    hard_cutoff timestamptz,
     claimed_at timestamptz not null,
     epoch bigint,
     provider_ref text,
+    trace_number text,
     submitted_at timestamptz,
     -- The state that it left the payment in, once that is known.
-    outcome text check (outcome in ('settled', 'failed', 'parked')),
+    outcome text check (outcome in ('settled', 'failed', 'parked', 'returned')),
     reason text,
     retryable boolean not null default true,
     finished_at timestamptz,
     -- How many idempotency keys have been spent on replies that the provider would replay.
     key_generation integer not null default 0,
     checks integer not null default 0,
+    -- When its request last went out again. After that, a refusal of it proves nothing.
+    resent_at timestamptz,
+    given_up boolean not null default false, -- by an operator, so it is not sent again
     primary key (user_id, payment_id, number),
     foreign key (user_id, payment_id) references payments
 );
 
+create index attempts_by_business_date on attempts (rail, business_date);
+
+create function check_cutoff() returns trigger language plpgsql as $$
+begin
+    if business_now() >= new.hard_cutoff then
+        raise exception 'the hard cutoff passed before payment % was committed', new.payment_id
+            using errcode = 'serialization_failure';
+    end if;
+    return null;
+end $$;
+
+-- Deferred, so that it is the commit itself that must come before the cutoff.
+create constraint trigger before_cutoff after insert on attempts deferrable initially deferred
+    for each row when (new.hard_cutoff is not null) execute function check_cutoff();
+
 create trigger frozen before update on attempts for each row
-    when (old.outcome is not null or old.request <> new.request
+    when ((old.outcome is not null and (old.outcome, new.outcome) <> ('settled', 'returned'))
+          or old.request <> new.request
           or (old.provider_ref is not null and old.provider_ref is distinct from new.provider_ref))
     execute function refuse('a request, a provider''s id and an outcome are each written once');
-
--- What the alerts and the audit both look for. Each reads live rows only.
-create view unknown_payments as
-select p.*, a.claimed_at
-from payments p
-join attempts a on a.user_id = p.user_id and a.payment_id = p.id and a.number = p.attempt_count
-where p.state in ('released', 'submitted', 'acknowledged')
-  and a.claimed_at < (select business_now())
-      - case p.state when 'acknowledged' then interval '24 hours' else interval '15 minutes' end;
-
-create view overdue_payments as
-select p.*
-from leases, generate_series(1, 9) as levels (priority),
-lateral (select * from payments
-         where state = 'warehoused' and shard = leases.shard and priority = levels.priority::smallint
-           and release_at < (select business_now()) - interval '1 hour' offset 0) p
-where p.value_date < ((select business_now()) at time zone p.captured_zone)::date;
 
 create table outbox (
     user_id text not null,
@@ -407,3 +463,228 @@ create table api_replies (
     primary key (user_id, key_digest)
 );
 create index api_replies_by_age on api_replies (created_at);
+
+---------------------------------------------------------------------------------------------------
+-- Calendars and the rails' days
+
+create table calendar_versions (
+    rail text not null,
+    version integer not null,
+    at timestamptz not null default business_now(),
+    actor text not null default current_actor(),
+    reason text not null,
+    -- The change that it made: to one day, or to the rail's hours. The seed has neither.
+    day date,
+    closed boolean,
+    hours text,
+    primary key (rail, version)
+);
+create trigger append_only before update or delete or truncate on calendar_versions
+    execute function refuse('history is append-only');
+
+create table closures (
+    rail text not null,
+    day date not null,
+    name text not null,
+    primary key (rail, day)
+);
+
+create table rail_days (
+    rail text not null,
+    business_date date not null,
+    -- What the provider made from here to ends_at is reconciled with this date.
+    covers_from timestamptz not null,
+    kickoff_at timestamptz not null,
+    ends_at timestamptz not null,
+    -- Where kick-off and end of day resume. Null once both are done.
+    next_step text,
+    opened_at timestamptz,
+    closed_at timestamptz,
+    statement jsonb,
+    log jsonb not null default '[]',
+    primary key (rail, business_date)
+);
+create index rail_days_unfinished on rail_days (rail, business_date) where next_step is not null;
+
+create table rail_sessions (
+    rail text not null,
+    business_date date not null,
+    name text not null,
+    state text not null default 'pending'
+        check (state in ('pending', 'open', 'draining', 'closed', 'rolled')),
+    same_day boolean not null,
+    opens_at timestamptz not null,
+    soft_cutoff timestamptz not null,
+    hard_cutoff timestamptz not null check (hard_cutoff >= soft_cutoff),
+    -- Shut ahead of its cutoff, by operators or by a closure of the day.
+    stopped boolean not null default false,
+    limit_cents bigint,
+    primary key (rail, business_date, name),
+    foreign key (rail, business_date) references rail_days on delete cascade
+);
+create index rail_sessions_live on rail_sessions (rail, business_date) where state <> 'rolled';
+
+-- Whether a window's turn has come. If it has also gone, the claim rolls its payments on.
+create function gate_is_open(of_rail text, day date, window_name text) returns boolean
+language sql stable as $$
+    select day is null or coalesce(
+        (select state <> 'pending' from rail_sessions
+         where rail = of_rail and business_date = day and name = window_name),
+        exists (select from rail_days
+                where rail = of_rail and business_date >= day and opened_at is not null))
+$$;
+
+create table overrides (
+    id uuid primary key default gen_random_uuid(),
+    action text not null check (action in ('open', 'close', 'rerun')),
+    rail text not null,
+    business_date date not null,
+    subject text not null, -- a window, or a step
+    reason text not null,
+    requested_by text not null default current_actor(),
+    requested_at timestamptz not null default business_now(),
+    approved_by text check (approved_by <> requested_by),
+    approved_at timestamptz
+);
+create index overrides_by_approval on overrides (approved_at);
+create trigger kept before delete or truncate on overrides
+    execute function refuse('overrides are kept');
+
+-- Differences that an operator must look into.
+create table breaks (
+    id uuid primary key default gen_random_uuid(),
+    kind text not null,
+    rail text not null,
+    business_date date not null,
+    subject text not null, -- the provider's id
+    user_id text,
+    payment_id uuid,
+    amount_cents bigint not null,
+    detail text not null,
+    found_at timestamptz not null default business_now(),
+    resolved_at timestamptz,
+    resolved_by text,
+    resolution text,
+    unique (kind, subject)
+);
+create index breaks_open on breaks (id) where resolved_at is null;
+
+-- The provider's events that have been applied, for as long as a poll could list them again.
+create table bank_events (
+    id text primary key,
+    created_at timestamptz not null
+);
+create index bank_events_by_age on bank_events (created_at);
+
+---------------------------------------------------------------------------------------------------
+-- Sanctions
+
+create table sanctions_lists (
+    version integer primary key,
+    digest bytea not null,
+    entries integer not null,
+    aliases integer not null,
+    loaded_at timestamptz not null default business_now(),
+    actor text not null default current_actor()
+);
+
+create table sanctions_names (
+    version integer not null references sanctions_lists,
+    entry integer not null,
+    name text not null,
+    individual boolean not null
+);
+create index sanctions_names_by_version on sanctions_names (version);
+
+-- A subject is a payee's name, a holder's account, or a blind digest of the user's name.
+create table sanctions_matches (
+    user_id text not null,
+    payment_id uuid not null,
+    subject text not null,
+    entry integer not null,
+    listed_name text not null,
+    version integer not null,
+    cleared_at timestamptz,
+    cleared_by text,
+    primary key (user_id, payment_id, subject, entry)
+);
+
+---------------------------------------------------------------------------------------------------
+-- The watchdog. It is only a view, so it needs no job to be running, and it reads live rows only.
+
+create view alerts (kind, user_id, subject, amount_cents, since, detail) as
+with clock as materialized (select business_now() as now)
+select 'releases_held', null, null, 0::bigint, placed_at, 'The restore guard holds all releases'
+from holds where lifted_at is null
+union all
+select 'outcome_unknown', p.user_id, p.id::text, p.amount_cents, a.claimed_at,
+       format('Still %s', p.state)
+from payments p
+join attempts a on a.user_id = p.user_id and a.payment_id = p.id and a.number = p.attempt_count
+where p.state in ('released', 'submitted', 'acknowledged') and (select now from clock) > case
+    when p.rail = 'ach' and p.state = 'acknowledged'
+        then (p.value_date + 2)::timestamp at time zone 'UTC'
+    when p.state = 'acknowledged' then a.claimed_at + interval '24 hours'
+    -- The bank has it, so its window's own alert comes first.
+    when p.window_date is not null and a.provider_ref is not null
+        then a.claimed_at + interval '24 hours'
+    else a.claimed_at + interval '15 minutes' end
+union all
+select 'overdue', p.user_id, p.id::text, p.amount_cents, p.release_at,
+       format('Still warehoused, though its value date was %s', p.value_date)
+from queues q,
+lateral (select * from payments
+         where state = 'warehoused'
+           and shard = q.shard and priority = q.priority and (rail = 'card') = q.by_card
+           and release_at < (select now from clock) - interval '1 hour' offset 0) p
+where p.value_date < ((select now from clock) at time zone p.captured_zone)::date
+union all
+select 'kickoff_late', null, d.rail || ' ' || d.business_date,
+       (select coalesce(sum(amount_cents), 0)::bigint from payments p
+        where p.state = 'warehoused' and p.rail = d.rail and p.window_date = d.business_date),
+       d.kickoff_at, format('Its next step is %s', d.next_step)
+from rail_days d, installation
+where d.next_step is not null and d.opened_at is null
+  and greatest(d.kickoff_at, installation.started_at) < (select now from clock) - interval '10 min'
+union all
+select 'kickoff_late', null, name, 0, started_at, 'It has never run'
+from duties, installation
+where name <> 'bank_events' and not exists (select from rail_days where rail = duties.name)
+  and started_at < (select now from clock) - interval '10 minutes'
+union all
+select 'end_of_day_late', null, rail || ' ' || business_date, 0, ends_at,
+       format('Its next step is %s', next_step)
+from rail_days
+where next_step is not null and closed_at is null
+  and ends_at < (select now from clock) - interval '2 hours'
+union all
+select 'acknowledgement_late', null, concat_ws(' ', s.rail, s.business_date, s.name),
+       sum(p.amount_cents)::bigint, s.hard_cutoff,
+       format('%s payments are not acknowledged', count(*))
+from rail_sessions s
+join payments p on p.rail = s.rail and p.window_date = s.business_date and p.window_name = s.name
+where s.state <> 'rolled' and s.hard_cutoff < (select now from clock) - interval '30 minutes'
+  and p.state in ('released', 'submitted')
+group by s.rail, s.business_date, s.name
+union all
+select 'bank_events_unread', null, null, 0, read.at, 'Returns and corrections are not being read'
+from (select coalesce((select at from marks where name = 'bank_events_read'), started_at) as at
+      from installation) read
+where greatest(read.at, (select coalesce(min(created_at), 'infinity') from payment_methods
+                         where type = 'bank_account'))
+      < (select now from clock) - interval '30 minutes'
+union all
+select 'stray_charge', user_id, payment_id::text, amount_cents, found_at,
+       format('The provider has %s, which matches no open payment', provider_ref)
+from strays where outcome = 'unmatched' and resolved_at is null
+union all
+select 'break', user_id, id::text, amount_cents, found_at, detail
+from breaks where resolved_at is null
+union all
+select 'overrides_frequent', null, id::text, 0, approved_at, reason
+from (select *, count(*) over () as recent from overrides
+      where approved_at > (select now from clock) - interval '30 days') approved
+where recent >= 3
+union all
+select 'parked', user_id, id::text, amount_cents, release_at, reason
+from payments where state = 'parked';

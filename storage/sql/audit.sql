@@ -12,7 +12,7 @@ insert into provider_charges select * from jsonb_populate_recordset(null::provid
 on conflict do nothing;
 
 -- name: installed_at
-select created_at from installation;
+select least(created_at, started_at) from installation;
 
 -- name: sums
 select (select count(*) from payments) as payments,
@@ -26,33 +26,37 @@ from payments where state = 'settled';
 -- name: findings
 -- $1 is when the audit began. Payments go on meanwhile, so what finished later is not judged.
 with charged as (
-    select c.*, p.state, p.amount_cents as our_cents, a.number is not null as recorded
+    select c.*, p.state, p.amount_cents as our_cents, a.number is not null as recorded,
+           a.outcome
     from provider_charges c
     left join payments p on p.user_id = c.user_id and p.id = c.payment_id
     left join attempts a
-        on a.user_id = c.user_id and a.payment_id = c.payment_id and a.provider_ref = c.provider_ref
+        on a.user_id = c.user_id and a.payment_id = c.payment_id
+       -- A bank can have a transfer before its id is here.
+       and coalesce(a.provider_ref = c.provider_ref, a.rail <> 'card' and a.outcome is null)
     where not exists (select from strays s
                       where s.user_id = c.user_id and s.provider_ref = c.provider_ref
                         and s.resolved_at is not null)
 ), findings (kind, user_id, subject, detail) as (
-    select 'paid_twice', user_id, payment_id,
+    select 'paid_twice', user_id, payment_id::text,
            'The provider has several charges for it: ' || string_agg(provider_ref, ', ')
-    from charged group by user_id, payment_id having count(*) > 1
+    from charged where outcome is distinct from 'returned' group by user_id, payment_id having count(*) > 1
     union all
-    select 'unrecorded_charge', user_id, payment_id,
+    select 'unrecorded_charge', user_id, payment_id::text,
            format('The provider has %s, with no record here of its sending', provider_ref)
     from charged where not recorded
     union all
-    select 'charged_but_not_settled', user_id, payment_id,
+    select 'charged_but_not_settled', user_id, payment_id::text,
            format('The provider has %s, but the payment is %s', provider_ref, state)
     from charged
-    where recorded and succeeded and state not in ('submitted', 'acknowledged', 'settled', 'returned')
+    where recorded and succeeded and outcome is distinct from 'returned'
+      and state not in ('submitted', 'acknowledged', 'settled')
     union all
-    select 'other_amount', user_id, payment_id,
+    select 'other_amount', user_id, payment_id::text,
            format('The provider charged %s cents, not %s', amount_cents, our_cents)
     from charged where amount_cents <> our_cents
     union all
-    select 'settled_but_not_charged', p.user_id, p.id,
+    select 'settled_but_not_charged', p.user_id, p.id::text,
            format('The provider has no successful charge %s', a.provider_ref)
     from payments p
     left join attempts a
@@ -61,26 +65,31 @@ with charged as (
       and not exists (select from provider_charges c
                       where c.provider_ref = a.provider_ref and c.succeeded)
     union all
-    select 'released_early', p.user_id, p.id,
+    select 'released_early', p.user_id, p.id::text,
            format('Released at %s, before %s', a.claimed_at, p.release_at)
     from payments p
     join attempts a on a.user_id = p.user_id and a.payment_id = p.id and a.number = p.attempt_count
     where p.state = 'settled' and a.claimed_at < p.release_at and a.epoch is not null
     union all
-    select 'user_not_told', p.user_id, p.id, format('It is %s, with no notice of that', state)
+    select 'past_cutoff', user_id, payment_id::text,
+           format('Submitted at %s, after the cutoff at %s', submitted_at, hard_cutoff)
+    from attempts where submitted_at >= hard_cutoff
+    union all
+    select 'user_not_told', p.user_id, p.id::text, format('It is %s, with no notice of that', state)
     from payments p
-    join (values ('settled', 'paid'), ('failed', 'failed'), ('parked', 'on_hold'))
+    join (values ('settled', 'paid'), ('failed', 'failed'), ('parked', 'on_hold'),
+                 ('returned', 'returned'))
         as owed (state, kind) using (state)
     where not exists (select from outbox o
                       where o.user_id = p.user_id and o.payment_id = p.id and o.kind = owed.kind)
     union all
-    select 'history_differs', p.user_id, p.id, format('It is %s, but its history is not', state)
+    select 'history_differs', p.user_id, p.id::text, format('It is %s, but its history is not', state)
     from payments p
     where state is distinct from (
         select to_state from payment_history h
         where h.user_id = p.user_id and h.payment_id = p.id order by number desc limit 1)
     union all
-    select 'schedule_stalled', s.user_id, s.id,
+    select 'schedule_stalled', s.user_id, s.id::text,
            format('The schedule is open, but no payment waits for %s', next_due)
     from schedules s
     where status = 'active' and not exists (
@@ -88,13 +97,7 @@ with charged as (
         where p.user_id = s.user_id and p.schedule_id = s.id and p.due_date = s.next_due
           and p.state = 'warehoused')
     union all
-    select 'overdue', user_id, id, format('Still warehoused, though due at %s', release_at)
-    from overdue_payments
-    union all
-    select 'outcome_unknown', user_id, id, format('Still %s since %s', state, claimed_at)
-    from unknown_payments
-    union all
-    select 'releases_held', null, null, format('The restore guard has held all since %s', placed_at)
-    from holds where lifted_at is null
+    select kind, user_id, subject, detail from alerts
+    where kind not in ('parked', 'overrides_frequent', 'stray_charge')
 )
 select *, count(*) over () as total from findings order by kind, user_id, subject limit $2;

@@ -2,12 +2,13 @@
 insert into payments (
     user_id, id, schedule_id, payment_method_id, merchant, reference, amount_cents, rail,
     direction, priority, state, reason, due_date, value_date, captured_at, captured_zone,
-    release_after, release_at, amended, request_digest, shard, capture_order)
+    release_after, release_at, amended, request_digest, payroll, timing, window_date, window_name,
+    calendar_version, shard, capture_order)
 select
     user_id, id, schedule_id, payment_method_id, merchant, reference, amount_cents, rail,
     direction, priority, state, reason, due_date, value_date, captured_at, captured_zone,
-    release_after, release_at, amended, request_digest,
-    shard_of(user_id, (select shards from installation)),
+    release_after, release_at, amended, request_digest, payroll, timing, window_date, window_name,
+    calendar_version, shard_of(user_id, (select shards from installation)),
     coalesce((select capture_order from schedules s
               where s.user_id = new.user_id and s.id = new.schedule_id), nextval('capture_order'))
 from jsonb_populate_recordset(null::payments, $1) new;
@@ -18,7 +19,10 @@ set state = new.state, reason = new.reason, payment_method_id = new.payment_meth
     merchant = new.merchant, reference = new.reference, amount_cents = new.amount_cents,
     priority = new.priority, value_date = new.value_date, business_date = new.business_date,
     release_at = new.release_at, captured_zone = new.captured_zone,
-    attempt_count = new.attempt_count, amended = new.amended
+    attempt_count = new.attempt_count, amended = new.amended, rail = new.rail,
+    payroll = new.payroll, timing = new.timing, window_date = new.window_date,
+    window_name = new.window_name, calendar_version = new.calendar_version,
+    released_on = new.released_on, settlement_date = new.settlement_date
 from jsonb_populate_recordset(null::payments, $1) new
 where payments.user_id = new.user_id and payments.id = new.id;
 

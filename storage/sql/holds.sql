@@ -1,10 +1,3 @@
--- name: compared_through
-select compared_through from installation;
-
--- name: mark_compared
-update installation set compared_through = $1
-where compared_through < $1 and not exists (select from holds where lifted_at is null);
-
 -- name: acquaintance
 select key.provider_ref,
        exists (select from attempts a
@@ -13,6 +6,10 @@ select key.provider_ref,
        exists (select from attempts a
                where a.user_id = key.user_id and a.payment_id = key.payment_id
                  and a.number = key.number) as claimed,
+       exists (select from attempts a
+               where a.user_id = key.user_id and a.payment_id = key.payment_id
+                 and a.number = key.number and a.provider_ref is null and a.outcome is null
+              ) as awaited,
        exists (select from strays s
                where s.user_id = key.user_id and s.provider_ref = key.provider_ref) as known_stray
 from unnest($1::text[], $2::uuid[], $3::integer[], $4::text[])
@@ -34,7 +31,7 @@ where strays.outcome = 'unmatched';
 -- name: payable_strays
 select count(*)
 from strays s join payments p on p.user_id = s.user_id and p.id = s.payment_id
-where s.outcome = 'unmatched' and p.state not in ('settled', 'cancelled', 'returned');
+where s.outcome = 'unmatched' and p.state not in ('settled', 'cancelled');
 
 -- name: unmatched
 select * from strays where outcome = 'unmatched' and resolved_at is null

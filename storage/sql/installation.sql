@@ -18,20 +18,31 @@ insert into migrations (name) values ($1);
 
 -- name: stamp
 with stamped as (
-    insert into installation (mode, shards, sealed_key_check, clock_offset_us)
-    select $1, $2, $3, coalesce(extract(epoch from $4::timestamptz - clock_timestamp()) * 1e6, 0)
+    insert into installation (mode, shards, sealed_key_check, clock_offset_us, started_at)
+    select $1, $2, $3, coalesce(extract(epoch from $4::timestamptz - clock_timestamp()) * 1e6, 0),
+           coalesce($4, now())
     where not exists (select from installation)
     returning shards
 )
-insert into leases (shard) select generate_series(0, shards - 1) from stamped;
+insert into leases (shard) select generate_series(0, shards - 1) from stamped returning shard;
 
 -- name: read
 select id, mode, shards, sealed_key_check from installation;
 
 -- name: status
-select business_now() as now, exists (select from holds where lifted_at is null) as held;
+select business_now() as now, exists (select from holds where lifted_at is null) as held,
+       almanac_stamp
+from installation;
 
 -- name: move_clock
 update installation
 set clock_offset_us = greatest(
     clock_offset_us, ceil(extract(epoch from $1::timestamptz - clock_timestamp()) * 1e6));
+
+-- name: mark
+select coalesce((select at from marks where name = $1),
+                (select least(created_at, started_at) - interval '1 day' from installation));
+
+-- name: set_mark
+insert into marks values ($1, $2)
+on conflict (name) do update set at = greatest(marks.at, excluded.at);

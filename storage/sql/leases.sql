@@ -40,3 +40,34 @@ returning next_at - $2 - clock_timestamp();
 
 -- name: delay_turns
 update request_turns set next_at = greatest(next_at, clock_timestamp() + $2) where endpoint = $1;
+
+-- name: hold_duties
+-- Renews those held, and takes those that are free under a new epoch.
+update duties
+set owner = $1, expires_at = now() + $2, epoch = epoch + (expires_at <= now())::integer,
+    acquired_at = case when expires_at <= now() then now() else acquired_at end,
+    next_step_at = case when expires_at <= now() then business_now() else next_step_at end
+where (owner = $1 and expires_at > now())
+   or name in (select name from duties where expires_at <= now() for update skip locked)
+returning name, epoch;
+
+-- name: release_duties
+update duties set owner = null, expires_at = '-infinity' where owner = $1;
+
+-- name: duties_due
+select name, epoch, next_step_at from duties
+where owner = $1 and expires_at > now() and next_step_at <= (select business_now());
+
+-- name: lock_duty
+select name from duties
+where name = $1 and owner = $2 and epoch = $3 and expires_at > clock_timestamp() for key share;
+
+-- name: duty_done
+update duties set next_step_at = $4 where name = $1 and epoch = $2 and next_step_at = $3;
+
+-- name: hurry_duties
+update duties set next_step_at = business_now() where name = any($1);
+
+-- name: list_duties
+select name, epoch, next_step_at, case when expires_at > now() then owner end as owner
+from duties order by name;

@@ -3,11 +3,11 @@ select * from payment_methods where user_id = $1 and id = $2;
 
 -- name: page
 select * from payment_methods
-where user_id = $1 and status = 'active' and ($2::uuid is null or id > $2)
+where user_id = $1 and status <> 'deleted' and ($2::uuid is null or id > $2)
 order by id limit $3;
 
 -- name: by_token
-select * from payment_methods where token = any($1) and status = 'active' for share;
+select * from payment_methods where token = any($1) and status <> 'deleted' for share;
 
 -- name: has_customer
 select exists (select from payment_methods where user_id = $1 and customer = $2);
@@ -18,5 +18,20 @@ insert into payment_methods select * from jsonb_populate_recordset(null::payment
 -- name: lock
 select * from payment_methods where user_id = $1 and id = $2 for no key update;
 
--- name: delete
-update payment_methods set status = 'deleted' where user_id = $1 and id = $2;
+-- name: several
+select m.* from unnest($1::text[], $2::uuid[]) as key (user_id, id),
+lateral (select * from payment_methods where user_id = key.user_id and id = key.id limit 1) m;
+
+-- name: by_prenote
+select * from payment_methods where prenote_ref = $1;
+
+-- name: any_bank_account
+select exists (select from payment_methods where type = 'bank_account');
+
+-- name: save
+update payment_methods m
+set status = new.status, token = new.token, last4 = new.last4, sealed_holder = new.sealed_holder,
+    account_type = new.account_type, mandate = new.mandate, verified_at = new.verified_at,
+    prenote_ref = new.prenote_ref, debits_from = new.debits_from
+from jsonb_populate_record(null::payment_methods, $1) new
+where m.user_id = new.user_id and m.id = new.id;

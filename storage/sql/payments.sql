@@ -12,11 +12,11 @@ where user_id = $1 and (value_date, id) > ($2, $3) and value_date <= $4
 order by value_date, id limit $7;
 
 -- name: of_schedules
--- What bears on a schedule's future: the payments that wait, and any with a date still to come.
+-- What bears on a schedule's future: the unfinished payments, and any with a date still to come.
 select p.*
 from unnest($2::uuid[], $3::date[]) as key (schedule_id, since)
 join payments p on p.user_id = $1 and p.schedule_id = key.schedule_id
-where p.due_date >= key.since or p.state in ('warehoused', 'parked')
+where p.due_date >= key.since or p.state in ('warehoused', 'parked', 'released', 'submitted', 'acknowledged')
 order by p.due_date;
 
 -- name: waiting_on_method
@@ -30,6 +30,17 @@ order by id limit $2;
 
 -- name: owner_of_parked
 select user_id from payments where state = 'parked' and id = $1;
+
+-- name: owner_of_submitted
+select user_id from payments where state = 'submitted' and id = $1;
+
+-- name: credits_use
+select exists (select from payments
+               where user_id = $1 and payment_method_id = $2 and direction = 'credit'
+                 and state in ('warehoused', 'parked'))
+    or exists (select from schedules
+               where user_id = $1 and payment_method_id = $2 and direction = 'credit'
+                 and status <> 'closed');
 
 -- name: history
 select * from payment_history where user_id = $1 and payment_id = any($2) order by number;

@@ -17,6 +17,11 @@ where user_id = $1 and ($2::uuid is null or id > $2)
   and ($6::uuid is null or payment_method_id = $6)
 order by id limit $7;
 
+-- name: starting_by
+select * from schedules
+where status = 'active' and next_due <= $1 and (user_id, id) > ($2, $3)
+order by user_id, id limit $4;
+
 -- name: lock_imports
 select pg_advisory_xact_lock(hashtext('duly.import'));
 
@@ -35,11 +40,13 @@ from unnest($1::text[], $2::uuid[], $3::text[]) as key (user_id, id, name);
 insert into schedules (
     user_id, id, name, status, paused, paused_until, merchant, reference, payment_method_id,
     amount_cents, rail, direction, convention, priority, time_of_day, time_zone, series, next_due,
-    captured_at, sealed_import_digest, request_digest, capture_order)
+    captured_at, sealed_import_digest, request_digest, same_day, window_name, payroll,
+    capture_order)
 select
     user_id, id, name, status, paused, paused_until, merchant, reference, payment_method_id,
     amount_cents, rail, direction, convention, priority, time_of_day, time_zone, series, next_due,
-    captured_at, sealed_import_digest, request_digest, nextval('capture_order')
+    captured_at, sealed_import_digest, request_digest, same_day, window_name, payroll,
+    nextval('capture_order')
 from jsonb_populate_recordset(null::schedules, $1);
 
 -- name: save
@@ -48,6 +55,7 @@ set name = new.name, status = new.status, paused = new.paused, paused_until = ne
     merchant = new.merchant, reference = new.reference, payment_method_id = new.payment_method_id,
     amount_cents = new.amount_cents, convention = new.convention, priority = new.priority,
     time_of_day = new.time_of_day, time_zone = new.time_zone, series = new.series,
-    next_due = new.next_due
+    next_due = new.next_due, rail = new.rail, same_day = new.same_day,
+    window_name = new.window_name, payroll = new.payroll, retimed_at = new.retimed_at
 from jsonb_populate_recordset(null::schedules, $1) new
 where schedules.user_id = new.user_id and schedules.id = new.id;

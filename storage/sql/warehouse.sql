@@ -1,18 +1,19 @@
 -- name: warehoused
 -- Selected by state and never from a cursor, so a row that committed late is still found.
--- One short index scan per shard and priority, however long the backlog.
 select p.*, (select daily_limit_cents is not null from users where id = p.user_id) as limited
 from (
     select p.*
-    from unnest($1::smallint[]) as owned (shard), generate_series(1, 9) as levels (priority),
+    from (select * from queues where shard = any($1) and by_card = any($8) offset 0) q,
     lateral (
         select user_id, id, shard, schedule_id, payment_method_id, priority, capture_order,
-               release_at, state, version
+               release_at, state, version, amount_cents, rail, window_date, window_name
         from payments
-        where state = 'warehoused' and shard = owned.shard and priority = levels.priority::smallint
+        where state = 'warehoused'
+           and shard = q.shard and priority = q.priority and (rail = 'card') = q.by_card
           and release_at > $2 and release_at <= $3
           and id not in (select unnest($4::uuid[]))
           and user_id not in (select unnest($5::text[]))
+          and (window_date is null or $7 or gate_is_open(rail, window_date, window_name))
         order by release_at, capture_order limit $6
     ) p
     order by case when $7 then release_at end, priority, release_at, capture_order limit $6
@@ -20,7 +21,7 @@ from (
 
 -- name: unfinished
 select user_id, id, shard, schedule_id, payment_method_id, priority, capture_order,
-       release_at, state, version, false as limited
+       release_at, state, version, amount_cents, rail, window_date, window_name, false as limited
 from payments
 where state in ('released', 'submitted', 'acknowledged') and shard = any($1)
   and (check_at is null or check_at <= $2)
@@ -29,27 +30,52 @@ where state in ('released', 'submitted', 'acknowledged') and shard = any($1)
   and user_id not in (select unnest($5::text[]))
 order by check_at nulls first limit $6;
 
--- name: next_work
+-- name: pressing
+select p.*, (select daily_limit_cents is not null from users where id = p.user_id) as limited
+from payments p
+where state = 'warehoused' and rail = $1 and window_date = $2 and window_name = $3
+  and amount_cents >= $4 and shard = any($5) and release_at <= $6
+  and id not in (select unnest($7::uuid[]))
+  and user_id not in (select unnest($8::text[]))
+  and gate_is_open($1, $2, $3)
+order by priority, capture_order limit $9;
+
+-- name: dated_before
+select * from payments
+where state = 'warehoused' and rail = $1 and window_date <= $2 and calendar_version < $3
+  and (window_date, window_name, amount_cents, id) > ($4, $5, $6, $7)
+order by window_date, window_name, amount_cents, id limit $8;
+
+-- name: outlook
 -- Of the shards that a living process has or will take. A hold stops all but looking.
 with served as (
     select shard from leases
     where exists (select from processes
                   where expires_at > now() and coalesce(pinned_shard, shard) = shard)
-), held as (
-    select exists (select from holds where lifted_at is null) as held
+), clock as materialized (
+    select business_now() as now, exists (select from holds where lifted_at is null) as held
 )
-select least(
-    (select min(first.release_at)
-     from served, generate_series(1, 9) as levels (priority), held,
-     lateral (select release_at from payments
-              where state = 'warehoused' and shard = served.shard
-                and priority = levels.priority::smallint
-              order by release_at limit 1) first
-     where not held),
-    (select min(coalesce(check_at, release_at))
-     from payments join served using (shard), held
-     where state in ('released', 'submitted', 'acknowledged')
-       and not (held and state = 'released')));
+select now,
+    least(
+        (select min(first.release_at)
+         from served join queues q using (shard),
+         lateral (select release_at from payments
+                  where state = 'warehoused'
+           and shard = q.shard and priority = q.priority and (rail = 'card') = q.by_card
+                    and (release_at > clock.now or gate_is_open(rail, window_date, window_name))
+                  order by release_at limit 1) first
+         where not held),
+        (select min(coalesce(check_at, release_at))
+         from payments join served using (shard)
+         where state in ('released', 'submitted', 'acknowledged')
+           and not (held and state = 'released'))) as next_payment_at,
+    array(select name from duties where next_step_at <= clock.now) as duties_due,
+    array(select name from duties
+          where exists (select from payments
+                        where state = 'warehoused' and rail = name and window_date is not null
+                          and window_date <= clock.now::date + 4 and release_at <= clock.now)
+    ) as rails_awaited
+from clock;
 
 -- name: lock_leases
 select leases.shard
@@ -73,20 +99,26 @@ lateral (select * from payments
          for no key update skip locked) p;
 
 -- name: circumstances
-select key.id, u.status as user_status, u.daily_limit_cents,
-       m.status as method_status, m.customer, m.token,
+select key.id, u.status as user_status, u.daily_limit_cents, u.sealed_profile,
+       exists (select from attempts a
+               join payment_methods was on was.user_id = a.user_id and was.id = a.payment_method_id
+               join payment_methods m on m.user_id = p.user_id and m.id = p.payment_method_id
+               where a.user_id = p.user_id and a.payment_id = p.id and a.outcome = 'returned'
+                 and (was.id = m.id or was.last4 = m.last4)) as returned_before,
        array(select due_date from payments later
              where later.user_id = p.user_id and later.schedule_id = p.schedule_id
                and later.due_date > p.due_date) as later_dates,
-       (select count(*) from strays s where s.user_id = p.user_id and s.payment_id = p.id) as strays
+       (select count(*) from strays s where s.user_id = p.user_id and s.payment_id = p.id) as strays,
+       exists (select from strays s
+               where s.user_id = p.user_id and s.payment_id = p.id and s.outcome = 'unmatched'
+                 and s.resolved_at is null) as paid_elsewhere
 from unnest($1::text[], $2::uuid[]) as key (user_id, id),
 lateral (select * from payments where user_id = key.user_id and id = key.id limit 1) p
-join users u on u.id = p.user_id
-left join payment_methods m on m.user_id = p.user_id and m.id = p.payment_method_id;
+join users u on u.id = p.user_id;
 
 -- name: spent
 select user_id, sum(amount_cents)::bigint as cents
 from payments
-where user_id = any($1) and business_date = $2
+where user_id = any($1) and released_on = $2
   and state in ('released', 'submitted', 'acknowledged', 'settled')
 group by user_id;

@@ -12,9 +12,10 @@ from actors.rules.agenda import Agenda
 from actors.rules.release import released
 from storage import identity
 from storage.changes import Changes
-from storage.records import State, User
+from storage.records import MethodType, PaymentMethod, State, User
 from timers.recurrence import Unit
 from timers.repeat import Repeat
+from timers.timetable import Timetable
 
 FIRST = date(2027, 1, 1)
 MONTHS = 8
@@ -35,9 +36,15 @@ def live(first_pattern, actions, per_month):
     def noon(day):
         return datetime.combine(day, time(17), UTC)
 
-    terms = intake.Terms("Gym", "Gym", uuid4(), 4500, FIRST, repeat(first_pattern))
-    schedule = intake.new_schedule(identity.new_schedule(), User("u1"), terms, noon(FIRST))
-    agenda, skipped = Agenda.begin(schedule, Changes()), Counter()
+    card = PaymentMethod("u1", uuid4(), MethodType.CARD, "pm_1", "4242", noon(FIRST))
+    terms, timetable = (
+        intake.Terms("Gym", "Gym", card.id, 4500, FIRST, repeat(first_pattern)),
+        Timetable(),
+    )
+    schedule = intake.new_schedule(
+        identity.new_schedule(), User("u1"), terms, card, timetable, noon(FIRST)
+    )
+    agenda, skipped = Agenda.begin(schedule, timetable, Changes()), Counter()
     for number in range(400):
         now = noon(FIRST + timedelta(number))
         action = actions.get(number)
@@ -50,7 +57,7 @@ def live(first_pattern, actions, per_month):
             skipped[due_date.month] += 1
         while agenda.head and agenda.head.release_at <= now:
             assert agenda.head.due_date == now.date()
-            agenda.put(released(agenda.head, now))
+            agenda.put(released(agenda.head, timetable, now))
     paid = Counter(day.month for day, p in agenda.payments.items() if p.state is State.RELEASED)
     return paid, skipped
 

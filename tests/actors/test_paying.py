@@ -79,7 +79,7 @@ async def test_a_timer_for_a_payment_that_has_since_changed_pays_nothing(world, 
 )
 async def test_a_decline_is_cancelled_at_the_provider_and_told_in_safe_words(world, number, reason):
     user = world.user()
-    await user.schedule("2027-01-05", {"every": "month"}, card=await user.add_card(number))
+    await user.schedule("2027-01-05", {"every": "month"}, using=await user.add_card(number))
     await world.advance("2027-01-05")
     assert await user.states() == {
         "2027-01-05": ("failed", reason),
@@ -92,7 +92,7 @@ async def test_a_decline_is_cancelled_at_the_provider_and_told_in_safe_words(wor
 async def test_a_soft_decline_can_be_retried_but_a_hard_one_needs_another_card(world):
     user = world.user()
     world.provider.faults(declines=1)
-    soft, hard = await user.pay(), await user.pay(card=await user.add_card(STOLEN))
+    soft, hard = await user.pay(), await user.pay(using=await user.add_card(STOLEN))
     await world.settle()
     world.provider.faults()
     await user.post(f"/v1/payments/{soft['id']}/retry")
@@ -139,7 +139,7 @@ async def test_a_daily_limit_is_spent_in_order_and_the_rest_wait_for_the_next_da
         ("second", one, 4000, 1),
     ]:
         when = {"value_date": "2027-01-05", "priority": priority}
-        await user.pay(merchant=name, card=card, amount_cents=cents, **when)
+        await user.pay(merchant=name, using=card, amount_cents=cents, **when)
     await world.advance("2027-01-07")
     assert {p["merchant"]: (p["settlement_date"], p["reason"]) for p in await user.payments()} == {
         "first": ("2027-01-05", None),

@@ -7,11 +7,17 @@ from tests.rig.clients import STOLEN, eventually, next_dates
 from tests.rig.postgres import TestDatabase
 from tests.rig.world import csv_row
 
+NO_OWNERS = """
+update leases set expires_at = now();
+update duties set expires_at = now();
+delete from processes;
+"""
+
 
 async def restore(world, backup, on):
     await world.stop()
     world.database.restore(backup)
-    world.database.query("update leases set expires_at = now(); delete from processes")
+    world.database.query(NO_OWNERS)
     world.pass_time_while_down(on)
     await world.start()
     await cleared(world)
@@ -139,7 +145,7 @@ async def test_a_clone_that_pays_what_was_cancelled_here_is_caught(world, monkey
     clone = TestDatabase(world.database.cluster_url, f"{world.database.name}_clone")
     clone.create()
     clone.restore(world.database.dump())
-    clone.query("update leases set expires_at = now(); delete from processes")
+    clone.query(NO_OWNERS)
     await user.delete(f"/v1/payments/{payment['id']}")
     await world.stop()
     monkeypatch.setattr("actors.guard._FULL_COMPARISON_SECONDS", 0.1)
@@ -168,10 +174,13 @@ async def test_nothing_is_released_while_the_provider_cannot_be_compared_with(em
     await world.load([csv_row("u1", start="2027-01-01")])
     asked = len(world.provider.requests)
     await eventually(lambda: len(world.provider.requests) >= asked + 2)
-    assert set(world.provider.requests) == {("GET", "/v1/payment_intents")}
+    assert {method for method, _ in world.provider.requests} == {"GET"}
     assert await world.count("warehoused") == 1
     await world.jump("2027-01-02")
-    assert [alert["kind"] for alert in await world.operator.all("/alerts")] == ["overdue"]
+    assert [kind for kind in await world.alerts() if not kind.endswith("_late")] == [
+        "overdue",
+        "releases_waiting",
+    ]
     world.provider.down = False
     await world.settle()
     assert len(world.provider.charges()) == 1
@@ -236,7 +245,7 @@ async def test_a_schedule_sent_again_under_its_key_does_not_pay_its_day_again(wo
 async def test_adoption_keeps_a_pause_and_does_not_try_a_declined_card_again(world):
     user = world.user()
     await user.monthly("2027-01-05")
-    await user.schedule("2027-01-06", card=await user.add_card(STOLEN))
+    await user.schedule("2027-01-06", using=await user.add_card(STOLEN))
     backup = world.database.dump()
     await world.advance("2027-01-06")
     paused = "; update public.schedules set paused = true where series ->> 'repeat' is not null;"
@@ -288,3 +297,72 @@ async def test_a_hold_between_a_create_and_its_commit_stops_the_confirm(world):
     await lift(world)
     await world.settle()
     assert len(world.provider.intents()) == len(world.provider.charges()) == 1
+
+
+async def test_bank_payments_made_since_the_backup_are_adopted_with_their_returns(world):
+    payer = world.service("user/with odd:id")
+    monthly = {"every": "month"}
+    await payer.schedule("2027-01-05", monthly, using=await payer.add_account())
+    await payer.schedule("2027-01-12", using=await payer.add_account("7711"))
+    backup = world.database.dump()
+    await payer.pay(using=await payer.add_account(), rail="wire", direction="credit")
+    await world.advance("2027-02-10")
+    before = await payer.states()
+    await restore(world, backup, on="2027-02-10")
+    assert await world.is_held()
+    await lift(world)
+    await world.advance("2027-02-20")
+    assert await payer.states() == before
+    assert (len(world.provider.transfers()), await world.findings()) == (4, [])
+
+
+async def test_a_returned_debit_paid_by_card_since_the_backup_is_not_presented_again(world):
+    payer = world.service()
+    payment = await payer.pay(using=await payer.add_account("7701"))
+    await world.advance("2027-01-05")
+    backup = world.database.dump()
+    await world.advance("2027-01-07")
+    await payer.patch(f"/v1/payments/{payment['id']}", {"payment_method_id": await payer.card()})
+    await world.advance("2027-01-12")
+    world.provider.down = "events"
+    await restore(world, backup, on="2027-01-12")
+    await lift(world)
+    world.provider.down = False
+    await world.advance("2027-01-20")
+    assert (len(world.provider.charges()), len(world.provider.transfers())) == (1, 1)
+
+
+async def test_an_adopted_attempt_keeps_its_number_so_a_retry_has_a_fresh_key(world):
+    payer = world.service()
+    unfunded, closed, good = [
+        await payer.add_account(ending) for ending in ("7799", "7702", "1234")
+    ]
+    payment = await payer.pay(using=unfunded, direction="credit")
+    retry, backup = f"/v1/payments/{payment['id']}/retry", world.database.dump()
+    await world.advance("2027-01-04")
+    await payer.post(retry, {"payment_method_id": closed})
+    await world.advance("2027-01-12")
+    await restore(world, backup, on="2027-01-12")
+    await lift(world)
+    await payer.post(retry, {"payment_method_id": good})
+    await world.advance("2027-01-20")
+    assert [t["account_number"][-4:] for t in world.provider.transfers()] == ["7702", "1234"]
+    blocked = [m["id"] for m in await payer.all("/v1/payment-methods") if m["status"] == "blocked"]
+    assert (blocked, (await payer.payment(payment))["state"]) == ([closed], "settled")
+
+
+async def test_a_revocation_since_the_backup_blocks_the_account_though_a_card_then_paid(world):
+    payer = world.service()
+    card, account = await payer.card(), await payer.add_account("7707")
+    schedule = await payer.schedule("2027-01-05", {"every": "month"}, using=account)
+    await payer.pay(using=account, value_date="2027-01-05", merchant="Once")
+    backup = world.database.dump()
+    await world.advance("2027-01-28")
+    (once,) = [p for p in await payer.payments() if p["merchant"] == "Once"]
+    await payer.post(f"/v1/payments/{once['id']}/retry", {"payment_method_id": card})
+    world.provider.ledger.bank._db.execute(
+        "delete from bank_objects where key like ?", [f"%:s{schedule['id'][:8]}%"]
+    )  # so that only the payment which the card then paid shows the revocation
+    await world.settle()
+    await restore(world, backup, on="2027-01-28")
+    assert (await payer.get(f"/v1/schedules/{schedule['id']}"))["status"] == "paused"

@@ -65,7 +65,7 @@ async def test_a_crash_at_any_call_and_a_restart_two_days_later_charge_once(
 async def test_a_crash_after_cancelling_a_decline_keeps_its_reason(world):
     user = world.user()
     trap = world.provider.trap(CANCEL, after_acting=True)
-    payment = await user.pay(card=await user.add_card(NO_FUNDS))
+    payment = await user.pay(using=await user.add_card(NO_FUNDS))
     await trap.caught.wait()
     assert (await user.payment(payment))["state"] == "submitted"
     await world.crash()
@@ -100,10 +100,10 @@ async def test_a_timed_out_charge_cannot_be_retried_or_cancelled_until_it_is_kno
 async def test_a_pending_charge_that_fails_ends_as_a_declined_reply_does(world):
     user = world.user()
     card = await user.add_card(NO_FUNDS)
-    by_reply = await user.pay(card=card)
+    by_reply = await user.pay(using=card)
     await world.settle()
     world.provider.faults(pending_seconds=600)
-    by_poll = await user.pay(card=card)
+    by_poll = await user.pay(using=card)
     await world.settle()
     assert (await user.payment(by_poll))["state"] == "acknowledged"
     await world.advance("2027-01-01T13:00:00Z")
@@ -119,7 +119,7 @@ async def test_a_pending_charge_that_fails_ends_as_a_declined_reply_does(world):
 async def test_a_waiting_retry_dies_with_its_schedule(world):
     user = world.user()
     schedule = await user.schedule(
-        "2027-05-04", {"every": "month"}, card=await user.add_card(NO_FUNDS)
+        "2027-05-04", {"every": "month"}, using=await user.add_card(NO_FUNDS)
     )
     await world.advance("2027-05-04")
     (failed,) = await user.payments(state="failed")

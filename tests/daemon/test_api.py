@@ -26,8 +26,8 @@ async def test_bad_input_names_its_field_and_changes_nothing(world):
         ({"amount_cents": True}, 422, "amount_cents", "whole cents"),
         ({"amount_cents": 49}, 422, "amount_cents", "$0.50 to $999,999.99"),
         ({"amount_cents": 2**63}, 422, "amount_cents", "$0.50 to $999,999.99"),
-        ({"card": expiring}, 422, "payment_method_id", "expired in January 2027"),
-        ({"card": theirs}, 404, "payment_method_id", "GET /v1/payment-methods"),
+        ({"using": expiring}, 422, "payment_method_id", "expired in January 2027"),
+        ({"using": theirs}, 404, "payment_method_id", "GET /v1/payment-methods"),
         ({"name": "a\0b"}, 422, "name", "control characters"),
         ({"time": "6am"}, 422, "time", "HH:MM"),
         ({"ammount": 1}, 422, "ammount", "spelling"),
@@ -103,7 +103,7 @@ async def test_a_token_is_taken_only_if_it_is_nobody_elses_or_the_service_vouche
     vouched = await world.service().post(add, {"type": "card", "token": "pm_x"})
     loose = await user.post(add, {"type": "card", "token": "pm_card_visa"})
     for method in (vouched, loose):
-        await user.pay(card=method["id"])
+        await user.pay(using=method["id"])
     await world.settle()
     assert len(world.provider.charges()) == 2
 

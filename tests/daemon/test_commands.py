@@ -19,9 +19,38 @@ def test_the_demo_prints_what_the_readme_shows_and_leaves_nothing_behind(duly):
     scratch.mkdir()
     shown = duly.run("demo", TMPDIR=str(scratch), COLUMNS="80").stdout.strip()
     assert "Audit: clean." in shown
-    assert len(shown.splitlines()) <= 20
+    assert len(shown.splitlines()) <= 24
     assert shown in (ROOT / "README.md").read_text()
     assert (list(scratch.iterdir()), cluster_processes(scratch)) == ([], [])
+
+
+def test_a_year_of_the_demo_meets_every_rail_and_ends_clean(duly):
+    shown = duly.run("demo", "--months", 12, COLUMNS="80").stdout
+    for words in (
+        "Card",
+        "ACH",
+        "Wire",
+        "Instant",
+        "Payroll",
+        "holidays",
+        "Returned",
+        "Audit: clean",
+    ):
+        assert words in shown
+    assert "March 14 and November 7" in shown
+
+
+def test_forecast_counts_what_is_planned_by_rail_and_window(duly):
+    duly.run("import", ROOT / "daemon/demo/schedules.csv", **START)
+    lines = duly.json("forecast", "--days", 35)["data"]
+    wages = [
+        (n["business_date"], n["count"], n["amount_cents"])
+        for n in lines
+        if n["amount_cents"] > 300_000 and n["rail"] == "ach"
+    ]
+    assert wages == [("2027-01-14", 2, 305_550), ("2027-01-28", 2, 305_550)]
+    assert all(line["fits"] for line in lines)
+    assert "Thu 2027-01-14" in duly.run("forecast", "--days", 35).stdout
 
 
 def test_the_demo_runs_a_file_from_a_date_whatever_the_environment_says(duly):

@@ -165,3 +165,28 @@ async def test_a_move_from_another_system_does_not_pay_what_that_one_paid(world)
     assert next_dates(edited)[0] == "2027-02-20"
     await world.advance("2027-02-28")
     assert world.provider.paid_dates() == ["2027-02-20"]
+
+
+async def test_a_bank_account_is_tokenised_once_and_not_at_all_by_a_dry_run(world):
+    header = "user_id,name,amount,start,repeat,routing_number,account_number,holder_name,verified"
+    rows = [
+        "u1,Rent,1850,2027-01-11,monthly,021000021,123456789,A Sample,",
+        "u1,Water,58.20,2027-01-11,monthly,21000021,1234-56789,A Sample,yes",
+    ]
+    assert (await world.load(rows, header, dry_run=True)).added == 2
+    assert world.provider.transfers("external_account") == []
+    assert (await world.load(rows, header)).added == 2
+    assert (await world.load(rows, header)).unchanged == 2
+    await world.advance("2027-01-12")
+    assert [transfer["amount"] for transfer in world.provider.transfers()] == [-185_000, -5820]
+    assert len(world.provider.transfers("external_account")) == 1
+
+    bad = [
+        "u2,Rent,1850,2027-02-11,,021000022,123456789,B,",
+        "u2,Gas,1850,2027-02-11,,021000021,1.23457E+11,B,",
+        "u2,Tax,1850,2027-02-11,,021000021,123456789,B,no",
+    ]
+    with pytest.raises(
+        CannotProceed, match=r"(?s)2, routing_number.*3, account_number.*4, verified"
+    ):
+        await world.load(bad, header)

@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -14,6 +15,12 @@ LIVE = {
     "CARD__KEY": "sk_live_example",
     "OAUTH__ISSUER": "https://login.example.com",
 }
+
+
+def windows(*cutoffs, **fields):
+    return json.dumps(
+        [{"name": f"w{n}", "hard_cutoff": at} | fields for n, at in enumerate(cutoffs)]
+    )
 
 
 @pytest.fixture
@@ -72,6 +79,14 @@ def test_the_sample_settings_start_live_once_the_secrets_are_given(load):
         ({"CARD__KEY": "sk_live_example"}, "live key"),
         ({"CARD__URL": "https://API.stripe.com./"}, "real provider"),
         ({"BANK__URL": "https://api.increase.com"}, "real provider"),
+        ({"RAILS__WIRE__WINDOWS": windows("12:00", "12:20")}, "overlap"),
+        ({"RAILS__WIRE__WINDOWS": windows("21:30")}, "overlaps the next date"),
+        ({"RAILS__WIRE__WINDOWS": windows("12:00", buffer_minutes=1)}, "one retry cycle"),
+        ({"RAILS__ACH__WINDOWS": windows("12:00")}, "same_day = false"),
+        ({"RAILS__CARD__WINDOWS": windows("12:00")}, "without a break"),
+        ({"RAILS__WIRE__WINDOWS": "noon"}, "WINDOWS"),
+        ({"RAILS__WIRE__LIMITS": '[{"cents": 5, "since": "2027-01-01"}]'}, "no `since`"),
+        (LIVE | {"BANK__KEY": "secret"}, "DULY_BANK__ACCOUNT_ID"),
         (LIVE | {"OAUTH__ISSUER": ""}, "DULY_OAUTH__ISSUER"),
         (LIVE | {"ENCRYPTION_KEYS": ""}, "DULY_ENCRYPTION_KEYS"),
         (LIVE | {"ENCRYPTION_KEYS": "short"}, "32-byte keys"),

@@ -1,4 +1,3 @@
-import re
 import time
 from uuid import uuid4
 
@@ -53,6 +52,7 @@ async def issuer():
 @pytest.fixture
 async def live(empty_world, issuer):
     keys = {"encryption_keys": "a" * 43 + "=", "card": {"key": "sk_test_x"}}
+    keys["sanctions"] = {"screened_by_bank": True}
     overrides = {"mode": "live", "clock_start": None, "oauth": {"issuer": issuer.url}} | keys
     async with open_store(empty_world.settings(**overrides), migrate=True):
         await empty_world.start(**overrides)
@@ -64,6 +64,8 @@ async def test_live_mode_pays_for_the_issuers_users_and_has_no_sandbox(live, iss
     await user.pay()
     await eventually(lambda: user.payments(state="settled"))
     await live.user().get("/v1/user", status=401)
+    assert [rail["rail"] for rail in await user.all("/v1/rails")] == ["card"]
+    await user.add_account(verified=False, status=422)
     operator = live.staff(token=issuer.token(scope="openid operator"))
     await operator.get("/shards")
     await operator.post("/clock", {"jump_to": "2090-01-01T00:00:00Z"}, status=405)
@@ -111,7 +113,7 @@ async def test_every_route_needs_a_token_and_every_admin_route_a_scope(world):
         paths = (await client.get("/openapi.json"))["paths"]
         return {
             (verb, path): (
-                await client.request(verb, re.sub("{id}", str(uuid4()), path))
+                await client.request(verb, path.format(id=uuid4(), rail="ach"))
             ).status_code
             for path, verbs in paths.items()
             for verb in verbs
@@ -126,5 +128,6 @@ async def test_every_route_needs_a_token_and_every_admin_route_a_scope(world):
         assert passed(await statuses(client)) == open_routes
     for_support = passed(await statuses(world.staff("support")))
     assert {route for route in for_support if route[0] != "get"} == {
-        ("post", "/parked/{id}/cancel")
+        ("post", "/parked/{id}/cancel"),
+        ("post", "/calendars/{rail}/preview"),
     }

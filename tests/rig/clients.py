@@ -71,13 +71,19 @@ class Payer(Client):
     async def add_card(self, number=CARD["number"], **details):
         return (await self.post("/v1/payment-methods", CARD | {"number": number} | details))["id"]
 
+    async def add_account(self, ending="1234", status=None, **details):
+        numbers = {"routing_number": "021000021", "account_number": f"98765{ending}"}
+        body = {"type": "bank_account", "holder_name": "A Sample", "verified": True}
+        added = await self.post("/v1/payment-methods", body | numbers | details, status)
+        return added if status else added["id"]
+
     async def card(self):
         self.card_id = self.card_id or await self.add_card()
         return self.card_id
 
     async def schedule(self, start, repeat=None, status=None, **fields):
         body = {"name": uuid.uuid4().hex, "amount_cents": 4500, "start": start, "repeat": repeat}
-        fields = {"payment_method_id": fields.pop("card", None) or await self.card()} | fields
+        fields = {"payment_method_id": fields.pop("using", None) or await self.card()} | fields
         return await self.post("/v1/schedules", body | fields, status)
 
     async def monthly(self, start, **repeat):
@@ -86,7 +92,7 @@ class Payer(Client):
 
     async def pay(self, status=None, key=None, **fields):
         body = {"merchant": "Northside Gym", "amount_cents": 4500}
-        fields = {"payment_method_id": fields.pop("card", None) or await self.card()} | fields
+        fields = {"payment_method_id": fields.pop("using", None) or await self.card()} | fields
         return await self.post("/v1/payments", body | fields, status, key=key or uuid.uuid4().hex)
 
     async def payments(self, **filters):

@@ -27,12 +27,12 @@ class Provider:
         self.ledger = ledger
         self.url = None
         self.requests = []
-        self.down = False
+        self.down = False  # or True, or a pattern of paths
         self.in_flight = self.most_in_flight = 0
         self._traps = []
 
     def faults(self, **faults):
-        self.simulator.set_faults(Faults(**faults))
+        self.simulator.weather.set_faults(Faults(**faults))
 
     def trap(self, pattern, *, after_acting, method="POST", times=1):
         self._traps.append(Trap(method, pattern, after_acting, times))
@@ -41,6 +41,9 @@ class Provider:
     def charges(self, status="succeeded"):
         """Oldest first."""
         return [c for c in reversed(self.ledger.newest("charge")) if c["status"] == status]
+
+    def transfers(self, kind="ach_transfer"):
+        return [transfer for _, transfer in self.ledger.bank.page(kind, ascending=True)]
 
     def paid_dates(self):
         return sorted(charge["metadata"]["duly_due_date"] for charge in self.charges())
@@ -52,7 +55,7 @@ class Provider:
         if scope["type"] != "http":
             return await self.simulator.app(scope, receive, send)
         self.requests.append((scope["method"], scope["path"]))
-        if self.down:
+        if self.down is True or (self.down and re.search(self.down, scope["path"])):
             await send({"type": "http.response.start", "status": 503, "headers": []})
             return await send({"type": "http.response.body"})
         messages = [await receive()]

@@ -60,7 +60,7 @@ class World:
         self.provider = Provider(ledger, lambda: self._clock.now())
 
     def settings(self, **overrides):
-        card = {"url": self.provider.url, "requests_per_second": 100_000}
+        provider = {"url": self.provider.url, "requests_per_second": 100_000}
         values = {
             "mode": "sandbox",
             "database_url": self.database.url,
@@ -70,9 +70,8 @@ class World:
             "clock_start": START,
             "rate_limit": {"user_per_second": 100_000},
         }
-        return Settings.model_validate(
-            values | overrides | {"card": card | overrides.get("card", {})}
-        )
+        providers = {name: provider | overrides.get(name, {}) for name in ("card", "bank")}
+        return Settings.model_validate(values | overrides | providers)
 
     async def start(self, shard=None, **overrides):
         this = Running()
@@ -106,6 +105,7 @@ class World:
         name = this.engine.leaseholder.me.name
         self.database.query(
             f"update leases set expires_at = now() where owner = '{name}';"
+            f"update duties set expires_at = now() where owner = '{name}';"
             f"update processes set expires_at = now() where name = '{name}'"
         )
 
@@ -152,7 +152,11 @@ class World:
         path = self.folder / "schedules.csv"
         path.write_text("\n".join([header, *rows]))
         return await import_file(
-            self.settings(), self.services.store, ScheduleFile(path), **options
+            self.settings(),
+            self.services.store,
+            self.services.providers.bank,
+            ScheduleFile(path),
+            **options,
         )
 
     async def sql(self, sql, *args):
@@ -165,12 +169,23 @@ class World:
     async def notices(self):
         return [kind for (kind,) in await self.sql("select kind from outbox order by created_at")]
 
+    async def alerts(self):
+        return [alert["kind"] for alert in await self.operator.all("/alerts")]
+
+    async def sessions(self, rail, day):
+        found = await self.operator.all("/sessions", rail=rail, date=day)
+        return {session["window"]: session["state"] for session in found}
+
+    async def day(self, rail, day):
+        (found,) = await self.operator.all("/days", rail=rail, date=day)
+        return found
+
     async def is_held(self):
         async with self.services.store.database.session() as session:
             return (await installation.status(session)).held
 
     async def findings(self):
-        report = await run_audit(self.services.store.database, self.services.cards)
+        report = await run_audit(self.services.store.database, self.services.providers)
         return sorted(finding.kind for finding in report.findings)
 
 

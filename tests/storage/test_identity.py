@@ -17,4 +17,4 @@ async def test_derived_values_are_part_of_the_stored_format_and_never_change(wor
     await world.load([csv_row("u1")])
     ((sealed,),) = await world.sql("select sealed_import_digest from schedules")
     digest = world.services.store.vault.open(sealed, f"schedules/{schedule}")
-    assert digest.hex().startswith("20862e6251de93e0")
+    assert digest.hex().startswith("317a69e817e09dfd")

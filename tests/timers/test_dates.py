@@ -7,6 +7,9 @@ from pydantic import ValidationError
 
 from actors.rules.refusals import Invalid
 from daemon.terms import PreviewIn
+from storage.records import User
+from timers.rails import Rail
+from timers.timetable import Timetable
 
 NOW = datetime.fromisoformat("2026-12-01T12:00:00Z")
 MONTH = {"every": "month"}
@@ -14,7 +17,7 @@ MONTH = {"every": "month"}
 
 def preview(start, repeat, count, now=NOW, **fields):
     schedule = PreviewIn.model_validate({"start": start, "repeat": repeat} | fields)
-    return schedule.preview("America/New_York", now, count).data
+    return schedule.preview(User("u1"), Rail.CARD, Timetable(), now, count).data
 
 
 def rrule(text):
@@ -165,3 +168,62 @@ def test_a_rule_that_could_pay_wrongly_is_refused_with_its_field(repeat, field, 
 def test_a_start_that_is_not_a_date_in_range_is_refused(start):
     with pytest.raises(ValidationError, match="start"):
         preview(start, None, 1)
+
+
+ON_ACH = {
+    "the Friday before a Saturday holiday is open": (
+        "2027-12-24", {"every": "week"}, "following", "2027-12-24 2027-12-31",
+    ),
+    "a Sunday holiday closes the Monday": ("2027-07-05", None, "following", "2027-07-06"),
+    "following crosses the month's end": (
+        "2027-05-31", MONTH, "following", "2027-06-01 2027-06-30",
+    ),
+    "modified following does not": (
+        "2027-05-31", MONTH, "modified_following", "2027-05-28 2027-06-30",
+    ),
+    "a first payment moved before the start is kept": (
+        "2027-06-20", MONTH, "preceding", "2027-06-18 2027-07-20",
+    ),
+    "modified preceding stays in its month": (
+        "2027-05-01", MONTH, "modified_preceding", "2027-05-03 2027-06-01 2027-07-01 2027-08-02",
+    ),
+    "dates that roll to one day stay apart": (
+        "2027-03-04", {"every": "day"}, "following",
+        "2027-03-04 2027-03-05 2027-03-08 2027-03-08 2027-03-08",
+    ),
+    "around the 15th, a tie going later": (
+        "2027-01-15", MONTH, "nearest",
+        "2027-01-15 2027-02-16 2027-03-15 2027-04-15 2027-05-14 2027-06-15 2027-07-15 2027-08-16",
+    ),
+    "the last business day": (
+        "2027-01-01", MONTH | {"business_days": [-1]}, "following",
+        "2027-01-29 2027-02-26 2027-03-31 2027-04-30 2027-05-28",
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", ON_ACH)
+def test_an_ach_value_date_follows_the_calendar_and_the_convention(case):
+    start, repeat, convention, expected = ON_ACH[case]
+    count = len(expected.split())
+    dates = preview(start, repeat, count, rail="ach", convention=convention)
+    assert [str(day.value_date) for day in dates] == expected.split()
+    assert [d.due_date for d in dates] == [d.due_date for d in preview(start, repeat, count)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"rail": "ach"}, "07-02T10:00"),
+        ({"rail": "ach", "time": "01:00"}, "07-02T09:00"),
+        ({"rail": "ach", "time": "23:30"}, "07-03T02:15"),
+        ({"rail": "ach", "time": "23:30", "priority": 9}, "07-03T01:45"),
+        ({"rail": "ach", "same_day": True, "time": "20:00"}, "07-06T20:15"),
+        ({"rail": "ach", "window": "same_day_2"}, "07-06T14:00"),
+        ({"rail": "wire", "time": "17:00", "time_zone": "America/Los_Angeles"}, "07-06T22:15"),
+        ({"rail": "instant", "time": "23:30"}, "07-07T03:30"),
+    ],
+)
+def test_a_time_is_on_the_day_of_release_and_within_the_rails_hours(fields, expected):
+    (day,) = preview("2027-07-06", None, 1, **fields)
+    assert (str(day.value_date), f"{day.release_at:%m-%dT%H:%M}") == ("2027-07-06", expected)

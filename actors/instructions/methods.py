@@ -1,0 +1,82 @@
+"""Deleting and blocking payment methods of either kind."""
+
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from uuid import UUID
+
+from actors.instructions import payments, schedules
+from actors.instructions.desk import Desk
+from actors.rules import fitness
+from actors.rules.refusals import Conflict, Invalid, Missing
+from storage import methods
+from storage import payments as stored_payments
+from storage import schedules as stored_schedules
+from storage.records import MethodStatus, PaymentMethod, Schedule
+
+_PAGE = 100
+_NAMED_IN_REFUSAL = 10
+
+
+async def lock(desk: Desk, method_id: UUID) -> PaymentMethod:
+    if method := await methods.get(desk.tx, desk.user.id, method_id, lock=True):
+        return method
+    raise Missing("id", "This user has no such method. Use an id from GET /v1/payment-methods.")
+
+
+async def delete(desk: Desk, method_id: UUID, replacement_id: UUID | None) -> PaymentMethod:
+    method = await lock(desk, method_id)
+    if replacement_id is None:
+        await _check_unused(desk, method)
+    else:
+        await _replace(desk, method, replacement_id)
+    method = replace(method, status=MethodStatus.DELETED)
+    await methods.save(desk.tx, method)
+    return method
+
+
+async def block(desk: Desk, method_id: UUID) -> None:
+    """Its bank will take no more entries, so its schedules are paused too."""
+    method = await lock(desk, method_id)
+    if method.status is MethodStatus.ACTIVE:
+        await methods.save(desk.tx, replace(method, status=MethodStatus.BLOCKED))
+        async for schedule in _schedules_on(desk, method):
+            await schedules.pause(desk, schedule.id, until=None)
+
+
+async def _schedules_on(desk: Desk, method: PaymentMethod) -> AsyncIterator[Schedule]:
+    after = None
+    while page := await stored_schedules.page(
+        desk.tx, method.user_id, only_open=True, method_id=method.id, after=after, limit=_PAGE
+    ):
+        for schedule in page:
+            yield schedule
+        after = page[-1].id
+
+
+async def _check_unused(desk: Desk, method: PaymentMethod) -> None:
+    using = await stored_schedules.page(
+        desk.tx, method.user_id, only_open=True, method_id=method.id, limit=_NAMED_IN_REFUSAL
+    )
+    names = [f'schedule "{schedule.name}" ({schedule.id})' for schedule in using] or [
+        f"payment {payment.id}"
+        for payment in await stored_payments.waiting_on_method(
+            desk.tx, method.user_id, method.id, _NAMED_IN_REFUSAL
+        )
+    ]
+    if names:
+        raise Conflict(
+            "replacement_id",
+            f"This method is used by {', '.join(names)}. Give ?replacement_id= with another "
+            "method's id, or close or cancel them first.",
+        )
+
+
+async def _replace(desk: Desk, old: PaymentMethod, new_id: UUID) -> None:
+    if new_id == old.id:
+        raise Invalid("replacement_id", "A method cannot replace itself. Give another's id.")
+    fitness.existing(await methods.get(desk.tx, old.user_id, new_id), "replacement_id")
+    for schedule in [schedule async for schedule in _schedules_on(desk, old)]:
+        await schedules.edit(desk, schedule.id, {"payment_method_id": new_id})
+    while waiting := await stored_payments.waiting_on_method(desk.tx, old.user_id, old.id, _PAGE):
+        for payment in waiting:
+            await payments.amend(desk, payment.id, payments.Amendment(payment_method_id=new_id))

@@ -1,0 +1,38 @@
+"""Which windows will still take a payment, by their sessions as they are stored."""
+
+from collections.abc import Iterable
+from datetime import date, datetime
+
+from storage.rail_days import RailSession, SessionState
+from storage.records import Payment
+from timers.rails import Rail
+
+
+class Gates:
+    """As a container it holds the shut windows, each as (rail, business date, name)."""
+
+    def __init__(self, sessions: Iterable[RailSession], now: datetime) -> None:
+        self._now = now
+        self._sessions: dict[object, RailSession] = {}
+        self._opened_through: dict[Rail, date] = {}
+        for session in sorted(sessions, key=lambda session: session.business_date):
+            self._sessions[session.rail, session.business_date, session.name] = session
+            if session.state is not SessionState.PENDING:
+                self._opened_through[session.rail] = session.business_date
+
+    def __contains__(self, window: object) -> bool:
+        if session := self._sessions.get(window):
+            return not session.is_to_come(self._now)
+        # Hours that change in mid-day can name a window that the day does not have.
+        assert isinstance(window, tuple)
+        rail, day, _ = window
+        return bool(day <= self._opened_through.get(rail, date.min))
+
+    def session_of(self, payment: Payment) -> RailSession | None:
+        return self._sessions.get((payment.rail, payment.window_date, payment.window_name))
+
+    def awaits_kickoff(self, payment: Payment) -> bool:
+        if session := self.session_of(payment):
+            return session.state is SessionState.PENDING
+        opened_through = self._opened_through.get(payment.rail, date.min)
+        return payment.window_date is not None and opened_through < payment.window_date

@@ -1,0 +1,51 @@
+"""What is asked of a provider for a payment that has just been released."""
+
+from gateway.bank import EntryClass, TransferRequest
+from gateway.cards import ChargeRequest
+from storage.records import Direction, Payment, PaymentMethod
+from timers.rails import Rail
+
+
+def charge_request(payment: Payment, card: PaymentMethod) -> ChargeRequest:
+    assert card.customer
+    assert payment.business_date
+    return ChargeRequest(
+        user_id=payment.user_id,
+        payment_id=payment.id,
+        attempt=payment.attempt_count,
+        schedule_id=payment.schedule_id,
+        due_date=payment.due_date,
+        value_date=payment.value_date,
+        business_date=payment.business_date,
+        customer=card.customer,
+        token=card.token,
+        amount_cents=payment.amount_cents,
+        merchant=payment.merchant,
+        reference=payment.reference,
+    )
+
+
+def transfer_request(payment: Payment, account: PaymentMethod, again: bool) -> TransferRequest:
+    credit, ach = payment.direction is Direction.CREDIT, payment.rail is Rail.ACH
+    if account.holder_type == "business":
+        entry_class = EntryClass.CCD
+    elif not credit and account.mandate and account.mandate.how == "online":
+        entry_class = EntryClass.WEB
+    else:
+        entry_class = EntryClass.PPD
+    description = "RETRY PYMT" if again and not credit else "PAYROLL" if payment.payroll else None
+    return TransferRequest(
+        user_id=payment.user_id,
+        payment_id=payment.id,
+        attempt=payment.attempt_count,
+        scheduled=payment.schedule_id is not None,
+        rail=payment.rail,
+        credit=credit,
+        value_date=payment.value_date,
+        token=account.token,
+        amount_cents=payment.amount_cents,
+        merchant=payment.merchant,
+        reference=payment.reference,
+        entry_class=entry_class if ach else None,
+        entry_description=description if ach else None,
+    )

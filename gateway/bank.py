@@ -1,0 +1,150 @@
+"""What Duly needs of a provider of ACH, wire and instant payments."""
+
+import re
+from collections.abc import AsyncGenerator, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from enum import StrEnum
+from typing import Literal, Protocol
+from urllib.parse import quote
+from uuid import UUID
+
+from timers.rails import Rail
+
+AccountType = Literal["checking", "savings"]
+HolderType = Literal["individual", "business"]
+
+
+# A user's id goes whole into each transfer's idempotency key, which has 200 characters.
+MAX_ESCAPED_USER = 120
+
+
+def escaped_user(user_id: str) -> str:
+    return quote(user_id, safe="@|:+")
+
+
+def is_routing_number(text: str) -> bool:
+    if not re.fullmatch("[0-9]{9}", text) or not int(text):
+        return False
+    return (
+        sum(int(digit) * weight for digit, weight in zip(text, (3, 7, 1) * 3, strict=True)) % 10
+        == 0
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class BankAccount:
+    """On its way to the provider. The account number is never kept."""
+
+    routing_number: str = field(repr=False)
+    account_number: str = field(repr=False)
+    account_type: AccountType = "checking"
+    holder_type: HolderType = "individual"
+
+
+class EntryClass(StrEnum):
+    CCD = "CCD"
+    PPD = "PPD"
+    WEB = "WEB"
+
+
+@dataclass(frozen=True, slots=True)
+class TransferRequest:
+    """It is stored in the clear, so the holder's name travels beside it."""
+
+    user_id: str
+    payment_id: UUID
+    attempt: int
+    scheduled: bool
+    rail: Rail
+    credit: bool
+    value_date: date
+    token: str
+    amount_cents: int
+    merchant: str
+    reference: str | None
+    entry_class: EntryClass | None = None
+    entry_description: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The attempt that a transfer was made for."""
+
+    user_id: str
+    payment_id: UUID
+    attempt: int
+    scheduled: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Transfer:
+    """All that is known of one. It only gains facts, so copies can be applied in any order."""
+
+    ref: str
+    rail: Rail
+    origin: Origin | None  # None if Duly did not make it
+    credit: bool
+    amount_cents: int
+    token: str | None
+    merchant: str
+    created_at: datetime
+    acknowledged_at: datetime | None = None
+    cycle_date: date | None = None  # the business date, where the rail states it
+    effective_date: date | None = None
+    trace_number: str | None = None
+    settles_at: datetime | None = None
+    settled_at: datetime | None = None
+    rejected: bool = False
+    return_code: str | None = None
+    correction: BankAccount | None = None  # from a notification of change
+
+
+@dataclass(frozen=True, slots=True)
+class Prenote:
+    ref: str
+    returned: bool
+    correction: BankAccount | None
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """That something changed. What it now is must be fetched."""
+
+    id: str
+    subject_kind: str
+    subject_ref: str
+    created_at: datetime
+
+
+class BadSignature(Exception):
+    pass
+
+
+class BankProvider(Protocol):
+    """Any call may raise `Unanswered`. Calls with one `name` make one object, for good."""
+
+    async def tokenise(self, account: BankAccount, name: str) -> str: ...
+
+    async def send_prenote(self, token: str, holder_name: str, name: str, day: date) -> str: ...
+
+    async def send(self, request: TransferRequest, holder_name: str) -> Transfer:
+        """However often it is sent, one request makes one transfer."""
+
+    async def find(self, request: TransferRequest) -> Transfer | None:
+        """None does not rule out a request that is still on its way."""
+
+    async def read(self, rail: Rail, ref: str) -> Transfer | None: ...
+
+    def list_transfers(
+        self, rail: Rail, since: datetime, before: datetime | None = None
+    ) -> AsyncGenerator[list[Transfer], None]:
+        """Pages, newest first, of all on the account but those of other installations."""
+
+    def list_events(self, since: datetime) -> AsyncGenerator[list[Event], None]:
+        """Pages, oldest first."""
+
+    async def subject_of(self, event: Event) -> Transfer | Prenote | None: ...
+
+    def open_webhook(self, body: bytes, headers: Mapping[str, str]) -> Event:
+        """Raises `BadSignature`."""

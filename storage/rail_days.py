@@ -1,0 +1,185 @@
+"""A rail's business dates, each with its stored step and its sessions."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields
+from datetime import date, datetime
+from enum import StrEnum
+from uuid import UUID
+
+from storage import queries
+from storage.database import Session, Transaction
+from storage.records import Attempt, Direction, from_rows
+from timers.rails import Rail
+from timers.timetable import Slot
+
+_SQL = queries.load("rail_days")
+
+
+class Step(StrEnum):
+    """In order: the first five are the kick-off, and the rest are the end of day."""
+
+    ROLL = "roll"
+    LIMITS = "limits"
+    SANCTIONS = "sanctions"
+    OPEN = "open"
+    RELEASE = "release"
+    STOP = "stop"
+    DRAIN = "drain"
+    FINAL_BATCH = "final_batch"
+    ACKNOWLEDGEMENTS = "acknowledgements"
+    STATEMENT = "statement"
+    RECONCILE = "reconcile"
+    CLOSE = "close"
+
+
+class SessionState(StrEnum):
+    PENDING = "pending"
+    OPEN = "open"
+    DRAINING = "draining"
+    CLOSED = "closed"
+    ROLLED = "rolled"
+
+
+@dataclass(frozen=True, slots=True)
+class StatementLine:
+    direction: Direction
+    outcome: str
+    count: int
+    amount_cents: int
+
+
+@dataclass(frozen=True, slots=True)
+class LogLine:
+    at: datetime
+    actor: str
+    did: str
+
+
+@dataclass(frozen=True, slots=True)
+class Day:
+    rail: Rail
+    business_date: date
+    covers_from: datetime
+    kickoff_at: datetime
+    ends_at: datetime
+    next_step: Step | None = Step.ROLL
+    opened_at: datetime | None = None
+    closed_at: datetime | None = None
+    statement: tuple[StatementLine, ...] | None = None
+    log: tuple[LogLine, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class RailSession(Slot):
+    state: SessionState
+    stopped: bool
+    limit_cents: int | None
+
+    def as_slot(self) -> Slot:
+        return Slot(*(getattr(self, field.name) for field in fields(Slot)))
+
+    def takes_payments(self, now: datetime) -> bool:
+        running = self.state in (SessionState.OPEN, SessionState.DRAINING)
+        return running and not self.stopped and now < self.hard_cutoff
+
+    def is_to_come(self, now: datetime) -> bool:
+        """Whether a payment could still be put into it."""
+        return self.takes_payments(now) or (self.state is SessionState.PENDING and not self.stopped)
+
+
+@dataclass(frozen=True, slots=True)
+class LiveSession(RailSession):
+    unacknowledged: bool
+    superseded: bool  # a later date has opened
+
+
+async def unfinished(session: Session, rail: Rail) -> list[Day]:
+    return from_rows(Day, await session.rows(_SQL["unfinished"], rail))
+
+
+async def latest(session: Session, rail: Rail) -> list[Day]:
+    """The last two, newest first."""
+    return from_rows(Day, await session.rows(_SQL["latest"], rail))
+
+
+async def lock_planning(tx: Transaction, rail: Rail) -> None:
+    await tx.value(_SQL["lock_planning"], rail)
+
+
+async def lock(tx: Transaction, rail: Rail, business_date: date) -> Day | None:
+    return next(iter(from_rows(Day, await tx.rows(_SQL["lock"], rail, business_date))), None)
+
+
+async def between(session: Session, rail: Rail | None, first: date, last: date) -> list[Day]:
+    return from_rows(Day, await session.rows(_SQL["between"], rail, first, last))
+
+
+async def installed_at(session: Session) -> datetime:
+    instant: datetime = await session.value(_SQL["started_at"])
+    return instant
+
+
+async def add(
+    tx: Transaction, days: Sequence[Day], slots: Sequence[Slot], state: SessionState
+) -> None:
+    await tx.value(_SQL["add"], days, slots, state)
+
+
+async def drop(tx: Transaction, day: Day) -> None:
+    await tx.value(_SQL["drop"], day.rail, day.business_date)
+
+
+async def save(tx: Transaction, day: Day) -> None:
+    await tx.value(_SQL["save"], day)
+
+
+async def sessions(
+    session: Session, rail: Rail | None, first: date, last: date
+) -> list[RailSession]:
+    return from_rows(RailSession, await session.rows(_SQL["sessions"], rail, first, last))
+
+
+async def lock_sessions(tx: Transaction, rails: Collection[Rail], since: date) -> list[RailSession]:
+    """None of them can be stopped or closed until `tx` ends."""
+    return from_rows(RailSession, await tx.rows(_SQL["lock_sessions"], list(rails), since))
+
+
+async def lock_live_sessions(tx: Transaction, rail: Rail) -> list[LiveSession]:
+    await tx.rows(_SQL["lock_live_sessions"], rail)
+    # Read again, now that any claim that held one of them has committed.
+    return from_rows(LiveSession, await tx.rows(_SQL["lock_live_sessions"], rail))
+
+
+async def save_sessions(tx: Transaction, changed: Sequence[RailSession]) -> None:
+    if changed:
+        await tx.value(_SQL["save_sessions"], changed)
+
+
+async def first_busy_date(session: Session, rail: Rail, since: date) -> date | None:
+    day: date | None = await session.value(_SQL["first_busy_date"], rail, since)
+    return day
+
+
+async def has_warehoused(session: Session, day: Day, due_by: datetime) -> bool:
+    return bool(await session.value(_SQL["warehoused"], day.rail, day.business_date, due_by))
+
+
+async def hurry_unacknowledged(tx: Transaction, day: Day) -> None:
+    await tx.value(_SQL["hurry_unacknowledged"], day.rail, day.business_date)
+
+
+async def statement(session: Session, day: Day) -> list[StatementLine]:
+    rows = await session.rows(_SQL["statement"], day.rail, day.business_date)
+    return from_rows(StatementLine, rows)
+
+
+async def sent_summary(session: Session, day: Day) -> tuple[int, datetime | None]:
+    """How many attempts the provider has for the day, and a real time before the first."""
+    (row,) = await session.rows(_SQL["sent_summary"], day.rail, day.business_date)
+    return row[0], row[1]
+
+
+async def sent(session: Session, day: Day, after: Attempt | None, limit: int) -> list[Attempt]:
+    position = (after.user_id, after.payment_id, after.number) if after else ("", UUID(int=0), 0)
+    rows = await session.rows(_SQL["sent"], day.rail, day.business_date, *position, limit)
+    return from_rows(Attempt, rows)

@@ -1,0 +1,27 @@
+-- name: add_breaks
+insert into breaks (kind, rail, business_date, subject, user_id, payment_id, amount_cents, detail)
+select kind, rail, business_date, subject, user_id, payment_id, amount_cents, detail
+from jsonb_populate_recordset(null::breaks, $1)
+on conflict (kind, subject) do nothing;
+
+-- name: open_breaks
+select * from breaks where resolved_at is null and ($1::uuid is null or id > $1)
+order by id limit $2;
+
+-- name: resolve_break
+update breaks set resolved_at = business_now(), resolved_by = current_actor(), resolution = $2
+where id = $1 and resolved_at is null returning id;
+
+-- name: request_override
+insert into overrides (action, rail, business_date, subject, reason) values ($1, $2, $3, $4, $5)
+returning *;
+
+-- name: lock_override
+select * from overrides where id = $1 for update;
+
+-- name: approve_override
+update overrides set approved_by = current_actor(), approved_at = business_now() where id = $1
+returning *;
+
+-- name: overrides
+select * from overrides order by requested_at desc limit $1;

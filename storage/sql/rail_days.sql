@@ -1,0 +1,95 @@
+-- name: unfinished
+select * from rail_days where rail = $1 and next_step is not null order by business_date;
+
+-- name: latest
+select * from rail_days where rail = $1 order by business_date desc limit 2;
+
+-- name: lock
+select * from rail_days where rail = $1 and business_date = $2 for no key update;
+
+-- name: between
+select * from rail_days
+where ($1::text is null or rail = $1) and business_date between $2 and $3
+order by business_date, rail;
+
+-- name: started_at
+select started_at from installation;
+
+-- name: add
+with days as (
+    insert into rail_days select * from jsonb_populate_recordset(null::rail_days, $1)
+)
+insert into rail_sessions (
+    rail, business_date, name, state, same_day, opens_at, soft_cutoff, hard_cutoff)
+select rail, business_date, name, $3, same_day, opens_at, soft_cutoff, hard_cutoff
+from jsonb_populate_recordset(null::rail_sessions, $2);
+
+-- name: drop
+delete from rail_days where rail = $1 and business_date = $2;
+
+-- name: save
+update rail_days d
+set next_step = new.next_step, opened_at = new.opened_at, closed_at = new.closed_at,
+    statement = new.statement, log = new.log
+from jsonb_populate_record(null::rail_days, $1) new
+where d.rail = new.rail and d.business_date = new.business_date;
+
+-- name: sessions
+select * from rail_sessions
+where ($1::text is null or rail = $1) and business_date between $2 and $3
+order by business_date, rail, hard_cutoff;
+
+-- name: lock_sessions
+select * from rail_sessions where rail = any($1) and business_date >= $2 for share;
+
+-- name: save_sessions
+update rail_sessions s
+set state = new.state, stopped = new.stopped, limit_cents = new.limit_cents
+from jsonb_populate_recordset(null::rail_sessions, $1) new
+where s.rail = new.rail and s.business_date = new.business_date and s.name = new.name;
+
+-- name: lock_live_sessions
+select s.*,
+       exists (select from payments p
+               where p.state in ('released', 'submitted') and p.rail = s.rail
+                 and coalesce(p.window_date, p.business_date) = s.business_date
+                 and coalesce(p.window_name, s.name) = s.name) as unacknowledged,
+       exists (select from rail_days later
+               where later.rail = s.rail and later.business_date > s.business_date
+                 and later.opened_at is not null) as superseded
+from rail_sessions s
+where rail = $1 and state not in ('pending', 'rolled')
+for no key update;
+
+-- name: first_busy_date
+select least(
+    (select min(business_date) from attempts where rail = $1 and business_date >= $2),
+    (select min(window_date) from payments
+     where state = 'warehoused' and rail = $1 and window_date >= $2));
+
+-- name: warehoused
+select exists (select from payments
+               where state = 'warehoused' and rail = $1 and window_date = $2 and release_at <= $3);
+
+-- name: hurry_unacknowledged
+update payments set check_at = null
+where state in ('released', 'submitted') and rail = $1 and check_at is not null
+  and coalesce(window_date, business_date) = $2;
+
+-- name: statement
+select direction, coalesce(outcome, 'pending') as outcome, count(*),
+       sum(amount_cents)::bigint as amount_cents
+from attempts where rail = $1 and business_date = $2 group by 1, 2 order by 1, 2;
+
+-- name: sent
+select * from attempts
+where rail = $1 and business_date = $2 and provider_ref is not null
+  and (user_id, payment_id, number) > ($3, $4, $5)
+order by user_id, payment_id, number limit $6;
+
+-- name: sent_summary
+select count(*), min(claimed_at) - (select clock_offset_us * interval '1 us' from installation)
+from attempts where rail = $1 and business_date = $2 and provider_ref is not null;
+
+-- name: lock_planning
+select pg_advisory_xact_lock(hashtext('duly.rail'), hashtext($1));

@@ -1,0 +1,34 @@
+-- name: lists
+select * from sanctions_lists order by version desc limit $1;
+
+-- name: names
+select entry, name, individual from sanctions_names where version = $1;
+
+-- name: add
+with list as (
+    insert into sanctions_lists (version, digest, entries, aliases)
+    select coalesce(max(version), 0) + 1, $1, $2, $3 from sanctions_lists
+    returning *
+), names as (
+    insert into sanctions_names
+    select list.version, entry, name, individual
+    from list, jsonb_populate_recordset(null::sanctions_names, $4)
+)
+select * from list;
+
+-- name: add_matches
+insert into sanctions_matches (user_id, payment_id, subject, entry, listed_name, version)
+select user_id, payment_id, subject, entry, listed_name, version
+from jsonb_populate_recordset(null::sanctions_matches, $1)
+on conflict do nothing;
+
+-- name: cleared
+select distinct user_id, subject, entry from sanctions_matches
+where user_id = any($1) and cleared_at is not null;
+
+-- name: matches
+select * from sanctions_matches where user_id = $1 and payment_id = $2 and cleared_at is null;
+
+-- name: clear
+update sanctions_matches set cleared_at = business_now(), cleared_by = current_actor()
+where user_id = $1 and payment_id = $2 and cleared_at is null;

@@ -1,0 +1,91 @@
+"""Hits and false alarms of the sanctions screen: python -m tests.bench.screening FOLDER"""
+
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from faker import Faker
+
+from actors.rules.screening import Screen
+from gateway.ofac import read_folder
+from storage.sanctions import ListedName
+
+
+@dataclass
+class Rates:
+    found: dict
+    false_alarms: dict
+
+
+def as_spoken(name):
+    surname, comma, given = name.name.partition(", ")
+    return f"{given} {surname}".title() if name.individual and comma else name.name.title()
+
+
+def slipped(text, random):
+    """One letter of one long word is dropped, doubled, swapped with the next, or mistyped."""
+    words = text.split()
+    if not (long := [n for n, word in enumerate(words) if len(word) >= 6 and word.isalpha()]):
+        return None
+    word = words[chosen := random.choice(long)]
+    at = random.randrange(1, len(word) - 1)
+    head, letter, after, tail = word[:at], word[at], word[at + 1], word[at + 2 :]
+    slip = random.choice([after, letter * 2 + after, after + letter, "x" + after])
+    words[chosen] = head + slip + tail
+    return " ".join(words)
+
+
+def without_middle_names(name):
+    surname, _, given = name.name.partition(", ")
+    return f"{given.split()[0]} {surname}" if name.individual and " " in given else None
+
+
+def rates(sdn, sample):
+    random, names = Random(1), [ListedName(*name) for name in sdn.names]
+    screen, chosen = Screen(1, names), random.sample(names, sample)
+    disguises = {
+        "as spoken": as_spoken,
+        "words shuffled": lambda n: " ".join(random.sample(n.name.split(), len(n.name.split()))),
+        "accents, no punctuation": lambda n: as_spoken(n).translate(
+            str.maketrans("aeo-", "áéö ", ".,'")
+        ),
+        "one slip": lambda name: slipped(as_spoken(name), random),
+        "no middle names": without_middle_names,
+    }
+    found = {}
+    for label, disguise in disguises.items():
+        tried = [(name, text) for name in chosen if (text := disguise(name))]
+        hits = [
+            any(hit.entry == name.entry for hit in screen.matches(text)) for name, text in tried
+        ]
+        found[label] = sum(hits) / len(hits)
+    false_alarms = {}
+    for label, locale, kind in (
+        ("people", "en_US", "name"),
+        ("Spanish names", "es_MX", "name"),
+        ("companies", "en_US", "company"),
+    ):
+        fake = Faker(locale)
+        fake.seed_instance(1)
+        alarms = [bool(screen.matches(getattr(fake, kind)())) for _ in range(sample * 5)]
+        false_alarms[label] = sum(alarms) / len(alarms)
+    return Rates(found, false_alarms)
+
+
+if __name__ == "__main__":
+    sdn = read_folder(Path(sys.argv[1]))
+    measured = rates(sdn, sample=2000)
+    for heading, shares in (("found", measured.found), ("false alarms", measured.false_alarms)):
+        for label, share in shares.items():
+            print(f"{heading}, {label}: {share:.2%}")
+    began = time.perf_counter()
+    screen = Screen(1, [ListedName(*name) for name in sdn.names])
+    print(f"indexing {len(sdn.names):,} names: {time.perf_counter() - began:.2f} s")
+    fake = Faker()
+    names = [fake.name() for _ in range(10_000)]
+    began = time.perf_counter()
+    for name in names:
+        screen.matches(name)
+    print(f"one look-up: {(time.perf_counter() - began) * 100:.0f} us")
