@@ -5,8 +5,11 @@ freezes the request of each that may go, and plans every schedule's next payment
 has no step between that and sending, so it is submitted here too, before its window's hard cutoff.
 """
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from datetime import datetime
+from uuid import UUID
 
 from actors.almanac import Almanac, Almanacs
 from actors.batcher import Batcher, Ticket
@@ -22,10 +25,12 @@ from storage import methods, rail_days, sanctions, warehouse
 from storage.changes import Changes
 from storage.database import Database, Transaction
 from storage.records import Attempt, Payment, PaymentMethod, Reason, State
+from storage.sanctions import Match
 from storage.vault import Vault
-from storage.warehouse import Hint
+from storage.warehouse import Circumstances, Hint
 from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail
+from timers.timetable import Timetable
 
 _KEYS_PER_STRAY = 100_000
 
@@ -36,7 +41,8 @@ class Claim:
     method: PaymentMethod
 
 
-_Verdicts = dict[object, tuple[Payment, Claim | None]]
+_Verdict = tuple[Payment, Claim | None]
+_Verdicts = dict[UUID, _Verdict]
 
 
 class Claims:
@@ -83,64 +89,91 @@ class Claims:
         epochs = self._leaseholder.epochs
         shards = await warehouse.lock_leases(tx, self._leaseholder.me.name, epochs)
         hints = [hint for hint in hints if hint.shard in shards]
+        batch = await _Batch.lock(tx, almanac, self._vault, hints)
+        verdicts: _Verdicts = {}
+        for hint in hints:
+            if verdict := batch.decide(hint, epochs[hint.shard]):
+                verdicts[hint.id] = verdict
+        await batch.changes.write(tx)
+
+        for payment, claim in verdicts.values():
+            if claim and payment.rail is not Rail.CARD:
+                batch.changes.payments[payment.id] = replace(payment, state=State.SUBMITTED)
+        await batch.changes.write(tx)
+        reviewed = [payment for payment, _ in verdicts.values() if payment.reason == Reason.REVIEW]
+        await sanctions.add_matches(tx, [m for p in reviewed for m in batch.matches_of(p)])
+        return verdicts
+
+
+@dataclass(slots=True)
+class _Batch:
+    """The hinted payments that are still due, locked, with all that their verdicts depend on."""
+
+    now: datetime
+    timetable: Timetable
+    changes: Changes
+    due: dict[UUID, Payment]
+    agendas: dict[UUID | None, Agenda]
+    circumstances: dict[UUID, Circumstances]
+    methods: dict[UUID | None, PaymentMethod]
+    spent_cents: Counter[str]
+    gates: Gates
+    matches: list[Match]
+
+    @classmethod
+    async def lock(
+        cls, tx: Transaction, almanac: Almanac, vault: Vault, hints: list[Hint]
+    ) -> "_Batch":
         due, schedules = await warehouse.lock_due(tx, hints, tx.now)
         known = await warehouse.circumstances(tx, due.values())
         saved = await methods.several(tx, {(p.user_id, p.payment_method_id) for p in due.values()})
         limited = {p.user_id for p in due.values() if known[p.id].daily_limit_cents}
-        spent_cents = await warehouse.spent_cents(tx, limited, local_date(tx.now, RAIL_ZONE))
-        gates = await _lock_gates(tx, due.values())
-        found = [
-            m
-            for p in due.values()
-            for m in almanac.matches(
-                self._vault, p, saved.get(p.payment_method_id), known[p.id].sealed_profile
-            )
-        ]
-        matches = await sanctions.uncleared(tx, found)
-
+        matches = []
+        for payment in due.values():
+            method, profile = saved.get(payment.payment_method_id), known[payment.id].sealed_profile
+            matches += almanac.matches(vault, payment, method, profile)
         changes = Changes()
-        agendas: dict[object, Agenda] = {
-            schedule.id: Agenda(schedule, almanac.timetable, changes)
-            for schedule in schedules.values()
-        }
-        verdicts: _Verdicts = {}
-        for hint in hints:
-            if (was := due.get(hint.id)) is None:
-                continue
-            if agenda := agendas.get(was.schedule_id):
-                agenda.taken.update(known[was.id].later_dates)
-            facts = Facts(
-                now=tx.now,
-                timetable=almanac.timetable,
-                schedule=agenda.schedule if agenda else None,
-                circumstances=known[was.id],
-                method=saved.get(was.payment_method_id),
-                spent_today_cents=spent_cents[was.user_id],
-                sanctioned=any(match.payment_id == was.id for match in matches),
-                gates=gates,
-            )
-            if (payment := judge(was, facts)) is None:
-                continue
-            put(changes, agenda, payment)
-            changes.notices += notices_for(payment, was)
-            claim = None
-            if payment.state is State.RELEASED:
-                claim = _claim(payment, facts, epochs[hint.shard])
-                changes.attempts.append(claim.attempt)
-                spent_cents[payment.user_id] += payment.amount_cents
-            verdicts[payment.id] = (payment, claim)
-        await changes.write(tx)
-
-        judged = [payment for payment, _ in verdicts.values()]
-        reviewed = {payment.id for payment in judged if payment.reason == Reason.REVIEW}
-        await sanctions.add_matches(
-            tx, [match for match in matches if match.payment_id in reviewed]
+        return cls(
+            now=tx.now,
+            timetable=almanac.timetable,
+            changes=changes,
+            due=due,
+            agendas={s.id: Agenda(s, almanac.timetable, changes) for s in schedules.values()},
+            circumstances=known,
+            methods=saved,
+            spent_cents=await warehouse.spent_cents(tx, limited, local_date(tx.now, RAIL_ZONE)),
+            gates=await _lock_gates(tx, due.values()),
+            matches=await sanctions.uncleared(tx, matches),
         )
-        for payment in judged:
-            if payment.state is State.RELEASED and payment.rail is not Rail.CARD:
-                changes.payments[payment.id] = replace(payment, state=State.SUBMITTED)
-        await changes.write(tx)
-        return verdicts
+
+    def matches_of(self, payment: Payment) -> list[Match]:
+        return [match for match in self.matches if match.payment_id == payment.id]
+
+    def decide(self, hint: Hint, epoch: int) -> _Verdict | None:
+        if (was := self.due.get(hint.id)) is None:
+            return None
+        if agenda := self.agendas.get(was.schedule_id):
+            agenda.taken.update(self.circumstances[was.id].later_dates)
+        facts = Facts(
+            now=self.now,
+            timetable=self.timetable,
+            schedule=agenda.schedule if agenda else None,
+            circumstances=self.circumstances[was.id],
+            method=self.methods.get(was.payment_method_id),
+            spent_today_cents=self.spent_cents[was.user_id],
+            sanctioned=bool(self.matches_of(was)),
+            gates=self.gates,
+        )
+        if (payment := judge(was, facts)) is None:
+            return None
+        put(self.changes, agenda, payment)
+        self.changes.notices += notices_for(payment, was)
+        if payment.state is not State.RELEASED:
+            return payment, None
+        claim = _claim(payment, facts, epoch)
+        self.changes.attempts.append(claim.attempt)
+        self.spent_cents[payment.user_id] += payment.amount_cents
+        return payment, claim
 
 
 async def _lock_gates(tx: Transaction, payments: Collection[Payment]) -> Gates:

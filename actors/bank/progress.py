@@ -70,12 +70,8 @@ async def advance(
         looks[payment.user_id, payment.id] = _next_look(transfer, attempt, tx.now)
         if transfer.rejected:
             ended[payment.id] = outcomes.failure(attempt, Reason.REJECTED)
-        elif (
-            heard_at := transfer.acknowledged_at
-            or transfer.settled_at
-            or (tx.now if transfer.return_code else None)
-        ):
-            acknowledgement = _acknowledgement(transfer, heard_at, payment, attempt, timetable)
+        elif transfer.acknowledged_at or transfer.settled_at or transfer.return_code:
+            acknowledgement = _acknowledgement(transfer, payment, attempt, timetable)
             acknowledged[payment.id] = acknowledgement
             if transfer.settled_at:
                 day = _settlement_date(transfer.settled_at, transfer.rail, acknowledgement)
@@ -91,13 +87,14 @@ async def advance(
 
 
 def _acknowledgement(
-    transfer: Transfer, heard_at: datetime, payment: Payment, attempt: Attempt, timetable: Timetable
+    transfer: Transfer, payment: Payment, attempt: Attempt, timetable: Timetable
 ) -> Outcome:
     """The rail, and not the window that it was sent in, decides a payment's business date."""
-    rail = transfer.rail
-    business_date = transfer.cycle_date or timetable.business_date(rail, heard_at)
-    if transfer.acknowledged_at is None:  # then all that is known is that it went
-        business_date = attempt.business_date
+    rail, business_date = transfer.rail, attempt.business_date
+    if transfer.acknowledged_at:  # else all that is known is that it went
+        business_date = transfer.cycle_date or timetable.business_date(
+            rail, transfer.acknowledged_at
+        )
     value_date = business_date if rail is Rail.WIRE else transfer.effective_date
     if rail is Rail.ACH and value_date and value_date > payment.value_date:
         lead = 0 if payment.timing.same_day else -1

@@ -17,10 +17,14 @@ _PAGE = 100
 _NAMED_IN_REFUSAL = 10
 
 
+def no_such_method() -> Missing:
+    return Missing("id", "This user has no such method. Use an id from GET /v1/payment-methods.")
+
+
 async def lock(desk: Desk, method_id: UUID) -> PaymentMethod:
     if method := await methods.get(desk.tx, desk.user.id, method_id, lock=True):
         return method
-    raise Missing("id", "This user has no such method. Use an id from GET /v1/payment-methods.")
+    raise no_such_method()
 
 
 async def delete(desk: Desk, method_id: UUID, replacement_id: UUID | None) -> PaymentMethod:

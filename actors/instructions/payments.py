@@ -23,7 +23,6 @@ from storage.records import (
     ScheduleStatus,
     State,
 )
-from timers.calendars import Convention
 from timers.local import DEFAULT_TIME, local_date
 from timers.rails import Rail
 from timers.timetable import Timing
@@ -32,25 +31,13 @@ from timers.timetable import Timing
 MAX_ATTEMPTS = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Order:
-    """A single payment, as its user states it."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Order(intake.Instruction):
+    """A single payment."""
 
-    payment_method_id: UUID
-    amount_cents: int
-    merchant: str
-    reference: str | None = None
     value_date: date | None = None
     release_after: datetime | None = None
     time_of_day: time | None = None
-    time_zone: str | None = None
-    rail: Rail | None = None
-    same_day: bool | None = None
-    window_name: str | None = None
-    payroll: bool = False
-    direction: Direction = Direction.DEBIT
-    convention: Convention = Convention.FOLLOWING
-    priority: int = intake.DEFAULT_PRIORITY
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,18 +20,14 @@ from timers.timetable import Timetable
 DEFAULT_PRIORITY = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Terms:
-    """A schedule, as its user states it."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Instruction:
+    """What a user states of a schedule and of a single payment alike."""
 
-    name: str
     merchant: str
     payment_method_id: UUID
     amount_cents: int
-    start: date
-    repeat: Repeat | None = None
     reference: str | None = None
-    time_of_day: time = DEFAULT_TIME
     time_zone: str | None = None
     rail: Rail | None = None
     same_day: bool | None = None
@@ -40,6 +36,16 @@ class Terms:
     direction: Direction = Direction.DEBIT
     convention: Convention = Convention.FOLLOWING
     priority: int = DEFAULT_PRIORITY
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Terms(Instruction):
+    """A schedule."""
+
+    name: str
+    start: date
+    repeat: Repeat | None = None
+    time_of_day: time = DEFAULT_TIME
 
 
 def check_user(user: User) -> None:

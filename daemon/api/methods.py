@@ -13,7 +13,7 @@ from actors.instructions import methods as instructions
 from actors.instructions.accounts import NewAccount
 from actors.instructions.desk import Desk
 from actors.rules import intake
-from actors.rules.refusals import Conflict, Invalid, Missing
+from actors.rules.refusals import Conflict, Invalid
 from daemon import fields
 from daemon.api.calls import Call, TheCall, ThePost
 from daemon.api.gate import Moment, guarded_router
@@ -186,7 +186,7 @@ async def verify_payment_method(call: ThePost, id: UUID, body: VerifyIn | None =
         almanac = await store.almanacs.of(tx)
         listed = found and await sanctions.uncleared(tx, almanac.holder_matches(store.vault, found))
     if (method := found) is None:
-        raise Missing("id", "This user has no such method. Use an id from GET /v1/payment-methods.")
+        raise instructions.no_such_method()
     accounts.check_is_usable_account(method)
     mandate = body.mandate.as_of(tx.now) if body.mandate else None
     if body.prenote and listed:

@@ -1,6 +1,7 @@
 """Increase's HTTP: one object for each key, lists by cursor, and faults laid over them."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from datetime import timedelta
 from functools import partial
 
@@ -64,8 +65,10 @@ class IncreaseFace:
     def _run(self, operation: _Operation, request: Request, body: bytes) -> Json:
         delay = timedelta(seconds=self._weather.faults.acknowledgement_delay_seconds)
         bank = Bank(self._ledger.bank, self._weather.time_of(request), delay)
+        # A plain read takes no lock, so a daemon frozen in one cannot stall another's simulator.
+        writes = request.method == "POST" or bank.ledger.next_due(bank.now)
         try:
-            with self._ledger.transaction():
+            with self._ledger.transaction() if writes else nullcontext():
                 bank.catch_up()
                 return operation(bank, request, body)
         except ValidationError as error:

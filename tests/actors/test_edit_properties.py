@@ -37,9 +37,9 @@ def live(first_pattern, actions, per_month):
         return datetime.combine(day, time(17), UTC)
 
     card = PaymentMethod("u1", uuid4(), MethodType.CARD, "pm_1", "4242", noon(FIRST))
-    terms, timetable = (
-        intake.Terms("Gym", "Gym", card.id, 4500, FIRST, repeat(first_pattern)),
-        Timetable(),
+    timetable, paying = Timetable(), {"payment_method_id": card.id, "amount_cents": 4500}
+    terms = intake.Terms(
+        name="Gym", merchant="Gym", start=FIRST, repeat=repeat(first_pattern), **paying
     )
     schedule = intake.new_schedule(
         identity.new_schedule(), User("u1"), terms, card, timetable, noon(FIRST)
