@@ -419,3 +419,19 @@ async def test_a_one_offs_payment_takes_the_rail_of_the_method_that_an_edit_give
     )
     await world.advance("2027-01-12")
     assert [t["account_number"][-4:] for t in world.provider.transfers()] == ["5678"]
+
+
+async def test_a_first_send_that_is_refused_after_a_second_went_out_does_not_fail_it(world):
+    user = world.service()
+    account = await user.add_account("7799")
+    first = world.provider.trap("fednow_transfers", after_acting=False)
+    payment = await user.pay(using=account, rail="instant", **CREDIT)
+    await first.caught.wait()
+    stalled, second = world.running[0], world.provider.trap("fednow_transfers", after_acting=False)
+    stalled.engine.leaseholder.start_leaving()
+    await stalled.engine.leaseholder.leave()
+    await world.start()
+    await second.caught.wait()
+    first.opened.set()
+    await eventually(lambda: not stalled.engine.users.in_hand)
+    assert (await user.payment(payment))["state"] == "submitted"

@@ -5,6 +5,7 @@ import trio
 
 from actors.rail.steps import Steps
 from storage import leases
+from storage.database import Unavailable
 from storage.rail_days import Step
 from tests.rig.clients import eventually
 from tests.rig.world import instant
@@ -213,3 +214,14 @@ async def test_a_transfer_that_the_bank_loses_is_a_break_and_need_not_hold_the_d
         await world.operator.post(f"/unknown/{payment['id']}/fail", {"reason": "The bank lost it"})
     await world.settle()
     assert (await world.day("ach", MONDAY))["next_step"] is None
+
+
+async def test_an_actor_that_has_lost_its_lease_takes_no_step(world):
+    await world.advance(f"{MONDAY}T09:00:00Z")
+    engine = world.running[0].engine
+    stale = leases.Duty("ach", engine.leaseholder.duties["ach"], instant(MONDAY))
+    await world.sql("update duties set epoch = epoch + 1, next_step_at = '2099-01-01'")
+    await world.jump(f"{MONDAY}T11:00:00Z")
+    with pytest.raises(Unavailable, match="lease"):
+        await engine.rails["ach"].attend(stale)
+    assert (await world.day("ach", MONDAY))["log"] == []

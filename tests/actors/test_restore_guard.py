@@ -271,12 +271,12 @@ async def test_a_payment_already_with_its_actor_is_not_claimed_once_there_is_dou
 
     async def due_and_then_doubt(session, *args):
         if hints := await real(session, *args):
-            delivered.extend(hints)
             if doubt == "a hold":
                 await session.value("insert into holds default values")
             else:
                 world.provider.down = True
                 session._database.disruptions += 1
+            delivered.extend(hints)
         return hints
 
     monkeypatch.setattr(warehouse, "due", due_and_then_doubt)
