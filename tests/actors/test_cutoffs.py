@@ -133,8 +133,8 @@ async def test_a_claim_that_straddles_the_hard_cutoff_is_not_committed(world, pa
 @pytest.mark.parametrize(
     ("fields", "sent_at", "dates"),
     [
-        ({}, "2027-01-09T03:44:58Z", ("2027-01-11", "2027-01-11")),
-        (SAME_DAY, "2027-01-08T21:44:58Z", ("2027-01-11", "2027-01-11")),
+        ({}, "2027-01-09T03:44:30Z", ("2027-01-11", "2027-01-11")),
+        (SAME_DAY, "2027-01-08T21:44:30Z", ("2027-01-11", "2027-01-11")),
     ],
     ids=["standard", "same day"],
 )

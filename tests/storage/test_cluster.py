@@ -13,7 +13,7 @@ import pytest
 
 from storage import cluster, keeper
 from storage.cluster import ClusterError, embedded_cluster
-from tests.rig.clients import eventually
+from tests.rig.clients import eventually, new_http
 from tests.rig.postgres import TestDatabase
 from tests.rig.processes import cluster_processes
 
@@ -42,7 +42,13 @@ async def test_a_daemon_outlives_its_server_and_a_killed_daemon_leaves_none_behi
     pid_file = duly.folder / "data" / "postgres" / keeper.DATA / "postmaster.pid"
     server = psutil.Process(int(pid_file.read_text().split()[0]))
     server.send_signal(signal.SIGQUIT)
-    await eventually(lambda: "the database is back" in daemon.log.read_text())
+    await eventually(lambda: not server.is_running())
+    async with new_http() as http:
+
+        async def is_ready():
+            return (await http.get(f"{daemon.ready['admin']}/readyz")).is_success
+
+        await eventually(is_ready)
     daemon.kill()
     await eventually(lambda: not cluster_processes(duly.folder))
 
