@@ -69,7 +69,7 @@ async def adopt_charge(charge: ListedCharge, desk: Desk) -> StrayOutcome:
         ending = outcomes.pending(attempt)
     else:  # cancelling wiped its reason, so the worst is assumed
         ending = outcomes.failure(replace(attempt, retryable=False), DeclineReason.DECLINED)
-    await outcomes.apply(desk.tx, [ending])
+    await outcomes.apply(desk.tx, desk.timetable, [ending])
     return outcome
 
 
@@ -148,6 +148,10 @@ async def _recreate(desk: Desk, locked: LockedPayment, sent: _Sent) -> Payment:
         captured_zone=desk.user.time_zone,
         reason=Reason.ADOPTED,
     )
+    if sent.schedule_id and payment.id != identity.scheduled_payment(
+        sent.schedule_id, sent.due_date
+    ):
+        payment = replace(payment, cause=f"adopted:{payment.id}")  # by an event that was lost
     if locked.agenda:
         schedule = locked.agenda.schedule
         if sent.rail is not Rail.CARD:  # a bank keeps too little to say these
@@ -171,7 +175,7 @@ def _park_its_twin(agenda: Agenda, paid_for: date) -> None:
         return
     for due_date in series.dates(first, last):
         planned = agenda.projected_on(due_date)
-        twin = agenda.add(planned) if planned else agenda.payments.get(due_date)
+        twin = agenda.add(planned) if planned else agenda.on(due_date)
         if twin and twin.state is State.WAREHOUSED:
             twin = parked(twin, Reason.PAID_ELSEWHERE)
             agenda.put(twin)
@@ -183,6 +187,7 @@ async def _release(
     desk: Desk, locked: LockedPayment, payment: Payment, sent: _Sent, number: int
 ) -> Attempt:
     method = (await methods.by_token(desk.tx, [sent.token or ""])).get(sent.token or "")
+    method = method if method and method.user_id == payment.user_id else None
     payment = replace(
         payment,
         state=State.WAREHOUSED,
@@ -190,7 +195,7 @@ async def _release(
         rail=sent.rail,
         value_date=sent.value_date,
         amount_cents=payment.amount_cents if payment.attempt_count else sent.amount_cents,
-        payment_method_id=method.id if method and method.user_id == payment.user_id else None,
+        payment_method_id=method.id if method else None,
     )
     await locked.become(desk.tx, payment)
     payment = replace(
@@ -200,7 +205,7 @@ async def _release(
         released_on=sent.business_date,
         business_date=sent.business_date,
     )
-    attempt = Attempt.latest_of(payment, sent.request, desk.tx.now, epoch=None)
+    attempt = Attempt.latest_of(payment, method, sent.request, desk.tx.now, epoch=None)
     locked.changes.attempts.append(attempt)
     await locked.become(desk.tx, payment)
     return attempt

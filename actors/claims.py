@@ -13,6 +13,7 @@ from uuid import UUID
 
 from actors.almanac import Almanac, Almanacs
 from actors.batcher import Batcher, Ticket
+from actors.funds import LockedFunds
 from actors.guard import RestoreGuard
 from actors.leaseholder import Leaseholder
 from actors.observer import Observer
@@ -21,7 +22,7 @@ from actors.rules.gates import Gates
 from actors.rules.notices import notices_for
 from actors.rules.release import Facts, judge
 from actors.rules.requests import charge_request, transfer_request
-from storage import methods, rail_days, sanctions, warehouse
+from storage import methods, payments, rail_days, sanctions, warehouse
 from storage.changes import Changes
 from storage.database import Database, Transaction
 from storage.records import Attempt, Payment, PaymentMethod, Reason, State
@@ -95,6 +96,7 @@ class Claims:
             if verdict := batch.decide(hint, epochs[hint.shard]):
                 verdicts[hint.id] = verdict
         await batch.changes.write(tx)
+        await batch.funds.save(tx)
 
         for payment, claim in verdicts.values():
             if claim and payment.rail is not Rail.CARD:
@@ -118,6 +120,8 @@ class _Batch:
     methods: dict[UUID | None, PaymentMethod]
     spent_cents: Counter[str]
     gates: Gates
+    funds: LockedFunds
+    first_legs: dict[UUID, Payment]
     matches: list[Match]
 
     @classmethod
@@ -132,6 +136,7 @@ class _Batch:
         for payment in due.values():
             method, profile = saved.get(payment.payment_method_id), known[payment.id].sealed_profile
             matches += almanac.matches(vault, payment, method, profile)
+        first_legs = [(p.user_id, p.first_leg_id) for p in due.values() if p.first_leg_id]
         changes = Changes()
         return cls(
             now=tx.now,
@@ -143,6 +148,8 @@ class _Batch:
             methods=saved,
             spent_cents=await warehouse.spent_cents(tx, limited, local_date(tx.now, RAIL_ZONE)),
             gates=await _lock_gates(tx, due.values()),
+            funds=await LockedFunds.lock(tx, due.values()),
+            first_legs=await payments.several(tx, first_legs),
             matches=await sanctions.uncleared(tx, matches),
         )
 
@@ -163,6 +170,8 @@ class _Batch:
             spent_today_cents=self.spent_cents[was.user_id],
             sanctioned=bool(self.matches_of(was)),
             gates=self.gates,
+            funds=self.funds.funds,
+            first_leg=self.first_legs.get(was.first_leg_id) if was.first_leg_id else None,
         )
         if (payment := judge(was, facts)) is None:
             return None
@@ -173,12 +182,13 @@ class _Batch:
         claim = _claim(payment, facts, epoch)
         self.changes.attempts.append(claim.attempt)
         self.spent_cents[payment.user_id] += payment.amount_cents
+        self.funds.funds.spend(payment)
         return payment, claim
 
 
-async def _lock_gates(tx: Transaction, payments: Collection[Payment]) -> Gates:
+async def _lock_gates(tx: Transaction, due: Collection[Payment]) -> Gates:
     """The sessions that these payments are for, and those after them."""
-    days = {(payment.rail, payment.window_date) for payment in payments if payment.window_date}
+    days = {(payment.rail, payment.window_date) for payment in due if payment.window_date}
     rails, first = {rail for rail, _ in days}, min((day for _, day in days), default=None)
     return Gates(await rail_days.lock_sessions(tx, rails, first) if first else [], tx.now)
 
@@ -187,13 +197,13 @@ def _claim(payment: Payment, facts: Facts, epoch: int) -> Claim:
     assert facts.method
     if payment.rail is Rail.CARD:
         attempt = Attempt.latest_of(
-            payment, charge_request(payment, facts.method), facts.now, epoch
+            payment, facts.method, charge_request(payment, facts.method), facts.now, epoch
         )
         # The keys that a lost database used would only replay its dead charges.
         attempt = replace(attempt, key_generation=facts.circumstances.strays * _KEYS_PER_STRAY)
     else:
         request = transfer_request(payment, facts.method, facts.circumstances.returned_before)
-        attempt = Attempt.latest_of(payment, request, facts.now, epoch)
+        attempt = Attempt.latest_of(payment, facts.method, request, facts.now, epoch)
         session = facts.gates.session_of(payment)
         hard_cutoff = session.hard_cutoff if session else None
         attempt = replace(attempt, submitted_at=facts.now, hard_cutoff=hard_cutoff)

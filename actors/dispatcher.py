@@ -101,7 +101,8 @@ class Dispatcher:
                 return []
             attempt = (await payments.attempts(tx, hint.user_id, [hint.id]))[-1]
             if payment.state is State.RELEASED:
-                return await outcomes.apply(tx, [outcomes.abandonment(attempt, Reason.ERROR)])
+                abandoned = outcomes.abandonment(attempt, Reason.ERROR)
+                return await outcomes.apply(tx, self._almanacs.loaded.timetable, [abandoned])
             # The provider may have it, so it cannot be parked. It stays unknown, and alerts.
             await flights.note(tx, attempt, check_at=tx.now + _WAIT_AFTER_ERROR)
             return []

@@ -1,9 +1,9 @@
 """All the actors of one process: how they are wired, started and stopped."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import structlog
@@ -17,6 +17,7 @@ from actors.bank.sender import Sender
 from actors.bell import Bell
 from actors.claims import Claims
 from actors.clock import Clock
+from actors.declines import Declines
 from actors.dispatcher import Carrier, Dispatcher
 from actors.duties import Attend, Duties
 from actors.guard import RestoreGuard
@@ -25,6 +26,10 @@ from actors.loader import Loader
 from actors.observer import Observer
 from actors.outcomes import Outcomes
 from actors.payer import Payer
+from actors.post import lookout
+from actors.post.channels import Channel
+from actors.post.courier import Courier
+from actors.post.lookout import Lookout
 from actors.rail.actor import RailActor
 from actors.rail.reconciliation import Reconciliation
 from actors.rail.steps import Steps
@@ -65,6 +70,11 @@ class Parts:
     observer: Observer
     max_in_flight: Mapping[bool, int]  # by whether it is by card
     sanctions_folder: Path | None
+    card_retry_days: Sequence[int]
+    # Telling users has a connection of its own, so that it can never hold up a payment.
+    post_database: Database
+    channels: Mapping[str, Channel]
+    reminder_lead: timedelta
 
 
 class Engine:
@@ -81,7 +91,7 @@ class Engine:
         self._witnesses: list[Witness] = []
         self._carriers: dict[Rail, Carrier] = {}
         self.guard = RestoreGuard(database, self.leaseholder, self._witnesses)
-        self._outcomes = Outcomes(database, self.leaseholder.me.name, observer)
+        self._outcomes = Outcomes(database, almanacs, self.leaseholder.me.name, observer)
         if cards:
             self._wire_cards(cards)
         if bank:
@@ -104,6 +114,9 @@ class Engine:
         }
         attendants: dict[str, Attend] = {rail: actor.attend for rail, actor in self.rails.items()}
         attendants[events.NAME] = self.events.attend if self.events else self._nothing_to_do
+        self.courier = Courier(parts.post_database, parts.channels)
+        self.lookout = Lookout(parts.post_database, almanacs, parts.reminder_lead)
+        attendants[lookout.NAME] = self.lookout.attend
         self.duties = Duties(database, self.leaseholder, self.clock, attendants)
 
         for task in (
@@ -112,6 +125,7 @@ class Engine:
             self._outcomes.results,
             self.loader,
             self.duties,
+            self.courier,
         ):
             nursery.start_soon(task.run)
         nursery.start_soon(self.guard.run, self.hurry)
@@ -123,9 +137,17 @@ class Engine:
 
     def _wire_cards(self, cards: CardProvider) -> None:
         parts, witness = self._parts, CardWitness(self._registry, cards)
-        payer = Payer(
-            cards, self._outcomes, self.guard, self.clock, parts.almanacs.loaded.timetable
+        declines = Declines(
+            parts.database,
+            parts.almanacs,
+            parts.vault,
+            self.leaseholder.me.name,
+            parts.observer,
+            parts.card_retry_days,
         )
+        self._nursery.start_soon(declines.run)
+        timetable = parts.almanacs.loaded.timetable
+        payer = Payer(cards, self._outcomes, declines, self.guard, self.clock, timetable)
         self._witnesses.append(witness)
         self._carriers[Rail.CARD] = Reconciler(
             self._second_look, cards, payer, self._outcomes, self.guard, witness

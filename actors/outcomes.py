@@ -1,22 +1,27 @@
 """The second and third commits of a payment: the provider's id, and what came of it.
 
-An outcome's state, history, receipt number and notice are one commit. Replies, polls and adoptions
-all go through `apply`, and the database lets only the latest attempt move its payment, once.
+An outcome's state, history, posting, receipt number, notice and second leg are one commit. Replies,
+polls and adoptions all go through `apply`, and the database lets only the latest attempt move its
+payment, once.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
+from actors import legs
+from actors.almanac import Almanacs
 from actors.batcher import Batcher
 from actors.observer import Observer
 from actors.rules.notices import notices_for
-from storage import flights, identity
+from storage import flights, identity, postings
 from storage.changes import Changes
 from storage.database import Database, Transaction
 from storage.flights import Outcome
 from storage.records import Attempt, Payment, State
-from timers.rails import Rail
+from timers.local import local_date
+from timers.rails import RAIL_ZONE, Rail
+from timers.timetable import Timetable
 
 _LONGEST_BETWEEN_CHECKS = timedelta(minutes=10)
 _SENT = (State.SUBMITTED, State.ACKNOWLEDGED)
@@ -49,18 +54,25 @@ def abandonment(attempt: Attempt, reason: str) -> Outcome:
     return replace(Outcome.of(attempt, State.PARKED, State.RELEASED), reason=reason)
 
 
-async def apply(tx: Transaction, outcomes: Sequence[Outcome], **facts: object) -> list[Payment]:
+async def apply(
+    tx: Transaction, timetable: Timetable, outcomes: Sequence[Outcome], **facts: object
+) -> list[Payment]:
     """The payments that moved. `facts` go into their notices."""
     moved = await flights.record(tx, outcomes) if outcomes else []
+    await postings.post(tx, moved, local_date(tx.now, RAIL_ZONE))
     await Changes(notices=[n for p in moved for n in notices_for(p, None, **facts)]).write(tx)
+    await legs.follow(tx, timetable, [p for p in moved if p.state is State.SETTLED])
     return moved
 
 
 class Outcomes:
     """These commits are not fenced by a lease: what a provider has done is true for any owner."""
 
-    def __init__(self, database: Database, actor: str, observer: Observer) -> None:
+    def __init__(
+        self, database: Database, almanacs: Almanacs, actor: str, observer: Observer
+    ) -> None:
         self._database = database
+        self._almanacs = almanacs
         self._actor = actor
         self._observer = observer
         self.submissions = Batcher(self._commit_submissions)
@@ -89,7 +101,7 @@ class Outcomes:
 
     async def _commit_results(self, outcomes: list[Outcome]) -> list[None]:
         async with self._database.transaction(self._actor) as tx:
-            moved = await apply(tx, outcomes)
+            moved = await apply(tx, (await self._almanacs.of(tx)).timetable, outcomes)
         for payment in moved:
             if payment.state is not State.ACKNOWLEDGED:
                 self._observer.finished(payment)

@@ -17,6 +17,7 @@ import structlog
 import trio
 
 from actors.clock import Clock
+from actors.declines import Declines
 from actors.guard import RestoreGuard
 from actors.outcomes import Outcomes, failure, pending, success
 from gateway.cards import CardProvider, Charge, ChargeRequest, ChargeStatus, DeclineReason
@@ -48,12 +49,14 @@ class Payer:
         self,
         cards: CardProvider,
         outcomes: Outcomes,
+        declines: Declines,
         guard: RestoreGuard,
         clock: Clock,
         timetable: Timetable,
     ) -> None:
         self._cards = cards
         self._outcomes = outcomes
+        self._declines = declines
         self._guard = guard
         self._clock = clock
         self._timetable = timetable
@@ -96,7 +99,7 @@ class Payer:
                 await self._outcomes.record(success(flight.attempt, self._day_paid(flight)))
             case ChargeStatus.CANCELLED:
                 reason = flight.attempt.reason or DeclineReason.REFUSED
-                await self._outcomes.record(failure(flight.attempt, reason))
+                await self._declines.record(flight.attempt, reason)
             case ChargeStatus.PROCESSING:
                 await self._outcomes.record(pending(flight.attempt))
                 await self.postpone(flight.attempt)

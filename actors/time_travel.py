@@ -1,7 +1,8 @@
 """Moving a sandbox's clock. It works through the database, so it moves every process.
 
-The clock stops for payments, and for the bank's news. A rail's own steps are caught up in order
-when a payment waits for them, and at the end, which is what lets a quiet year pass in seconds.
+The clock stops for payments, for reminders and for the bank's news. A rail's own steps are caught
+up in order when a payment waits for them, and at the end, which is what lets a quiet year pass in
+seconds. Notices are delivered as they come, and waited for only at the end.
 """
 
 from collections.abc import Collection
@@ -40,8 +41,10 @@ async def advance_to(database: Database, engine: Engine, target: datetime) -> No
     while True:
         outlook = await _until_done(database, engine, news)
         stop = min(outlook.next_payment_at or target, target)
+        stop = min(stop, await engine.lookout.next_at() or stop)
         stop = min(stop, outlook.now + _LONGEST_WITHOUT_NEWS) if news else stop
         await _move(database, engine, stop)
+        await engine.lookout.look()
         if stop == target:
             break
     await _until_done(database, engine, [*news, *Rail])
@@ -50,6 +53,7 @@ async def advance_to(database: Database, engine: Engine, target: datetime) -> No
         async with database.session() as session:
             await leases.hurry_duties(session, duties)
         await _until_done(database, engine, duties)
+    await engine.courier.until_idle()
 
 
 async def _until_done(

@@ -64,6 +64,19 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "ticket",
         "Overrides have become a habit. See GET /overrides, and mend their cause.",
     ),
+    "notices_late": (
+        "ticket",
+        "Notices have waited for over an hour. Check the mail server and the webhook endpoints. "
+        "The log has the cause.",
+    ),
+    "dead_letters": (
+        "ticket",
+        "These notices were not delivered. See GET /dead-letters, then replay or discard them.",
+    ),
+    "bill_missing": (
+        "ticket",
+        "These schedules have had no bill when one was expected. Check the feed of events.",
+    ),
     "parked": ("ticket", "See GET /parked, then release or cancel each one."),
 }
 _LOOK_AHEAD = timedelta(days=7)

@@ -1,6 +1,7 @@
 """The `duly` command: its options, and how its errors are printed."""
 
 import sys
+from collections.abc import Callable
 from datetime import date, datetime
 from io import TextIOWrapper
 from pathlib import Path
@@ -32,8 +33,8 @@ app = typer.Typer(
 )
 
 
-def _checked(kind: Any, metavar: str, help: str, *names: str) -> Any:
-    """An option that is checked as the API would check it."""
+def _parser(kind: Any) -> Callable[[str], Any]:
+    """It checks a value as the API would check it."""
 
     def parse(text: str) -> Any:
         try:
@@ -41,7 +42,11 @@ def _checked(kind: Any, metavar: str, help: str, *names: str) -> Any:
         except ValidationError as error:
             raise typer.BadParameter(fields.explain(error.errors())[0][1]) from None
 
-    return typer.Option(*names, parser=parse, metavar=metavar, help=help)
+    return parse
+
+
+def _checked(kind: Any, metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, parser=_parser(kind), metavar=metavar, help=help)
 
 
 def _share(fault: str) -> Any:
@@ -64,12 +69,13 @@ def demo(
     ] = SAMPLE,
     first: Annotated[date | None, _checked(fields.Date, "DATE", "The first day.", "--from")] = None,
     months: Annotated[int, typer.Option(min=1, max=120, help="How long to run.")] = 3,
+    out: Annotated[Path, typer.Option(help="For a receipt and a statement.")] = Path("duly-demo"),
     encoding: Encoding = "utf-8-sig",
     date_order: Order = None,
     as_json: Json = False,
 ) -> None:
     """Import schedules into a throwaway sandbox, pay months of them in seconds, and audit."""
-    if not commands.demo(ScheduleFile(file, encoding, date_order), first, months, as_json):
+    if not commands.demo(ScheduleFile(file, encoding, date_order), first, months, out, as_json):
         raise typer.Exit(1)
 
 
@@ -146,6 +152,14 @@ def audit(as_json: Json = False) -> None:
     """Check the invariants, and Duly's records against the provider's. Exits 1 on any finding."""
     if not commands.audit(as_json):
         raise typer.Exit(1)
+
+
+@app.command()
+def books(
+    day: Annotated[str, typer.Argument(metavar="DATE", help="A day in New York.")],
+) -> None:
+    """Print one day's settlements and returns as CSV, with control totals."""
+    commands.books(_parser(fields.Date)(day))
 
 
 @app.command()

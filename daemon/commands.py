@@ -19,7 +19,7 @@ from pydantic import ValidationError
 from actors import forecast as forecasts
 from actors.almanac import load_list
 from actors.audit import Report, run_audit
-from actors.rules.fitness import dollars
+from actors.books import daily_file
 from daemon import display
 from daemon.api.gate import MAX_BODY_BYTES
 from daemon.api.tokens import Scope, sandbox_token
@@ -36,6 +36,7 @@ from daemon.settings import Settings, load_settings
 from daemon.terms import PreviewIn
 from daemon.web import open_port, serving
 from daemon.wiring import Store, open_ledger, open_providers, open_store
+from gateway.documents.words import counted, dollars
 from gateway.ofac import read_sdn
 from gateway.sandbox.faults import Faults
 from gateway.sandbox.simulator import Simulator
@@ -54,9 +55,9 @@ def serve(shard: int | None) -> None:
     trio.run(serve_until_signalled, _settings(serves=True), shard)
 
 
-def demo(file: ScheduleFile, first: date | None, months: int, as_json: bool) -> bool:
+def demo(file: ScheduleFile, first: date | None, months: int, out: Path, as_json: bool) -> bool:
     configure_logs("warning")
-    result = _run(lambda: run_demo(file, first, months, display.progress))
+    result = _run(lambda: run_demo(file, first, months, out, display.progress))
     if as_json:
         display.json(result)
     else:
@@ -76,7 +77,7 @@ def migrate(as_json: bool) -> None:
         display.json({"applied": applied, "mode": stamp.mode, "shards": stamp.shards})
         return
     display.say(f"Applied {', '.join(applied)}." if applied else "The schema is up to date.")
-    display.say(f"This is a {stamp.mode} database with {display.counted(stamp.shards, 'shard')}.")
+    display.say(f"This is a {stamp.mode} database with {counted(stamp.shards, 'shard')}.")
 
 
 def import_schedules(file: ScheduleFile, dry_run: bool, user: str | None, as_json: bool) -> None:
@@ -181,6 +182,16 @@ def audit(as_json: bool) -> bool:
     else:
         display.audit(report)
     return not report.finding_count
+
+
+def books(day: date) -> None:
+    async def run(settings: Settings) -> None:
+        async with open_store(settings) as store:
+            async for chunk in daily_file.as_csv(store.database, day):
+                sys.stdout.buffer.write(chunk)
+
+    settings = _settings()
+    _run(lambda: run(settings))
 
 
 def forecast(days: int, as_json: bool) -> None:

@@ -12,7 +12,7 @@ from rich.table import Table
 
 from actors.audit import Report
 from actors.forecast import Line
-from actors.rules.fitness import dollars
+from gateway.documents.words import counted, dollars
 
 _out = Console(markup=False, emoji=False, highlight=False)
 
@@ -27,10 +27,6 @@ def progress(text: str) -> None:
 
 def json(document: object) -> None:
     sys.stdout.buffer.write(orjson.dumps(document, default=str, option=orjson.OPT_UTC_Z) + b"\n")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def table(
@@ -59,7 +55,8 @@ def audit(report: Report) -> None:
     verdict = counted(report.finding_count, "finding") if report.finding_count else "clean"
     settled, theirs = counted(sums.settled, "payment"), f"{sums.provider_charges:,}"
     say(f"Audit: {verdict}. Duly settled {settled}, {dollars(sums.settled_cents)}.")
-    say(f"The providers' own records have {theirs}, {dollars(sums.provider_cents)}.")
+    books = f"The postings come to {dollars(sums.posted_cents)}"
+    say(f"{books}, and the providers' {theirs} to {dollars(sums.provider_cents)}.")
     if not report.finding_count and sums.settled != sums.provider_charges:
         say("The rest were in flight during the audit, or are strays that have been resolved.")
 

@@ -15,6 +15,8 @@ from timers.local import zone_names
 
 MAX_NAME = 140
 
+# Pydantic puts these in a field's path, where the sender wrote no such thing.
+_UNION_TAGS = {"balance", "bill", "deposit", "low_balance", "settled"}
 _PLAIN_WORDS = {
     "missing": "This is required.",
     "extra_forbidden": "This is not known. Check its spelling, or remove it.",
@@ -23,6 +25,7 @@ _PLAIN_WORDS = {
     "model_attributes_type": "Give a JSON object.",
     "too_short": "Give at least one, or leave this out.",
     "model_type": "Give a JSON object.",
+    "union_tag_not_found": "Give its `type`.",
 }
 
 
@@ -42,10 +45,14 @@ def explain(errors: Iterable[Mapping[str, Any]]) -> list[tuple[str, str]]:
     for error in errors:
         if error["type"] == "too_short" and explained:
             continue  # the list is short only because its items were refused
-        field = ".".join(str(part) for part in error["loc"])
+        unknown = error["loc"][-1:] if error["type"] == "extra_forbidden" else ()
+        path = [part for part in error["loc"] if part not in _UNION_TAGS or part in unknown]
+        field = ".".join(str(part) for part in path)
         message = _PLAIN_WORDS.get(error["type"]) or error["msg"].removeprefix("Value error, ")
         if field.endswith("_cents") and error["type"] == "int_type":
             message = "Give whole cents, as a number with no fraction: 4500 is $45.00."
+        if error["type"] == "union_tag_invalid":
+            message = f"Its `type` must be one of {error['ctx']['expected_tags']}."
         explained.append((field, message.removesuffix(".") + "."))
     return explained
 

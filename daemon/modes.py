@@ -6,6 +6,7 @@ from ipaddress import ip_address
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from daemon.errors import CannotProceed
+from daemon.notice_settings import RELAY_PORTS
 from daemon.settings import Settings, split_bind
 
 _LIVE_DOMAINS = ("stripe.com", "increase.com")
@@ -19,6 +20,7 @@ def check_mode(settings: Settings, *, calls_provider: bool = False, serves: bool
         faults = list(_unfit_for_sandbox(settings))
     else:
         faults = list(_unfit_for_live(settings, calls_provider or serves, serves))
+    faults += _unfit_for_notices(settings)
     if faults:
         lines = [f"Duly will not start in {settings.mode} mode:", *faults]
         raise CannotProceed("\n  ".join(lines))
@@ -64,6 +66,21 @@ def _unfit_for_live(settings: Settings, calls_provider: bool, serves: bool) -> I
                     f"DULY_{name}_BIND is open to other machines. Set DULY_TLS__CERT_FILE and "
                     "DULY_TLS__KEY_FILE, or DULY_TLS__BEHIND_PROXY=true."
                 )
+
+
+def _unfit_for_notices(settings: Settings) -> Iterator[str]:
+    mail = settings.mail
+    elsewhere = mail.host is not None and not _is_local(mail.host)
+    if settings.is_sandbox and mail.host and (elsewhere or mail.port_in_use in RELAY_PORTS):
+        yield (
+            "A sandbox sends no mail out. Unset DULY_MAIL__HOST, or give a mail catcher on this "
+            "machine, on a port other than 25, 465 and 587."
+        )
+    elif elsewhere and mail.security == "none":
+        yield "Mail leaves this machine, so DULY_MAIL__SECURITY must be starttls or tls."
+    for name, endpoint in settings.webhooks.items():
+        if not (settings.is_sandbox or is_safe_url(str(endpoint.url))):
+            yield f"DULY_WEBHOOKS__{name.upper()}__URL leaves this machine, so it must be https."
 
 
 def is_safe_url(url: str) -> bool:

@@ -7,6 +7,7 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 
 import anyio
 import structlog
@@ -19,9 +20,13 @@ from actors.watchdog import Watchdog
 from daemon.api import (
     admin,
     admin_exceptions,
+    admin_post,
     admin_rails,
+    documents,
+    events,
     health,
     methods,
+    notifications,
     payments,
     rails,
     schedules,
@@ -33,7 +38,7 @@ from daemon.errors import CannotProceed
 from daemon.metrics import Metrics
 from daemon.settings import Settings
 from daemon.web import open_port, serving
-from daemon.wiring import Store, open_providers, open_store
+from daemon.wiring import Store, open_channels, open_providers, open_store
 from gateway.ofac import read_folder
 from storage import replies, sanctions
 from storage.database import Database, Unavailable
@@ -41,7 +46,10 @@ from storage.leases import Process
 
 log = structlog.get_logger()
 
+_USER_API = (user, methods, schedules, payments, documents, events, notifications, rails)
+_ADMIN_API = (health, admin, admin_exceptions, admin_post, admin_rails)
 _PAYMENT_CONNECTIONS = 4
+_POST_PATIENCE_SECONDS = 5
 _PRUNE_SECONDS = 600
 _PRUNE_ROWS = 1000
 
@@ -79,6 +87,7 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
         # another. A frozen process's transactions are ended well before its leases run out.
         paying = await enter(store.another_pool(_PAYMENT_CONNECTIONS, settings.lease_seconds / 2))
         leasing = await enter(store.another_pool(1, settings.lease_seconds / 4))
+        posting = await enter(store.another_pool(1, _POST_PATIENCE_SECONDS))
         metrics = Metrics()
         providers = await enter(open_providers(settings, store, paying, metrics.called))
         me = Process(f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}", shard)
@@ -93,6 +102,10 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
             observer=metrics,
             max_in_flight={True: settings.card.max_in_flight, False: settings.bank.max_in_flight},
             sanctions_folder=settings.sanctions.folder,
+            card_retry_days=sorted(settings.card.retry_days),
+            post_database=posting,
+            channels=await enter(open_channels(settings, store, posting)),
+            reminder_lead=timedelta(days=settings.notices.reminder_days),
         )
         engine = await enter(run_engine(parts))
 
@@ -100,9 +113,8 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
         services = Services(
             settings, store, providers, engine, watchdog, metrics, Verifier(settings)
         )
-        user_routers = [module.router for module in (user, methods, schedules, payments, rails)]
-        user_routers.append(rails.webhook_router)
-        admin_routers = [module.router for module in (health, admin, admin_exceptions, admin_rails)]
+        user_routers = [*(module.router for module in _USER_API), rails.webhook_router]
+        admin_routers = [module.router for module in _ADMIN_API]
         admin_routers += [admin.sandbox_router] if settings.is_sandbox else []
         stop_api = await enter(serving(build_app("Duly", services, *user_routers), api))
         stop_ops = await enter(serving(build_app("Duly admin", services, *admin_routers), ops))

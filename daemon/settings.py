@@ -20,8 +20,10 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from actors.forecast import Capacity
+from actors.rules.retries import MAX_ATTEMPTS, USUAL_CARD_DAYS
 from daemon.errors import CannotProceed
 from daemon.fields import Instant, Name, Section, explain
+from daemon.notice_settings import EndpointName, Mail, Notices, WebhookEndpoint
 from daemon.rail_settings import Rails
 from gateway import increase, stripe
 from storage.installation import Mode
@@ -55,6 +57,12 @@ class Provider(Section):
     def capacity(self) -> Capacity:
         """A retry cycle is three tries, each a look-up and a send that both time out."""
         return Capacity(self.requests_per_second, timedelta(seconds=6 * self.timeout_seconds))
+
+
+class Card(Provider):
+    retry_days: tuple[Annotated[int, Field(ge=1, le=30)], ...] = Field(
+        USUAL_CARD_DAYS, max_length=MAX_ATTEMPTS - 1
+    )
 
 
 class Bank(Provider):
@@ -104,10 +112,13 @@ class Settings(Section):
     shards: int = Field(8, ge=1, le=256)
     encryption_keys: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
-    card: Provider = Provider()
+    card: Card = Card()
     bank: Bank = Bank()
     rails: Rails = Rails()
     sanctions: Sanctions = Sanctions()
+    notices: Notices = Notices()
+    mail: Mail = Mail()
+    webhooks: dict[EndpointName, WebhookEndpoint] = Field(default={})
     oauth: OAuth = OAuth()
     tls: Tls = Tls()
     rate_limit: RateLimit = RateLimit()
@@ -175,7 +186,7 @@ def _from_environment() -> dict[str, Any]:
     for name in os.environ:
         setting, _, inner = name.upper().removeprefix(_PREFIX).partition("__")
         field = Settings.model_fields.get(setting.lower())
-        known = field is not None and bool(inner) == isinstance(field.default, Section)
+        known = field is not None and bool(inner) == isinstance(field.default, Section | dict)
         if name.upper().startswith(_PREFIX) and name != _CONFIG and not known:
             raise CannotProceed(f"{name} is not a setting. See docs/settings.md, or unset it.")
     source = EnvSettingsSource(

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, StrictBool, StrictInt
 
 from actors.rules import intake
 from actors.rules.refusals import Invalid
+from daemon.conditions import FundingIn, LineItems, When, as_line_items
 from daemon.fields import Cents, Date, Name, Priority, Strict, TimeOfDay, Zone
 from storage.records import Direction, User
 from timers.calendars import Convention
@@ -24,7 +25,7 @@ MonthDay = Annotated[StrictInt, Field(ge=-31, le=31)]
 BusinessDay = Annotated[StrictInt, Field(ge=-23, le=23)]
 
 
-_RENAMED = {"time": "time_of_day", "window": "window_name"}
+_RENAMED = {"time": "time_of_day", "window": "window_name", "when": "trigger"}
 
 
 class RouteFields(Strict):
@@ -40,10 +41,15 @@ class RouteFields(Strict):
     direction: Direction | None = None
     convention: Convention | None = None
     priority: Priority | None = None
+    line_items: LineItems | None = None
+    funding: FundingIn | None = None
 
     def stated(self) -> dict[str, Any]:
         """The fields that were given, named as the actors name them."""
-        return {_RENAMED.get(name, name): getattr(self, name) for name in self.model_fields_set}
+        stated = {_RENAMED.get(name, name): getattr(self, name) for name in self.model_fields_set}
+        if "line_items" in stated:
+            stated["line_items"] = as_line_items(self.line_items)
+        return stated | ({"funding": self.funding.as_record()} if self.funding else {})
 
     def with_values(self) -> dict[str, Any]:
         return {name: value for name, value in self.stated().items() if value is not None}
@@ -70,12 +76,24 @@ class ScheduleFields(RouteFields):
     amount_cents: Cents | None = None
     start: Date | None = None
     repeat: RepeatIn | None = None
+    when: When | None = Field(None, description="A trigger, in place of dates.")
+    max_amount_cents: Cents | None = Field(None, description="The cap on an amount that varies.")
 
     def stated(self) -> dict[str, Any]:
-        return super().stated() | ({"repeat": Repeat(**dict(self.repeat))} if self.repeat else {})
+        stated = super().stated()
+        if self.repeat:
+            stated["repeat"] = Repeat(**dict(self.repeat))
+        if self.when:
+            stated["trigger"] = self.when.as_record()
+        if (cap := stated.pop("max_amount_cents", None)) is not None:
+            if self.amount_cents is not None:
+                raise Invalid("max_amount_cents", "Give this or a fixed `amount_cents`, not both.")
+            return stated | {"amount_cents": cap, "varies": True}
+        return stated | ({"varies": False} if self.amount_cents is not None else {})
 
     def as_edit(self) -> dict[str, Any]:
-        for name in self.model_fields_set - {"reference", "repeat", "window"}:
+        may_be_null = {"reference", "repeat", "window", "funding", "line_items"}
+        for name in self.model_fields_set - may_be_null:
             if getattr(self, name) is None:
                 raise Invalid(name, "This cannot be null. Give a value, or leave it out.")
         return self.stated()
@@ -92,10 +110,11 @@ class Preview(BaseModel):
 
 
 class PreviewIn(ScheduleFields):
-    start: Date
-
     def as_terms(self) -> intake.Terms:
+        if self.start is None and self.when is None:
+            raise Invalid("start", "This is required, unless `when` gives a trigger.")
         unstated = {
+            "start": None,
             "name": "",
             "merchant": self.name,
             "payment_method_id": UUID(int=0),
@@ -108,6 +127,10 @@ class PreviewIn(ScheduleFields):
         self, user: User, rail: Rail, timetable: Timetable, now: datetime, count: int
     ) -> Preview:
         """`rail` is the one to assume if none is given."""
+        if self.when:
+            raise Invalid(
+                "when", "Events make this schedule's payments, so it has no dates to show."
+            )
         planned = intake.preview(
             user, replace(self.as_terms(), rail=self.rail or rail), timetable, now
         )
@@ -117,4 +140,13 @@ class PreviewIn(ScheduleFields):
 class ScheduleIn(PreviewIn):
     name: Name
     payment_method_id: UUID
-    amount_cents: Cents
+
+    def as_terms(self) -> intake.Terms:
+        if self.amount_cents is None and self.max_amount_cents is None:
+            if self.when:
+                raise Invalid("max_amount_cents", "Give this cap, or a fixed `amount_cents`.")
+            raise Invalid("amount_cents", "This is required.")
+        terms = super().as_terms()
+        if self.when and self.when.type == "bill" and self.convention is None:
+            return replace(terms, convention=Convention.PRECEDING)  # or it could be paid late
+        return terms

@@ -1,5 +1,6 @@
 """From settings to an open database and the providers, for every command that needs them."""
 
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import (
     AbstractAsyncContextManager,
@@ -11,6 +12,7 @@ from contextlib import (
 )
 from dataclasses import dataclass
 
+import httpx
 import structlog
 import trio
 
@@ -18,15 +20,19 @@ from actors.almanac import Almanacs
 from actors.clock import Clock
 from actors.engine import Providers
 from actors.pacer import SharedPacer
+from actors.post.channels import Channel, Email, Webhook
 from daemon import sandbox_keys
+from daemon.errors import CannotProceed
 from daemon.settings import Provider, Settings, decode_keys
 from daemon.web import open_port, serving
 from gateway import increase, stripe
 from gateway.increase_wire import Originator
 from gateway.lanes import CallObserver, Lanes
+from gateway.mail import Mailbox, Mailer, Smtp
 from gateway.sandbox import simulator
 from gateway.sandbox.faults import Faults
 from gateway.sandbox.ledger import Ledger
+from gateway.webhooks import Endpoint
 from storage import installation
 from storage.bridge import open_bridge
 from storage.cluster import embedded_cluster
@@ -134,6 +140,36 @@ async def open_providers(
             )
         yield Providers(cards, bank)
         nursery.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def open_channels(
+    settings: Settings, store: Store, database: Database
+) -> AsyncIterator[dict[str, Channel]]:
+    channels: dict[str, Channel] = {}
+    if mailer := _mailer(settings):
+        issuer, sender = settings.notices.issuer, settings.mail.from_address
+        channels["email"] = Email(database, store.vault, issuer, sender, mailer)
+    async with AsyncExitStack() as stack:
+        for name, hook in settings.webhooks.items():
+            http = await stack.enter_async_context(httpx.AsyncClient(timeout=None, trust_env=False))
+            channels[f"webhook:{name}"] = Webhook(Endpoint(http, str(hook.url), hook.secrets))
+        if not (channels or settings.is_sandbox):
+            log.warning("no mail server or webhook is set, so notices are only in the API")
+        yield channels
+
+
+def _mailer(settings: Settings) -> Mailer | None:
+    mail = settings.mail
+    if mail.host is None:
+        return Mailbox(settings.data_dir / "mail") if settings.is_sandbox and mail.mailbox else None
+    try:
+        context = ssl.create_default_context(cafile=mail.ca_file)
+    except OSError as error:
+        raise CannotProceed(f"DULY_MAIL__CA_FILE cannot be loaded: {error}") from None
+    password = mail.password.get_secret_value() if mail.password else ""
+    login = (mail.username, password) if mail.username else None
+    return Smtp(mail.host, mail.port_in_use, mail.security, context, login)
 
 
 @asynccontextmanager

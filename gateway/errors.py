@@ -1,4 +1,4 @@
-"""The two ways in which a call to a provider fails. They must never be confused."""
+"""How calls to the outside fail. A provider's two ways must never be confused."""
 
 
 class Unanswered(Exception):
@@ -16,3 +16,12 @@ class Refused(Exception):
     def __init__(self, code: str) -> None:
         super().__init__(code)
         self.code = code
+
+
+class Undelivered(Exception):
+    """A notice may not have arrived. The message holds no address."""
+
+    def __init__(self, message: str, *, final: bool = False, gone: bool = False) -> None:
+        super().__init__(message)
+        self.final = final or gone  # trying again would be no use
+        self.gone = gone  # nor would sending anything else there

@@ -36,6 +36,7 @@ class Sums:
     settled_cents: int
     provider_charges: int
     provider_cents: int
+    posted_cents: int  # settlements, less returns
 
 
 async def begin(tx: Transaction) -> datetime:

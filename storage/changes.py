@@ -1,25 +1,14 @@
 """Decisions, gathered in memory and then written with one statement per kind."""
 
 from dataclasses import dataclass, field
-from typing import Any
 from uuid import UUID
 
 from storage import queries, schedules
 from storage.database import Transaction
+from storage.notices import Notice
 from storage.records import Attempt, Payment, Schedule
 
 _SQL = queries.load("changes")
-
-
-@dataclass(frozen=True, slots=True)
-class Notice:
-    """An outbox row: something that a payment's user is to be told."""
-
-    user_id: str
-    payment_id: UUID
-    id: UUID
-    kind: str
-    facts: dict[str, Any]
 
 
 @dataclass(slots=True)

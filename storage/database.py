@@ -129,6 +129,13 @@ class Database:
             yield tx
 
     @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[Transaction]:
+        """For reads that must agree with each other."""
+        async with self._transaction("", False, _BEGINNING, "repeatable read") as (tx, row):
+            tx.now, tx.almanac_stamp = row["business_now"], row["almanac_stamp"]
+            yield tx
+
+    @asynccontextmanager
     async def schema_transaction(self) -> AsyncIterator[Session]:
         """A long transaction that works before there is a schema, and so has no clock."""
         async with self._transaction("migration", True, _SETTINGS) as (tx, _):
@@ -136,14 +143,14 @@ class Database:
 
     @asynccontextmanager
     async def _transaction(
-        self, actor: str, long: bool, settings: str
+        self, actor: str, long: bool, settings: str, isolation: str = "read committed"
     ) -> AsyncIterator[tuple[Transaction, Row]]:
         async with self._connection() as connection:
             tx = Transaction(self, connection, None if long else self._patience_seconds * 2)
             timeout_ms = 0 if long else round(self._patience_seconds * 1000)
 
             async def begin() -> Row:
-                await connection.execute("begin isolation level read committed")
+                await connection.execute(f"begin isolation level {isolation}")
                 row: Row = await connection.fetchrow(settings, actor, str(timeout_ms))
                 return row
 

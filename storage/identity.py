@@ -54,6 +54,15 @@ def single_payment(user_id: str, idempotency_key: str) -> UUID:
     return _uuid(_digest("payment", user_id, idempotency_key))
 
 
+def triggered_payment(schedule_id: UUID, cause: str) -> UUID:
+    return _uuid(_digest("triggered", str(schedule_id), cause))
+
+
+def second_leg(first_leg_id: UUID) -> UUID:
+    """Whichever schedule sends it, so that what one payment settled is passed on only once."""
+    return _uuid(_digest("leg", str(first_leg_id)))
+
+
 def imported_account(blind_digest: bytes) -> UUID:
     return _uuid(blind_digest)
 
@@ -70,13 +79,20 @@ def request_digest(request: object) -> bytes:
     return sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).digest()
 
 
-def notice(payment_id: UUID, kind: str, occasion: str) -> UUID:
-    return _uuid(_digest("notice", str(payment_id), kind, occasion))
+def notice(subject: UUID, kind: str, occasion: str) -> UUID:
+    return _uuid(_digest("notice", str(subject), kind, occasion))
 
 
 def receipt_number(payment_id: UUID) -> str:
     """Not from a sequence, which a restored backup would wind back and hand out again."""
-    digest = _digest("receipt", str(payment_id))
+    return _readable(_digest("receipt", str(payment_id)))
+
+
+def invoice_number(payment_id: UUID) -> str:
+    return f"INV-{_readable(_digest('invoice', str(payment_id)))}"
+
+
+def _readable(digest: bytes) -> str:
     text = b32encode(digest[:10]).translate(_WITHOUT_LOOKALIKES).decode()
     return "-".join(text[at : at + 4] for at in range(0, len(text), 4))
 

@@ -5,7 +5,7 @@ from datetime import date, datetime
 
 from storage import queries
 from storage.database import Session
-from storage.records import State, from_rows
+from storage.records import Payment, State, from_rows
 from timers.rails import Rail
 
 _SQL = queries.load("oversight")
@@ -75,6 +75,11 @@ async def totals(session: Session) -> list[Total]:
 async def incidents(session: Session) -> list[Incident]:
     """The holidays and returns that payments have met. It reads all history."""
     return from_rows(Incident, await session.rows(_SQL["incidents"]))
+
+
+async def example(session: Session) -> Payment | None:
+    """A paid payment: if there is one, a card's that was declined first. It reads all history."""
+    return next(iter(from_rows(Payment, await session.rows(_SQL["example"]))), None)
 
 
 async def coming(session: Session, before: datetime) -> list[Load]:

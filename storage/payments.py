@@ -1,8 +1,9 @@
 """Reading payments, with their attempts and history. Writing is in `changes` and `flights`."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from datetime import date
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
 from uuid import UUID
 
 from storage import queries
@@ -12,11 +13,30 @@ from storage.records import Attempt, Move, Payment, State, from_row, from_rows
 _SQL = queries.load("payments")
 
 
+@dataclass(frozen=True, slots=True)
+class RecentRetries:
+    """On one card. Those that are waiting count as made."""
+
+    in_a_day: int
+    in_30_days: int
+
+
 async def get(
     session: Session, user_id: str, payment_id: UUID, *, lock: bool = False
 ) -> Payment | None:
     row = await session.row(_SQL["lock" if lock else "get"], user_id, payment_id)
     return None if row is None else from_row(Payment, row)
+
+
+async def several(session: Session, keys: Collection[tuple[str, UUID]]) -> dict[UUID, Payment]:
+    """For each (user, id)."""
+    rows = await session.rows(_SQL["several"], *zip(*keys, strict=True)) if keys else []
+    return {payment.id: payment for payment in from_rows(Payment, rows)}
+
+
+async def schedule_of(session: Session, user_id: str, payment_id: UUID) -> UUID | None:
+    schedule_id: UUID | None = await session.value(_SQL["schedule_of"], user_id, payment_id)
+    return schedule_id
 
 
 async def page(
@@ -52,6 +72,34 @@ async def waiting_on_method(
     return from_rows(Payment, rows)
 
 
+async def users_of_method(
+    session: Session, user_id: str, method_id: UUID, since: date
+) -> list[UUID]:
+    """The ids of the schedules, and of the unpaid payments, that a replacement would take over."""
+    rows = await session.rows(_SQL["users_of_method"], user_id, method_id, since)
+    return [row["id"] for row in rows]
+
+
+async def stranded(
+    session: Session,
+    user_id: str,
+    *,
+    method_id: UUID | None,
+    schedule_id: UUID | None,
+    since: date,
+    limit: int,
+) -> list[Payment]:
+    """Those that have been tried and not paid, or are parked."""
+    rows = await session.rows(_SQL["stranded"], user_id, method_id, schedule_id, since, limit)
+    return from_rows(Payment, rows)
+
+
+async def recent_retries(session: Session, payment: Payment, now: datetime) -> RecentRetries:
+    """On this payment's card, leaving out its own next one."""
+    key = (payment.user_id, payment.payment_method_id, payment.id)
+    return from_rows(RecentRetries, await session.rows(_SQL["recent_retries"], *key, now))[0]
+
+
 async def parked(session: Session, after: UUID | None, limit: int) -> list[Payment]:
     return from_rows(Payment, await session.rows(_SQL["parked"], after, limit))
 
@@ -66,8 +114,8 @@ async def owner_of_submitted(session: Session, payment_id: UUID) -> str | None:
     return user_id
 
 
-async def credits_use(session: Session, user_id: str, method_id: UUID) -> bool:
-    return bool(await session.value(_SQL["credits_use"], user_id, method_id))
+async def credits_use(session: Session, user_id: str, method_id: UUID, since: date) -> bool:
+    return bool(await session.value(_SQL["credits_use"], user_id, method_id, since))
 
 
 async def history(session: Session, user_id: str, ids: Sequence[UUID]) -> list[Move]:

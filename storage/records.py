@@ -9,6 +9,7 @@ from uuid import UUID
 
 from pydantic import TypeAdapter
 
+from storage.conditions import Funding, Trigger
 from storage.database import Row
 from timers.calendars import Convention
 from timers.local import DEFAULT_ZONE, LocalTime, local_date
@@ -41,18 +42,23 @@ class Reason(StrEnum):
     """Duly's own reasons for a payment's state. A card's declines are in `gateway.cards`."""
 
     ADOPTED = "adopted"
+    AWAITING_FUNDS = "awaiting_funds"
     CALENDAR_CHANGED = "calendar_changed"
     CANCELLED = "cancelled"
     DAILY_LIMIT = "daily_limit"
     ERROR = "error"
+    FIRST_LEG_RETURNED = "first_leg_returned"
     HELD_FOR_NEXT_WINDOW = "held_for_next_window"
     MANDATE_EXPIRED = "mandate_expired"
     METHOD_BLOCKED = "method_blocked"
     METHOD_DELETED = "method_deleted"
     MISSED_WINDOW = "missed_window"
     NEVER_SENT = "never_sent"
+    NOTHING_OWED = "nothing_owed"
+    NOT_FUNDED = "not_funded"
     NOT_VERIFIED = "not_verified"
     OPERATOR = "operator"
+    OVER_CAP = "over_cap"
     OVER_DAILY_LIMIT = "over_daily_limit"
     OVER_MANDATE = "over_mandate"
     OVER_RAIL_LIMIT = "over_rail_limit"
@@ -63,6 +69,7 @@ class Reason(StrEnum):
     REFUSED = "refused"
     REJECTED = "rejected"
     RETRY = "retry"
+    RETURN_PERIOD = "return_period"
     REVIEW = "review"  # a sanctions match, which the payer must not be told of
     SCHEDULE_CLOSED = "schedule_closed"
     SCHEDULE_ENDED = "schedule_ended"
@@ -110,6 +117,7 @@ class User:
     daily_limit_cents: int | None = None
     card_customer: str | None = None
     sealed_profile: bytes | None = None
+    muted: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +157,12 @@ class PaymentMethod:
 
 
 @dataclass(frozen=True, slots=True)
+class LineItem:
+    description: str
+    amount_cents: int  # a discount is negative
+
+
+@dataclass(frozen=True, slots=True)
 class Schedule:
     user_id: str
     id: UUID
@@ -156,7 +170,7 @@ class Schedule:
     merchant: str
     reference: str | None
     payment_method_id: UUID
-    amount_cents: int
+    amount_cents: int  # if it `varies`, the most that it may be
     rail: Rail
     direction: Direction
     convention: Convention
@@ -173,6 +187,16 @@ class Schedule:
     status: ScheduleStatus = ScheduleStatus.ACTIVE
     paused: bool = False
     paused_until: date | None = None
+    paused_for_method: bool = False  # by Duly, until its blocked method is replaced
+    varies: bool = False
+    line_items: tuple[LineItem, ...] = ()
+    funding: Funding | None = None
+    trigger: Trigger | None = None
+    # What its trigger remembers.
+    fired_on: date | None = None
+    disarmed: bool = False
+    bill_expected_at: datetime | None = None
+    bill_missing: bool = False
     sealed_import_digest: bytes | None = None
     request_digest: bytes | None = None
 
@@ -190,7 +214,11 @@ class Schedule:
     def pauses(self, payment: "Payment") -> bool:
         """By the date that it was asked for, whichever day its rail would pay it on."""
         waits_until = local_date(payment.timing.not_before, self.time_zone)
-        return self.is_paused_on(max(payment.timing.target, waits_until))
+        day = max(payment.timing.target, waits_until)
+        return self.is_paused_on(day) and self.pause_covers(payment)
+
+    def pause_covers(self, payment: "Payment") -> bool:
+        return not self.paused_for_method or payment.payment_method_id == self.payment_method_id
 
     def shown_status(self, today: date) -> ScheduleStatus:
         return ScheduleStatus.PAUSED if self.is_open and self.is_paused_on(today) else self.status
@@ -218,6 +246,12 @@ class Payment:
     window_name: str | None = None
     calendar_version: int | None = None
     payroll: bool = False
+    cause: str | None = None  # the event or the first leg that made it
+    first_leg_id: UUID | None = None
+    line_items: tuple[LineItem, ...] = ()
+    funding: Funding | None = None
+    funds_deadline: datetime | None = None
+    awaiting_funds: bool = False  # and so without a window, and released only at its deadline
     state: State = State.WAREHOUSED
     reason: str | None = None
     release_after: datetime | None = None
@@ -244,6 +278,7 @@ class Attempt:
     business_date: date
     claimed_at: datetime
     epoch: int | None
+    last4: str | None = None
     hard_cutoff: datetime | None = None
     provider_ref: str | None = None
     trace_number: str | None = None
@@ -259,7 +294,12 @@ class Attempt:
 
     @classmethod
     def latest_of(
-        cls, payment: Payment, request: object, claimed_at: datetime, epoch: int | None
+        cls,
+        payment: Payment,
+        method: PaymentMethod | None,
+        request: object,
+        claimed_at: datetime,
+        epoch: int | None,
     ) -> "Attempt":
         """An adopted attempt has no epoch: its claim was lost with the database."""
         key = (payment.user_id, payment.id, payment.attempt_count)
@@ -273,6 +313,7 @@ class Attempt:
             payment.business_date,
             claimed_at,
             epoch,
+            method.last4 if method else None,
         )
 
 

@@ -1,6 +1,6 @@
 """Schedules."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 from uuid import UUID
@@ -72,3 +72,13 @@ async def add(tx: Transaction, schedules: Sequence[Schedule]) -> None:
 
 async def save(tx: Transaction, schedules: Sequence[Schedule]) -> None:
     await tx.value(_SQL["save"], schedules)
+
+
+async def lock_watching(tx: Transaction, keys: Collection[tuple[str, str]]) -> list[Schedule]:
+    """The open schedules whose triggers watch any of these (user, `watch_key`)."""
+    rows = await tx.rows(_SQL["lock_watching"], *zip(*keys, strict=True)) if keys else []
+    return from_rows(Schedule, rows)
+
+
+async def leads_to_credit(session: Session, user_id: str, ids: Collection[UUID]) -> bool:
+    return bool(await session.value(_SQL["leads_to_credit"], user_id, list(ids)))

@@ -14,6 +14,7 @@ from timers.timetable import Slot
 
 _SQL = queries.load("warehouse")
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+_EVER = datetime(9999, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,6 +151,13 @@ async def lock_due(
     ]
     rows = await tx.rows(_SQL["lock_payments"], *zip(*free, strict=True), due_by) if free else []
     return {payment.id: payment for payment in from_rows(Payment, rows)}, schedules
+
+
+async def lock_unchanged(
+    tx: Transaction, payments: Sequence[Payment]
+) -> tuple[dict[UUID, Payment], dict[UUID, Schedule]]:
+    """As `lock_due`, whenever they are due."""
+    return await lock_due(tx, payments, _EVER)
 
 
 async def circumstances(

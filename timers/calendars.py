@@ -1,6 +1,7 @@
 """Business days, and the span of dates that Duly can plan in."""
 
 from bisect import bisect_left, bisect_right
+from calendar import monthrange
 from collections.abc import Collection, Iterator
 from datetime import date, timedelta
 from enum import StrEnum
@@ -25,6 +26,12 @@ class Convention(StrEnum):
 
 def each_day(first: date, last: date) -> Iterator[date]:
     return map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1))
+
+
+def months_after(day: date, months: int) -> date:
+    """A day that the month lacks is its last."""
+    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
+    return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
 
 
 class Calendar:

@@ -19,7 +19,8 @@ from gateway.bank import BankAccount, BankProvider, Origin, Prenote, Transfer
 from storage import methods, payments
 from storage.changes import Changes
 from storage.database import Database
-from storage.records import Direction, Payment, PaymentMethod, Reason, ScheduleStatus, State
+from storage.notices import Kind
+from storage.records import Direction, Payment, PaymentMethod, Reason, State
 from storage.vault import Vault
 
 _ACTOR = "bank"
@@ -103,7 +104,8 @@ class BankNews:
         async with self._database.transaction(_ACTOR) as tx:
             desk = await Desk.open(tx, method.user_id, self._almanacs, self._vault)
             if await accounts.correct(desk, method.id, method.token, numbers, token) and payment:
-                await Changes(notices=[notice(payment, "account_corrected", source)]).write(tx)
+                told = notice(payment, Kind.ACCOUNT_CORRECTED, source, payment_method_id=method.id)
+                await Changes(notices=[told]).write(tx)
 
 
 async def apply_return(desk: Desk, transfer: Transfer, origin: Origin, code: str) -> list[Payment]:
@@ -117,17 +119,14 @@ async def apply_return(desk: Desk, transfer: Transfer, origin: Origin, code: str
         return []
     debit = attempt.direction is Direction.DEBIT
     may_again = debit and returns.may_present_again(code, attempts, tx.now)
-    schedule = locked.agenda.schedule if locked.agenda else None
-    stopped = schedule and (
-        schedule.status is ScheduleStatus.CLOSED or schedule.is_paused_on(desk.today())
-    )
+    stopped = locked.is_stopped(desk.today())
     again_at = returns.present_again_at(timetable, tx.now) if may_again and not stopped else None
     blocks = returns.blocks_method(code)
 
     retryable = may_again or not (debit or blocks)
     outcome = outcomes.returned(attempt, returns.reason_for(code), retryable=retryable)
     told = {"return_code": code, "tried_again_at": again_at, "method_blocked": blocks}
-    moved = await outcomes.apply(tx, [outcome], **told)
+    moved = await outcomes.apply(tx, timetable, [outcome], **told)
     if moved and again_at:
         await locked.become(tx, rewarehoused(moved[0], timetable, again_at, Reason.RETRY))
     if moved:

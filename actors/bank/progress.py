@@ -79,9 +79,9 @@ async def advance(
 
     await flights.learn(tx, list(learnt.values()))
     await exceptions.add_breaks(tx, breaks)
-    redated = await outcomes.apply(tx, list(acknowledged.values()))
+    redated = await outcomes.apply(tx, timetable, list(acknowledged.values()))
     await Changes(notices=[n for p in redated for n in notices_for(p, payments[p.id])]).write(tx)
-    finished = await outcomes.apply(tx, list(ended.values()))
+    finished = await outcomes.apply(tx, timetable, list(ended.values()))
     await flights.check_again(tx, looks)
     return finished
 

@@ -120,7 +120,7 @@ class Sender:
         async with self._database.transaction(operator) as tx:
             current = await _lock_unfinished(tx, payment.user_id, payment.id, attempt.number)
             if current and current.provider_ref == attempt.provider_ref:
-                await outcomes.apply(tx, [outcomes.failure(current, Reason.NEVER_SENT)])
+                await self._fail(tx, current, Reason.NEVER_SENT)
 
     async def _look_up(self, attempt: Attempt) -> Transfer | None:
         if (ref := attempt.provider_ref) is None:
@@ -166,9 +166,13 @@ class Sender:
             )
             if current is None or current.provider_ref or current.resent_at:
                 return
-            failed = await outcomes.apply(tx, [outcomes.failure(current, Reason.REFUSED)])
+            failed = await self._fail(tx, current, Reason.REFUSED)
         for payment in failed:
             self._observer.finished(payment)
+
+    async def _fail(self, tx: Transaction, attempt: Attempt, reason: Reason) -> list[Payment]:
+        timetable = (await self._second_look.almanacs.of(tx)).timetable
+        return await outcomes.apply(tx, timetable, [outcomes.failure(attempt, reason)])
 
 
 async def _lock_unfinished(

@@ -9,7 +9,7 @@ from actors.rules.agenda import Agenda, put
 from storage import identity, payments, schedules
 from storage.changes import Changes
 from storage.database import Session, Transaction
-from storage.records import Payment, Schedule
+from storage.records import Payment, Schedule, ScheduleStatus
 from timers.calendars import ONE_DAY
 from timers.timetable import Timetable
 
@@ -20,7 +20,7 @@ async def read_agendas(
     """Of one user's schedules, each with its payments from `since` or its next due date on."""
     if not found:
         return []
-    wanted = {schedule.id: min(since, schedule.next_due) for schedule in found}
+    wanted = {s.id: date.max if s.trigger else min(since, s.next_due) for s in found}
     rows = await payments.of_schedules(session, found[0].user_id, wanted)
     return [Agenda(schedule, timetable, Changes(), rows[schedule.id]) for schedule in found]
 
@@ -43,6 +43,14 @@ class LockedPayment:
     agenda: Agenda | None
     changes: Changes
 
+    def is_stopped(self, today: date) -> bool:
+        """Whether its schedule is closed or paused, so that it is not to be tried again."""
+        if self.agenda is None or self.payment is None:
+            return False
+        schedule = self.agenda.schedule
+        pauses = schedule.is_paused_on(today) and schedule.pause_covers(self.payment)
+        return pauses or schedule.status is ScheduleStatus.CLOSED
+
     async def become(self, tx: Transaction, payment: Payment) -> Payment:
         put(self.changes, self.agenda, payment)
         await self.changes.write(tx)
@@ -54,6 +62,8 @@ async def lock_payment(
     tx: Transaction, timetable: Timetable, user_id: str, payment_id: UUID, since: date = date.max
 ) -> LockedPayment:
     occurrence = identity.occurrence_of(payment_id)
-    agenda = await lock_agenda(tx, timetable, user_id, occurrence[0], since) if occurrence else None
+    schedule_id = await payments.schedule_of(tx, user_id, payment_id)
+    schedule_id = schedule_id or (occurrence[0] if occurrence else None)
+    agenda = await lock_agenda(tx, timetable, user_id, schedule_id, since) if schedule_id else None
     payment = await payments.get(tx, user_id, payment_id, lock=True)
     return LockedPayment(payment, agenda, agenda.changes if agenda else Changes())

@@ -4,14 +4,15 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from uuid import UUID
 
-from actors.instructions import payments, schedules
+from actors.instructions import payments, rescues, schedules
 from actors.instructions.desk import Desk
 from actors.rules import fitness
 from actors.rules.refusals import Conflict, Invalid, Missing
+from actors.rules.retries import RESCUED_WITHIN
 from storage import methods
 from storage import payments as stored_payments
 from storage import schedules as stored_schedules
-from storage.records import MethodStatus, PaymentMethod, Schedule
+from storage.records import MethodStatus, MethodType, PaymentMethod, Schedule
 
 _PAGE = 100
 _NAMED_IN_REFUSAL = 10
@@ -27,10 +28,15 @@ async def lock(desk: Desk, method_id: UUID) -> PaymentMethod:
     raise no_such_method()
 
 
-async def delete(desk: Desk, method_id: UUID, replacement_id: UUID | None) -> PaymentMethod:
+async def delete(
+    desk: Desk, method_id: UUID, replacement_id: UUID | None, *, rescue: bool
+) -> PaymentMethod:
     method = await lock(desk, method_id)
     if replacement_id is None:
         await _check_unused(desk, method)
+    elif rescue:
+        async with rescues.rescuing(desk, replacement_id, old_method_id=method.id):
+            await _replace(desk, method, replacement_id)
     else:
         await _replace(desk, method, replacement_id)
     method = replace(method, status=MethodStatus.DELETED)
@@ -39,12 +45,22 @@ async def delete(desk: Desk, method_id: UUID, replacement_id: UUID | None) -> Pa
 
 
 async def block(desk: Desk, method_id: UUID) -> None:
-    """Its bank will take no more entries, so its schedules are paused too."""
+    """An account's schedules are paused too. A card's go on, and each payment is parked."""
     method = await lock(desk, method_id)
     if method.status is MethodStatus.ACTIVE:
         await methods.save(desk.tx, replace(method, status=MethodStatus.BLOCKED))
-        async for schedule in _schedules_on(desk, method):
-            await schedules.pause(desk, schedule.id, until=None)
+        if method.type is MethodType.BANK_ACCOUNT:
+            async for schedule in _schedules_on(desk, method):
+                await schedules.pause_for_method(desk, schedule.id)
+
+
+async def bears_on_credit(desk: Desk, method_id: UUID) -> bool:
+    """Whether a credit goes to it, or follows a payment that it makes."""
+    tx, user_id, since = desk.tx, desk.user.id, desk.today() - RESCUED_WITHIN
+    if await stored_payments.credits_use(tx, user_id, method_id, since):
+        return True
+    using = await stored_payments.users_of_method(tx, user_id, method_id, since)
+    return await stored_schedules.leads_to_credit(tx, user_id, using)
 
 
 async def _schedules_on(desk: Desk, method: PaymentMethod) -> AsyncIterator[Schedule]:

@@ -1,4 +1,4 @@
-"""Making, amending, cancelling and retrying one payment."""
+"""Making, amending and cancelling one payment."""
 
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
@@ -9,26 +9,26 @@ from actors.instructions.desk import Desk
 from actors.instructions.locks import LockedPayment, lock_payment
 from actors.rules import edits, fitness, intake, returns
 from actors.rules.agenda import cancelled
-from actors.rules.dating import dated, rewarehoused, with_amended
+from actors.rules.dating import dated, rewarehoused, soonest, with_amended
+from actors.rules.funding import woken
+from actors.rules.notices import notice
 from actors.rules.refusals import Conflict, Invalid, Missing
+from actors.rules.triggered import held_to_cap
 from storage import identity, methods, payments, sanctions
 from storage.changes import Changes
+from storage.notices import Kind
 from storage.records import (
-    IN_FLIGHT,
     WAITING,
     Direction,
+    LineItem,
     MethodType,
     Payment,
     Reason,
-    ScheduleStatus,
     State,
 )
 from timers.local import DEFAULT_TIME, local_date
 from timers.rails import Rail
 from timers.timetable import Timing
-
-# The card networks allow fewer than ten tries in a day.
-MAX_ATTEMPTS = 8
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,6 +45,7 @@ class Amendment:
     amount_cents: int | None = None
     value_date: date | None = None
     payment_method_id: UUID | None = None
+    line_items: tuple[LineItem, ...] | None = None
 
 
 def no_such_payment() -> Missing:
@@ -77,6 +78,8 @@ async def make(desk: Desk, order: Order, idempotency_key: str) -> Payment:
         direction=order.direction,
         priority=order.priority,
         payroll=order.payroll,
+        line_items=order.line_items,
+        funding=order.funding,
         due_date=timing.target,
         value_date=timing.target,
         timing=timing,
@@ -101,54 +104,33 @@ async def amend(desk: Desk, payment_id: UUID, amendment: Amendment) -> Payment:
         raise Conflict(
             None, "Only a schedule's next payment can be amended. Edit the schedule, or skip this."
         )
-    payment = _waiting(locked.payment)
-    if amendment.amount_cents is not None and amendment.amount_cents != payment.amount_cents:
-        if payment.attempt_count:
-            raise Conflict(
-                "amount_cents", "It was tried for its amount. Cancel it and make another."
-            )
-        amended = with_amended(payment, "amount_cents")
-        payment = replace(payment, amount_cents=amendment.amount_cents, amended=amended)
+    payment = was = _waiting(locked.payment)
+    if amendment.amount_cents is not None:
+        payment = await _for_amount(desk, payment, amendment.amount_cents)
+    if amendment.line_items is not None:
+        payment = replace(payment, line_items=amendment.line_items)
     if amendment.value_date and amendment.value_date != payment.value_date:
         payment = _on_date(desk, payment, amendment.value_date)
-    payment = await _with_method(desk, payment, amendment.payment_method_id)
+    payment = await with_method(desk, payment, amendment.payment_method_id)
+    if payment.awaiting_funds and payment.amount_cents != was.amount_cents:
+        payment = woken(payment, desk.timetable, desk.tx.now)
     if locked.agenda:
+        payment = held_to_cap(payment, locked.agenda.schedule, desk.timetable, desk.tx.now)
         payment = edits.marked_if_paused(payment, locked.agenda.schedule)
+    if payment.amount_cents != was.amount_cents:
+        occasion, before = desk.tx.now.isoformat(), was.amount_cents
+        told = notice(payment, Kind.AMOUNT_CHANGED, occasion, previous_amount_cents=before)
+        locked.changes.notices.append(told)
     return await locked.become(desk.tx, payment)
 
 
 async def cancel(desk: Desk, payment_id: UUID) -> Payment:
     locked = await _lock(desk, payment_id)
     if locked.payment is None and locked.agenda and (due := _planned_date(locked, payment_id)):
-        return (await schedules.skip(desk, locked.agenda.schedule.id, due)).payments[due]
+        return (await schedules.skip(desk, locked.agenda.schedule.id, due)).payments[payment_id]
     if locked.payment and locked.payment.state is State.CANCELLED:
         return locked.payment
     return await locked.become(desk.tx, cancelled(_waiting(locked.payment), Reason.CANCELLED))
-
-
-async def retry(desk: Desk, payment_id: UUID, method_id: UUID | None) -> Payment:
-    locked = await _lock(desk, payment_id)
-    if (payment := locked.payment) is None:
-        raise no_such_payment()
-    if payment.state in IN_FLIGHT:
-        raise Conflict(
-            None, "The provider has not yet said what became of the last attempt. Wait for that."
-        )
-    if payment.state not in (State.FAILED, State.RETURNED):
-        raise Conflict(
-            None, f"This payment is {payment.state}. Only a failed or returned one can be retried."
-        )
-    if payment.attempt_count >= MAX_ATTEMPTS:
-        raise Conflict(None, f"This payment has been tried {MAX_ATTEMPTS} times. Make a new one.")
-    schedule = locked.agenda.schedule if locked.agenda else None
-    today = desk.today(payment.captured_zone)
-    if schedule and (schedule.status is ScheduleStatus.CLOSED or schedule.is_paused_on(today)):
-        raise Conflict(None, "Its schedule is closed or paused. Make a single payment instead.")
-    intake.check_user(desk.user)
-    if schedule and "payment_method_id" not in payment.amended:
-        method_id = method_id or schedule.payment_method_id
-    payment = rewarehoused(payment, desk.timetable, desk.tx.now, Reason.RETRY)
-    return await locked.become(desk.tx, await _with_method(desk, payment, method_id))
 
 
 async def unpark(desk: Desk, payment_id: UUID) -> Payment:
@@ -178,10 +160,8 @@ def _timing(desk: Desk, order: Order, rail: Rail, zone: str) -> Timing:
         return Timing(order.value_date, order.time_of_day or DEFAULT_TIME, not_before, *how)
     if order.time_of_day is not None:
         raise Invalid("time", "`time` needs a `value_date`. For an instant, use `release_after`.")
-    # With no date asked for, it is due on the first that can be met.
-    soonest = Timing(local_date(not_before, zone), None, not_before, *how)
-    first = desk.timetable.dates(rail, soonest, zone, order.priority).value_date
-    return replace(soonest, target=first)
+    timing = Timing(desk.today(zone), None, not_before, *how)
+    return soonest(rail, timing, zone, order.priority, desk.timetable)
 
 
 def _waiting(payment: Payment | None) -> Payment:
@@ -202,6 +182,21 @@ def _planned_date(locked: LockedPayment, payment_id: UUID) -> date | None:
     return occurrence[1] if locked.agenda.projected_on(occurrence[1]) else None
 
 
+async def _for_amount(desk: Desk, payment: Payment, cents: int) -> Payment:
+    """Giving a payment that is over its cap the amount that it has, agrees to that amount."""
+    if cents == payment.amount_cents and payment.reason != Reason.OVER_CAP:
+        return payment
+    if payment.attempt_count:
+        raise Conflict("amount_cents", "It was tried for its amount. Cancel it and make another.")
+    first_id = payment.first_leg_id
+    first = await payments.get(desk.tx, payment.user_id, first_id) if first_id else None
+    if first and cents > first.amount_cents:
+        raise Invalid(
+            "amount_cents", f"Its first leg settled {first.amount_cents} cents. Give no more."
+        )
+    return replace(payment, amount_cents=cents, amended=with_amended(payment, "amount_cents"))
+
+
 def _on_date(desk: Desk, payment: Payment, day: date) -> Payment:
     intake.check_not_past(day, desk.today(payment.captured_zone), "value_date")
     not_before = max(desk.tx.now, payment.release_after or desk.tx.now)
@@ -209,12 +204,12 @@ def _on_date(desk: Desk, payment: Payment, day: date) -> Payment:
         raise Invalid(
             "value_date", f"That is before its `release_after`. Give {earliest} or later."
         )
-    payment = replace(payment, amended=with_amended(payment, "value_date"))
+    payment = replace(payment, amended=with_amended(payment, "value_date"), funds_deadline=None)
     at = payment.timing.time or DEFAULT_TIME
     return dated(payment, desk.timetable, target=day, time=at, not_before=not_before)
 
 
-async def _with_method(desk: Desk, payment: Payment, method_id: UUID | None) -> Payment:
+async def with_method(desk: Desk, payment: Payment, method_id: UUID | None) -> Payment:
     """On that method, or still on its own, checked as a new payment would be."""
     method_id = method_id or payment.payment_method_id
     found = await methods.get(desk.tx, payment.user_id, method_id) if method_id else None

@@ -7,10 +7,12 @@ from datetime import date, timedelta
 from typing import Any
 from uuid import UUID
 
+from actors.instructions import triggers
 from actors.instructions.desk import Desk
 from actors.instructions.locks import lock_agenda
 from actors.rules import edits, fitness, intake
 from actors.rules.agenda import Agenda
+from actors.rules.notices import amount_changed
 from actors.rules.refusals import Conflict, Invalid, Missing
 from storage import identity, methods, schedules
 from storage.changes import Changes
@@ -28,6 +30,7 @@ _CHECKED = (
     "window_name",
     "payroll",
     "status",
+    "line_items",
 )
 
 
@@ -47,6 +50,7 @@ async def create(desk: Desk, terms: intake.Terms, key: str | None) -> Agenda:
         return existing
     method = fitness.existing(await methods.get(tx, user.id, terms.payment_method_id))
     schedule = intake.new_schedule(schedule_id, user, terms, method, desk.timetable, tx.now)
+    schedule = await triggers.admitted(desk, schedule)
     taken = (await schedules.prior(tx, [(user.id, schedule_id, terms.name)]))[schedule_id].taken
     agenda = Agenda.begin(
         replace(schedule, request_digest=digest), desk.timetable, Changes(), taken
@@ -54,7 +58,7 @@ async def create(desk: Desk, terms: intake.Terms, key: str | None) -> Agenda:
     if head := agenda.head:
         agenda.put(await desk.admitted(head, method, agenda.changes))
     await _write(desk, agenda)
-    return agenda
+    return await triggers.caught_up(desk, agenda)
 
 
 async def edit(desk: Desk, schedule_id: UUID, changed: Mapping[str, Any]) -> Agenda:
@@ -65,8 +69,13 @@ async def edit(desk: Desk, schedule_id: UUID, changed: Mapping[str, Any]) -> Age
         if "payment_method_id" in changed:
             method = fitness.existing(method)
         assert method
+        if old.paused_for_method and method.id != old.payment_method_id:
+            edits.resume(agenda, desk.tx.now)
         edits.edit(agenda, {**changed, **_route(desk, old, changed, method)}, desk.tx.now)
         new = agenda.schedule
+        intake.check_trigger(new)
+        if (new.amount_cents, new.varies) != (old.amount_cents, old.varies):
+            agenda.changes.notices.append(amount_changed(agenda, old, desk.tx.now))
         if new.is_open and any(getattr(old, name) != getattr(new, name) for name in _CHECKED):
             intake.check_schedule(new, fitness.existing(method), desk.timetable, desk.tx.now)
     return agenda
@@ -76,6 +85,11 @@ async def pause(desk: Desk, schedule_id: UUID, until: date | None) -> Agenda:
     async with _changing(desk, schedule_id) as agenda:
         edits.pause(agenda, until, desk.tx.now)
     return agenda
+
+
+async def pause_for_method(desk: Desk, schedule_id: UUID) -> None:
+    async with _changing(desk, schedule_id) as agenda:
+        edits.pause_for_method(agenda, desk.tx.now)
 
 
 async def resume(desk: Desk, schedule_id: UUID) -> Agenda:

@@ -7,7 +7,7 @@ next kick-off or at its own claim.
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from uuid import UUID
 
 from actors.almanac import Almanacs
@@ -26,7 +26,6 @@ from timers.timetable import Timetable
 
 _BATCH = 128
 _LISTED = 1000
-_EVER = datetime(9999, 1, 1, tzinfo=UTC)
 _REACH = timedelta(days=14)  # no closure moves a payment whose window is further from it
 
 
@@ -133,7 +132,7 @@ async def _sweep(
     async for batch in _candidates(database, rail, day, version):
         async with database.transaction(actor) as tx:
             timetable, changes = (await almanacs.of(tx)).timetable, Changes()
-            locked, _ = await warehouse.lock_due(tx, batch, _EVER)
+            locked, _ = await warehouse.lock_unchanged(tx, batch)
             for was in locked.values():
                 payment = changes.payments[was.id] = redated(was, timetable, tx.now)
                 changes.notices += notices_for(payment, was)

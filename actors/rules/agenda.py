@@ -3,6 +3,8 @@
 It keeps one promise: an open schedule always has a warehoused payment for `next_due`, called its
 head. Whatever takes the head out of line (a claim, a cancel, a parking, a new date) plans the next
 one in the same commit, so no payment ever holds up its successor.
+
+A schedule with a trigger has no dates, and so no head.
 """
 
 from collections.abc import Iterable, Iterator
@@ -49,6 +51,8 @@ def planned_payment(schedule: Schedule, due_date: date, timetable: Timetable) ->
         window_name=dates.window_name,
         calendar_version=dates.calendar_version,
         payroll=schedule.payroll,
+        line_items=schedule.line_items,
+        funding=schedule.funding,
         captured_at=schedule.captured_at,
         captured_zone=schedule.time_zone,
         reason=Reason.PAUSED if schedule.is_paused_on(due_date) else None,
@@ -72,8 +76,8 @@ class Agenda:
         self.schedule = schedule
         self.timetable = timetable
         self.changes = changes
-        self.payments = {payment.due_date: payment for payment in payments}
-        self.taken = {*taken, *self.payments}
+        self.payments = {payment.id: payment for payment in payments}
+        self.taken = {*taken, *(payment.due_date for payment in self.payments.values())}
 
     @classmethod
     def begin(
@@ -81,20 +85,24 @@ class Agenda:
     ) -> "Agenda":
         changes.new_schedules[schedule.id] = schedule
         agenda = cls(schedule, timetable, changes, taken=taken)
-        agenda._advance(schedule.next_due)
+        if schedule.trigger is None:
+            agenda._advance(schedule.next_due)
         return agenda
 
     @property
     def head(self) -> Payment | None:
-        payment = self.payments.get(self.schedule.next_due) if self.schedule.is_open else None
+        payment = self.on(self.schedule.next_due) if self.schedule.is_open else None
         return payment if payment and payment.state is State.WAREHOUSED else None
+
+    def on(self, due_date: date) -> Payment | None:
+        return self.payments.get(identity.scheduled_payment(self.schedule.id, due_date))
 
     def waiting(self) -> list[Payment]:
         return [payment for payment in self.payments.values() if payment.state in WAITING]
 
     def projected(self, since: date, through: date = LAST_DATE) -> Iterator[Payment]:
         """The payments to come that have no row yet."""
-        if self.schedule.is_open:
+        if self.schedule.is_open and self.schedule.trigger is None:
             for due_date in self._free_dates(max(since, self.schedule.next_due), through):
                 yield planned_payment(self.schedule, due_date, self.timetable)
 
@@ -107,14 +115,14 @@ class Agenda:
         (self.changes.new_schedules if new else self.changes.schedules)[schedule.id] = schedule
 
     def add(self, payment: Payment) -> Payment:
-        self.changes.new_payments[payment.id] = self.payments[payment.due_date] = payment
+        self.changes.new_payments[payment.id] = self.payments[payment.id] = payment
         self.taken.add(payment.due_date)
         return payment
 
     def put(self, payment: Payment) -> None:
-        self.changes.payments[payment.id] = self.payments[payment.due_date] = payment
+        self.changes.payments[payment.id] = self.payments[payment.id] = payment
         schedule = self.schedule
-        if not schedule.is_open or payment.due_date != schedule.next_due:
+        if not schedule.is_open or schedule.trigger or payment.due_date != schedule.next_due:
             return
         after = payment.due_date + ONE_DAY
         # A last payment that has only moved stays the head, so that its schedule stays open.
@@ -133,11 +141,13 @@ class Agenda:
         if next(self._free_dates(since), None) == old.due_date:
             self.taken.add(old.due_date)
             return
-        self.changes.dropped_payments[old.id] = self.payments.pop(old.due_date)
+        self.changes.dropped_payments[old.id] = self.payments.pop(old.id)
         self._advance(since)
         amended = tuple(name for name in old.amended if name != "value_date")
         if amended and (new := self.head):
             new = replace(new, amended=amended, **{n: getattr(old, n) for n in amended})
+            if "amount_cents" in amended:
+                new = replace(new, line_items=old.line_items)
             if "payment_method_id" in amended:
                 route = {"same_day": old.timing.same_day, "window": old.timing.window}
                 new = dated(replace(new, rail=old.rail), self.timetable, (), **route)

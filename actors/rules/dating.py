@@ -6,9 +6,9 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from storage.records import Direction, Payment, PaymentMethod, Reason, State
-from timers.local import LocalTime
+from timers.local import LocalTime, local_date
 from timers.rails import Rail
-from timers.timetable import Timetable
+from timers.timetable import Timetable, Timing
 
 _SOON = timedelta(days=5)  # by when the next window has come, over any long weekend
 
@@ -22,6 +22,7 @@ def dated(payment: Payment, timetable: Timetable, shut: Shut = (), **timing: Any
     return replace(
         payment,
         timing=wanted,
+        awaiting_funds=False,
         value_date=dates.value_date,
         release_at=dates.release_at,
         window_date=dates.window_date,
@@ -41,10 +42,17 @@ def rewarehoused(
         released_on=None,
         business_date=None,
         settlement_date=None,
+        funds_deadline=payment.funds_deadline if payment.state is State.WAREHOUSED else None,
         amended=with_amended(payment, "value_date"),
     )
     not_before = max(not_before, payment.timing.not_before)
     return dated(payment, timetable, shut, not_before=not_before)
+
+
+def soonest(rail: Rail, timing: Timing, zone: str, priority: int, timetable: Timetable) -> Timing:
+    """With no date asked for, a payment is due on the first that can be met."""
+    timing = replace(timing, target=local_date(timing.not_before, zone), time=None)
+    return replace(timing, target=timetable.dates(rail, timing, zone, priority).value_date)
 
 
 def rolled(
@@ -98,7 +106,9 @@ def waiting_for(payment: Payment, now: datetime) -> str | None:
         return None
     if payment.release_at <= now:
         return "release"
-    if payment.reason in (Reason.DAILY_LIMIT, Reason.PRENOTE, Reason.RETRY):
+    if payment.awaiting_funds:
+        return "funds"
+    if payment.reason in (Reason.DAILY_LIMIT, Reason.PRENOTE, Reason.RETRY, Reason.RETURN_PERIOD):
         return payment.reason
     if payment.release_at == payment.release_after:
         return "release_after"

@@ -7,8 +7,12 @@ from typing import Any
 
 from actors.rules.agenda import Agenda, cancelled
 from actors.rules.dating import dated
+from actors.rules.funding import woken
+from actors.rules.notices import notices_for
 from actors.rules.refusals import Conflict, Invalid
 from actors.rules.revision import Progress, revise
+from actors.rules.triggered import held_to_cap
+from storage.conditions import watched_by
 from storage.records import WAITING, Payment, Reason, Schedule, ScheduleStatus, State
 from timers.calendars import ONE_DAY
 from timers.local import local_date
@@ -23,6 +27,7 @@ _FOLLOWS_SCHEDULE = (
     "reference",
     "priority",
     "payroll",
+    "funding",
 )
 
 
@@ -32,6 +37,11 @@ def edit(agenda: Agenda, changed: Mapping[str, Any], now: datetime) -> None:
     old = agenda.schedule
     if old.status is ScheduleStatus.CLOSED:
         raise Conflict(None, "This schedule is closed. Make a new one.")
+    if old.trigger:
+        _edit_triggered(agenda, changed, now)
+        return
+    if "trigger" in changed:
+        raise Invalid("when", "A schedule with dates cannot be given a trigger. Make another.")
     if old.status is ScheduleStatus.FINISHED and old.series.repeat is None:
         raise Conflict(
             None,
@@ -67,6 +77,23 @@ def edit(agenda: Agenda, changed: Mapping[str, Any], now: datetime) -> None:
             skip(agenda, due_date)
 
 
+def _edit_triggered(agenda: Agenda, changed: Mapping[str, Any], now: datetime) -> None:
+    """A new trigger is for the events to come. A new cap reaches the payments that wait."""
+    old, terms = agenda.schedule, dict(changed)
+    series = Series(terms.pop("start", old.series.start), terms.pop("repeat", None))
+    new = replace(old, series=replace(series, last=series.start), **terms)
+    assert old.trigger
+    assert new.trigger
+    if watched_by(new.trigger) != watched_by(old.trigger):
+        raise Invalid("when", "What it watches cannot change. Close it, and make another.")
+    agenda.set(replace(new, disarmed=new.disarmed and new.trigger == old.trigger))
+    for was in agenda.waiting():
+        payment = held_to_cap(_following(was, old, agenda, now), new, agenda.timetable, now)
+        agenda.put(payment)
+        if payment.state is State.PARKED and was.state is not State.PARKED:
+            agenda.changes.notices += notices_for(payment, max_amount_cents=new.amount_cents)
+
+
 def on_rail(payment: Payment, rail: Rail, timetable: Timetable, now: datetime) -> Payment:
     if rail is payment.rail:
         return payment
@@ -85,17 +112,25 @@ def _following(payment: Payment, old: Schedule, agenda: Agenda, now: datetime) -
     new = agenda.schedule
     names = ("payment_method_id",) if payment.attempt_count else _FOLLOWS_SCHEDULE
     # An amendment outlasts edits of a series. A one-off is its payment, so the later word wins.
-    kept = payment.amended if old.series.repeat else ()
+    kept = payment.amended if old.series.repeat or old.trigger else ()
+    kept += ("amount_cents",) if old.trigger else ()  # it was worked out from its event
     values = {
         name: getattr(new, name)
         for name in names
         if name not in kept and getattr(old, name) != getattr(new, name)
     }
+    if "amount_cents" in values or ("amount_cents" in names and old.line_items != new.line_items):
+        same = values.get("amount_cents", payment.amount_cents) == new.amount_cents
+        values["line_items"] = new.line_items if same else payment.line_items
     payment = replace(payment, **values)
+    if "funding" in values and payment.awaiting_funds:
+        payment = woken(replace(payment, funds_deadline=None), agenda.timetable, now)
     on_its_method = payment.payment_method_id == new.payment_method_id
     if _how_timed(old) == _how_timed(new) and not (on_its_method and payment.rail is not new.rail):
         return payment
-    timing: dict[str, Any] = {"time": new.time_of_day, "convention": new.convention}
+    timing: dict[str, Any] = {"convention": new.convention}
+    if payment.cause is None or payment.timing.time:
+        timing["time"] = new.time_of_day
     if on_its_method:
         payment = replace(payment, rail=new.rail)
         timing |= {"same_day": new.same_day, "window": new.window_name}
@@ -103,6 +138,13 @@ def _following(payment: Payment, old: Schedule, agenda: Agenda, now: datetime) -
         timing["not_before"] = max(now, payment.timing.not_before)
     payment = dated(replace(payment, captured_zone=new.time_zone), agenda.timetable, **timing)
     return marked_if_paused(payment, new)
+
+
+def pause_for_method(agenda: Agenda, now: datetime) -> None:
+    """Until its method is replaced. A pause that its user gave no end is left as theirs."""
+    if not (agenda.schedule.paused and agenda.schedule.paused_until is None):
+        theirs = agenda.schedule.is_paused_on(local_date(now, agenda.schedule.time_zone))
+        _set_pause(agenda, True, None, now, for_method=not theirs)
 
 
 def pause(agenda: Agenda, until: date | None, now: datetime) -> None:
@@ -122,7 +164,11 @@ def resume(agenda: Agenda, now: datetime) -> None:
 
 
 def skip(agenda: Agenda, due_date: date) -> None:
-    payment = agenda.payments.get(due_date)
+    if agenda.schedule.trigger:
+        raise Conflict(
+            None, "This schedule has no dates. Cancel its payment by its id, or pause it."
+        )
+    payment = agenda.on(due_date)
     if payment is None:
         _check_open(agenda.schedule)
         if (planned := agenda.projected_on(due_date)) is None:
@@ -141,7 +187,13 @@ def skip(agenda: Agenda, due_date: date) -> None:
 
 def close(agenda: Agenda) -> None:
     agenda.set(
-        replace(agenda.schedule, status=ScheduleStatus.CLOSED, paused=False, paused_until=None)
+        replace(
+            agenda.schedule,
+            status=ScheduleStatus.CLOSED,
+            paused=False,
+            paused_until=None,
+            paused_for_method=False,
+        )
     )
     for payment in agenda.waiting():
         agenda.put(cancelled(payment, Reason.SCHEDULE_CLOSED))
@@ -156,12 +208,16 @@ def marked_if_paused(payment: Payment, schedule: Schedule) -> Payment:
     return replace(payment, reason=None) if payment.reason == Reason.PAUSED else payment
 
 
-def _set_pause(agenda: Agenda, paused: bool, until: date | None, now: datetime) -> None:
+def _set_pause(
+    agenda: Agenda, paused: bool, until: date | None, now: datetime, for_method: bool = False
+) -> None:
     closed = agenda.schedule.status is ScheduleStatus.CLOSED
     if closed or not (agenda.waiting() or agenda.schedule.paused):
         _check_open(agenda.schedule)
     _skip_what_the_pause_passed(agenda, now)
-    agenda.set(replace(agenda.schedule, paused=paused, paused_until=until))
+    agenda.set(
+        replace(agenda.schedule, paused=paused, paused_until=until, paused_for_method=for_method)
+    )
     for payment in agenda.waiting():
         agenda.put(marked_if_paused(payment, agenda.schedule))
 

@@ -1,17 +1,27 @@
 """Whether a payment can be taken: its method, rail, direction and amount must agree."""
 
+from collections.abc import Sequence
 from datetime import date
 
 from actors.rules.refusals import Invalid, Missing
 from actors.rules.release import method_objection
 from gateway import cards
-from storage.records import Direction, MethodStatus, MethodType, Payment, PaymentMethod, Reason
+from gateway.documents.words import dollars
+from storage.records import (
+    Direction,
+    LineItem,
+    MethodStatus,
+    MethodType,
+    Payment,
+    PaymentMethod,
+    Reason,
+)
 from timers.rails import Rail
 from timers.timetable import Timetable
 
 _METHOD = "payment_method_id"
 _OBJECTIONS = {
-    Reason.METHOD_BLOCKED: (_METHOD, "The bank has returned entries to this account. Use another."),
+    Reason.METHOD_BLOCKED: (_METHOD, "Its bank has refused this method for good. Use another."),
     Reason.NOT_VERIFIED: (
         _METHOD,
         "An account is debited only once the service has vouched for it. Set `verified` when "
@@ -23,10 +33,6 @@ _OBJECTIONS = {
         "This is more than the account's mandate allows. Lower it, or record a new mandate.",
     ),
 }
-
-
-def dollars(cents: int) -> str:
-    return f"${cents // 100:,}.{cents % 100:02}"
 
 
 def existing(method: PaymentMethod | None, field: str = _METHOD) -> PaymentMethod:
@@ -47,6 +53,15 @@ def rail_for(method: PaymentMethod, so_far: Rail | None = None) -> Rail:
 def check_expiry(expires: date | None, today: date, field: str) -> None:
     if expires and expires < today:
         raise Invalid(field, f"The card expired in {expires:%B %Y}. Use one that is still valid.")
+
+
+def check_line_items(items: Sequence[LineItem], amount_cents: int) -> None:
+    if items and (total := sum(item.amount_cents for item in items)) != amount_cents:
+        raise Invalid(
+            "line_items",
+            f"These add up to {total} cents, and the amount is {amount_cents}. "
+            "Give items that add up to it, or an empty list.",
+        )
 
 
 def check_served(rail: Rail, timetable: Timetable, field: str = "rail") -> None:
@@ -102,6 +117,7 @@ def check_payment(
             f"A {kind} payment runs from {dollars(least)} to {dollars(most)}. "
             "Give an amount in that range.",
         )
+    check_line_items(payment.line_items, payment.amount_cents)
     check_expiry(method.expires, today, _METHOD)
     if reason := method_objection(payment, existing(method)):
         raise Invalid(*_OBJECTIONS[reason])

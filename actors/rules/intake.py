@@ -8,7 +8,8 @@ from uuid import UUID
 from actors.rules import fitness
 from actors.rules.agenda import planned_payment
 from actors.rules.refusals import Conflict, Invalid
-from storage.records import Direction, Payment, PaymentMethod, Schedule, User, UserStatus
+from storage.conditions import Funding, OnDeposit, OnLowBalance, OnSettlement, Trigger
+from storage.records import Direction, LineItem, Payment, PaymentMethod, Schedule, User, UserStatus
 from timers.calendars import ONE_DAY, Convention
 from timers.local import DEFAULT_TIME, LocalTime, local_date
 from timers.rails import Rail
@@ -36,6 +37,8 @@ class Instruction:
     direction: Direction = Direction.DEBIT
     convention: Convention = Convention.FOLLOWING
     priority: int = DEFAULT_PRIORITY
+    line_items: tuple[LineItem, ...] = ()
+    funding: Funding | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,7 +46,9 @@ class Terms(Instruction):
     """A schedule."""
 
     name: str
-    start: date
+    start: date | None  # with a trigger, it may be left to be today
+    trigger: Trigger | None = None
+    varies: bool = False
     repeat: Repeat | None = None
     time_of_day: time = DEFAULT_TIME
 
@@ -96,8 +101,32 @@ def new_schedule(
     check_user(user)
     rail = terms.rail or fitness.rail_for(method)
     schedule = _drafted(schedule_id, user, terms, rail, timetable, now, paid_through)
+    check_trigger(schedule)
     check_schedule(schedule, method, timetable, now)
     return schedule
+
+
+def check_trigger(schedule: Schedule) -> None:
+    """An amount varies, and so needs a cap, exactly when its trigger works it out."""
+    trigger = schedule.trigger
+    if trigger and schedule.series.repeat:
+        raise Invalid("repeat", "A schedule has a rule for its dates or a trigger, not both.")
+    match trigger:
+        case OnLowBalance(top_up_to_cents=None) | OnDeposit(percent=None) | None:
+            varies = False
+        case OnSettlement():
+            varies = schedule.varies
+        case _:
+            varies = True
+    if varies and not schedule.varies:
+        raise Invalid(
+            "max_amount_cents",
+            "This amount varies. Give the most that the payer agrees to, and no `amount_cents`.",
+        )
+    if schedule.varies and not varies:
+        raise Invalid("max_amount_cents", "Nothing makes this amount vary. Give `amount_cents`.")
+    if varies and schedule.line_items:
+        raise Invalid("line_items", "These need a fixed amount. A bill can bring its own.")
 
 
 def check_schedule(
@@ -105,8 +134,15 @@ def check_schedule(
 ) -> None:
     """By its next payment. Each later one is judged when it comes due."""
     due_date = next(schedule.series.dates(schedule.next_due), schedule.next_due)
+    if schedule.trigger:
+        due_date = max(due_date, local_date(now, schedule.time_zone))
     payment = planned_payment(schedule, due_date, timetable)
-    fitness.check_payment(payment, method, timetable, local_date(now, schedule.time_zone))
+    try:
+        fitness.check_payment(payment, method, timetable, local_date(now, schedule.time_zone))
+    except Invalid as refusal:
+        if schedule.varies and refusal.field == "amount_cents":
+            refusal.field = "max_amount_cents"
+        raise
 
 
 def _drafted(
@@ -119,7 +155,8 @@ def _drafted(
     paid_through: date | None,
 ) -> Schedule:
     at = LocalTime(terms.time_of_day, terms.time_zone or user.time_zone)
-    series, owed_from = ended(Series(terms.start, terms.repeat), at), local_date(now, at.zone)
+    owed_from = local_date(now, at.zone)
+    series = ended(Series(terms.start or owed_from, terms.repeat), at)
     if paid_through is None:
         check_has_dates(series, owed_from)
     elif next(series.dates(paid_through + ONE_DAY), None):
@@ -147,4 +184,8 @@ def _drafted(
         series=series,
         next_due=owed_from,
         captured_at=now,
+        line_items=terms.line_items,
+        funding=terms.funding,
+        trigger=terms.trigger,
+        varies=terms.varies,
     )

@@ -1,38 +1,100 @@
 """What a payment's user is to be told."""
 
+from dataclasses import replace
+from datetime import date, datetime
+from itertools import chain, islice
+from typing import Any
+
+from actors.rules.agenda import Agenda
 from storage import identity
-from storage.changes import Notice
-from storage.records import Payment, State
+from storage.notices import Facts, Kind, Notice
+from storage.records import Payment, PaymentMethod, Reason, Schedule, State
 
 _KINDS = {
-    State.SETTLED: "paid",
-    State.FAILED: "failed",
-    State.PARKED: "on_hold",
-    State.RETURNED: "returned",
+    State.SETTLED: Kind.PAID,
+    State.FAILED: Kind.FAILED,
+    State.PARKED: Kind.ON_HOLD,
+    State.RETURNED: Kind.RETURNED,
 }
+# These share a sanctions match's reason and words, so that those give nothing away.
+_UNDER_REVIEW = {Reason.ERROR, Reason.PAID_ELSEWHERE, Reason.RAIL_NOT_SERVED}
+
+MAY_BE_MUTED = (
+    Kind.PAID,
+    Kind.REMINDER,
+    Kind.DATE_CHANGED,
+    Kind.CARD_EXPIRING,
+    Kind.ACCOUNT_CORRECTED,
+)
 
 
-def notices_for(payment: Payment, was: Payment | None = None, **facts: object) -> list[Notice]:
-    """Of the state that it has reached or, given what it `was`, of a new value date."""
+def notices_for(payment: Payment, was: Payment | None = None, **facts: Any) -> list[Notice]:
+    """Of the state that it has reached or, given what it `was`, of a wait or a new value date."""
     if kind := _KINDS.get(payment.state):
         # The id names the occasion, so the same news gets the same id from a restored database.
         finished = payment.state is not State.PARKED
         occasion = f"{payment.attempt_count} {'' if finished else payment.release_at.isoformat()}"
         return [notice(payment, kind, occasion, **facts)]
+    if payment.awaiting_funds:
+        deadline = payment.release_at
+        return [notice(payment, Kind.AWAITING_FUNDS, deadline.isoformat(), release_at=deadline)]
     if was and was.value_date != payment.value_date and payment.state is not State.CANCELLED:
         occasion = f"{payment.calendar_version} {was.value_date} {payment.value_date}"
-        return [notice(payment, "date_changed", occasion, previous_value_date=was.value_date)]
+        return [notice(payment, Kind.DATE_CHANGED, occasion, previous_value_date=was.value_date)]
     return []
 
 
-def notice(payment: Payment, kind: str, occasion: str, **more: object) -> Notice:
-    facts = {
+def notice(payment: Payment, kind: Kind, occasion: str, **more: Any) -> Notice:
+    facts: dict[str, Any] = {
         "merchant": payment.merchant,
         "reference": payment.reference,
         "amount_cents": payment.amount_cents,
-        "value_date": payment.value_date,
-        "reason": payment.reason,
+        "value_date": payment.settlement_date or payment.value_date,
+        "rail": payment.rail,
+        "direction": payment.direction,
+        "payroll": payment.payroll,
+        "payment_method_id": payment.payment_method_id,
+        "reason": Reason.REVIEW if payment.reason in _UNDER_REVIEW else payment.reason,
         "receipt_number": payment.receipt_number,
     }
     notice_id = identity.notice(payment.id, kind, occasion)
-    return Notice(payment.user_id, payment.id, notice_id, kind, facts | more)
+    about = (payment.id, payment.schedule_id)
+    return Notice(payment.user_id, notice_id, *about, kind, Facts(**facts | more))
+
+
+def amount_changed(agenda: Agenda, old: Schedule, now: datetime) -> Notice:
+    """Of a schedule's amount or cap, from the first payment that has it."""
+    new = agenda.schedule
+    coming = chain(agenda.waiting(), islice(agenda.projected(date.min), 1))
+    first = next((p for p in coming if p.amount_cents == new.amount_cents), None)
+    facts = Facts(
+        merchant=new.merchant,
+        reference=new.reference,
+        amount_cents=None if new.varies else new.amount_cents,
+        max_amount_cents=new.amount_cents if new.varies else None,
+        previous_amount_cents=old.amount_cents if old.varies == new.varies else None,
+        value_date=first.value_date if first and not new.trigger else None,
+        rail=new.rail,
+        direction=new.direction,
+        payroll=new.payroll,
+        payment_method_id=new.payment_method_id,
+    )
+    notice_id = identity.notice(new.id, Kind.AMOUNT_CHANGED, now.isoformat())
+    return Notice(new.user_id, notice_id, None, new.id, Kind.AMOUNT_CHANGED, facts)
+
+
+def reminder(payment: Payment) -> Notice:
+    return notice(payment, Kind.REMINDER, str(payment.value_date), release_at=payment.release_at)
+
+
+def card_expiring(card: PaymentMethod, first_after: Payment) -> Notice:
+    """Once for each card, whichever payment shows it."""
+    told = notice(first_after, Kind.CARD_EXPIRING, "", expires=card.expires)
+    notice_id = identity.notice(card.id, Kind.CARD_EXPIRING, str(card.expires))
+    return replace(told, id=notice_id)
+
+
+def bill_missing(schedule: Schedule) -> Notice:
+    notice_id = identity.notice(schedule.id, Kind.BILL_MISSING, str(schedule.bill_expected_at))
+    facts = Facts(merchant=schedule.merchant, reference=schedule.reference)
+    return Notice(schedule.user_id, notice_id, None, schedule.id, Kind.BILL_MISSING, facts)

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 
-from actors.rules import dating
+from actors.rules import dating, funding, legs
 from actors.rules.agenda import cancelled
+from actors.rules.funding import Funds
 from actors.rules.gates import Gates
+from actors.rules.triggered import is_over_cap
 from storage.records import (
     Direction,
     MethodStatus,
@@ -36,10 +38,12 @@ class Facts:
     spent_today_cents: int
     sanctioned: bool
     gates: Gates
+    funds: Funds
+    first_leg: Payment | None
 
 
 def judge(payment: Payment, facts: Facts) -> Payment | None:
-    """The due payment as it is to become, or None if its window has not opened yet."""
+    """The due payment as it is to become, or None if it cannot be judged yet."""
     schedule, timetable, now = facts.schedule, facts.timetable, facts.now
     if schedule and schedule.status is ScheduleStatus.CLOSED:
         return cancelled(payment, Reason.SCHEDULE_CLOSED)
@@ -63,7 +67,13 @@ def judge(payment: Payment, facts: Facts) -> Payment | None:
         return parked(payment, reason)
     if facts.sanctioned:
         return parked(payment, Reason.REVIEW)
-    return _made_to_wait(payment, facts) or released(payment, timetable, now)
+    if not facts.funds.can_judge(payment):
+        return None
+    return (
+        _held_by_conditions(payment, facts)
+        or _made_to_wait(payment, facts)
+        or released(payment, timetable, now)
+    )
 
 
 def objection(
@@ -105,6 +115,8 @@ def released(payment: Payment, timetable: Timetable, now: datetime) -> Payment:
         payment,
         state=State.RELEASED,
         reason=None,
+        funds_deadline=None,
+        awaiting_funds=False,
         released_on=local_date(now, RAIL_ZONE),
         business_date=payment.window_date or timetable.business_date(payment.rail, now),
         attempt_count=payment.attempt_count + 1,
@@ -128,6 +140,19 @@ def _over_limit(payment: Payment, facts: Facts) -> Reason | None:
         if daily_cents is not None and payment.amount_cents > daily_cents
         else None
     )
+
+
+def _held_by_conditions(payment: Payment, facts: Facts) -> Payment | None:
+    timetable, now, first = facts.timetable, facts.now, facts.first_leg
+    if is_over_cap(payment, facts.schedule):
+        return parked(payment, Reason.OVER_CAP)
+    if legs.is_unbacked(payment, first):
+        return parked(payment, Reason.FIRST_LEG_RETURNED)
+    if first and (clears_at := legs.clears_at(first, timetable)) and now < clears_at:
+        return dating.rewarehoused(payment, timetable, clears_at, Reason.RETURN_PERIOD)
+    if not facts.funds.cover(payment):
+        return funding.awaiting(payment, now) or parked(payment, Reason.NOT_FUNDED)
+    return funding.woken(payment, timetable, now) if payment.awaiting_funds else None
 
 
 def _made_to_wait(payment: Payment, facts: Facts) -> Payment | None:

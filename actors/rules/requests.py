@@ -38,7 +38,7 @@ def transfer_request(payment: Payment, account: PaymentMethod, again: bool) -> T
         user_id=payment.user_id,
         payment_id=payment.id,
         attempt=payment.attempt_count,
-        scheduled=payment.schedule_id is not None,
+        scheduled=payment.schedule_id is not None and payment.cause is None,
         rail=payment.rail,
         credit=credit,
         value_date=payment.value_date,

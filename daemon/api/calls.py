@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Annotated
+from uuid import UUID
 
 import orjson
 from fastapi import Depends, Header, Query, Request, Response
@@ -18,13 +19,14 @@ from actors.rules.refusals import Conflict, Forbidden, Invalid
 from daemon.api.gate import Moment, Services, TheCaller, TheServices, reply
 from daemon.api.tokens import Caller
 from daemon.fields import UserId
-from storage import replies
+from storage import replies, schedules
 from storage.database import Session
 from storage.records import Direction
 
 KEY_HEADER = "Idempotency-Key"
 
 ForUser = Annotated[UserId | None, Query(description="The user whom the service acts for.")]
+Rescue = Annotated[bool, Query(description="Try on the new method what the old left unpaid.")]
 _Key = Annotated[str | None, Header(alias=KEY_HEADER, min_length=1, max_length=255)]
 
 
@@ -47,6 +49,14 @@ class Call:
     def check_direction(self, direction: Direction | None) -> None:
         if direction is Direction.CREDIT:
             self.need_service("direction")
+
+    async def check_credits(self, desk: Desk, direction: Direction, *ids: UUID | None) -> None:
+        """For a change to these schedules or payments, which a credit may follow."""
+        self.check_direction(direction)
+        if not self.caller.is_service and await schedules.leads_to_credit(
+            desk.tx, self.user_id, [id for id in ids if id]
+        ):
+            raise Forbidden("id", "A credit follows this, so only the service may change it.")
 
     async def read(self, look: Callable[[Session, Moment], Awaitable[BaseModel]]) -> Response:
         async with self.services.store.database.session() as session:

@@ -29,6 +29,7 @@ from daemon.settings import Settings
 from daemon.wiring import Store
 from gateway.bank import BankProvider
 from gateway.cards import CardProvider
+from gateway.documents.press import Press
 from storage import installation
 from storage.database import Session
 from timers.timetable import Timetable
@@ -58,6 +59,7 @@ class Services:
     metrics: Metrics
     verifier: Verifier
     limiter: RateLimiter = field(default_factory=RateLimiter)
+    press: Press = field(default_factory=Press)
 
     def cards(self) -> CardProvider:
         if self.providers.cards is None:

@@ -15,13 +15,13 @@ from actors.instructions.desk import Desk
 from actors.rules import intake
 from actors.rules.refusals import Conflict, Invalid
 from daemon import fields
-from daemon.api.calls import Call, TheCall, ThePost
+from daemon.api.calls import Call, Rescue, TheCall, ThePost
 from daemon.api.gate import Moment, guarded_router
 from daemon.api.pages import DEFAULT_LIMIT, Cursor, Limit, Page, cut
 from daemon.fields import Date, Instant, Name, Strict
 from gateway.bank import AccountType, BankAccount, HolderType
 from gateway.cards import TOKEN_PATTERN, CardNumber
-from storage import methods, payments, sanctions, users
+from storage import methods, sanctions, users
 from storage.database import Session
 from storage.records import Mandate, MethodStatus, MethodType, PaymentMethod
 from storage.vault import Vault
@@ -223,10 +223,11 @@ async def delete_payment_method(
     call: TheCall,
     id: UUID,
     replacement_id: Annotated[UUID | None, Query(description="Takes over all its uses.")] = None,
+    retry: Rescue = True,
 ) -> Response:
     async def change(desk: Desk) -> MethodOut:
-        if await payments.credits_use(desk.tx, desk.user.id, id):
+        if await instructions.bears_on_credit(desk, id):
             call.need_service("id")
-        return _view(desk.vault, await instructions.delete(desk, id, replacement_id))
+        return _view(desk.vault, await instructions.delete(desk, id, replacement_id, rescue=retry))
 
     return await call.write(change)

@@ -10,18 +10,20 @@ from fastapi import HTTPException, Query, Response
 from pydantic import BaseModel, Field
 
 from actors.instructions import payments as instructions
-from actors.instructions import upcoming
+from actors.instructions import rescues, upcoming
 from actors.instructions.desk import Desk
 from actors.rules.dating import waiting_for, warnings
 from actors.rules.refusals import Invalid
 from daemon.api.calls import KEY_HEADER, Call, TheCall, ThePost
 from daemon.api.gate import Moment, guarded_router
 from daemon.api.pages import DEFAULT_LIMIT, Limit, Page
+from daemon.conditions import LineItems, as_line_items
 from daemon.fields import Cents, Date, Instant, Name, Strict
 from daemon.terms import RouteFields
 from storage import payments
+from storage.conditions import Funding
 from storage.database import Session
-from storage.records import Direction, Payment, State
+from storage.records import Direction, LineItem, Payment, State
 from timers.rails import Rail
 
 router = guarded_router("/v1/payments", "payments")
@@ -39,6 +41,7 @@ class AmendmentIn(Strict):
     amount_cents: Cents | None = None
     value_date: Date | None = None
     payment_method_id: UUID | None = None
+    line_items: LineItems | None = None
 
 
 class RetryIn(Strict):
@@ -75,6 +78,9 @@ class PaymentOut(BaseModel, validate_by_name=True):
     merchant: str
     reference: str | None
     amount_cents: int
+    line_items: list[LineItem]
+    funding: Funding | None
+    first_leg_id: UUID | None
     rail: Rail
     direction: Direction
     priority: int
@@ -130,7 +136,8 @@ async def _instruct(
 ) -> Response:
     async def change(desk: Desk) -> PaymentOut:
         payment = await instruction(desk)
-        call.check_direction(payment.direction)  # a refusal rolls it all back
+        # A refusal undoes it all.
+        await call.check_credits(desk, payment.direction, payment.id, payment.schedule_id)
         return await view(desk.tx, Moment.at(desk), payment)
 
     response = await call.write(change, status)
@@ -180,7 +187,10 @@ async def get_payment(call: TheCall, id: UUID) -> Response:
 
 @router.patch("/{id}", operation_id="amendPayment", response_model=PaymentOut)
 async def amend_payment(call: TheCall, id: UUID, body: AmendmentIn) -> Response:
-    amendment = instructions.Amendment(**dict(body))
+    items = as_line_items(body.line_items) if "line_items" in body.model_fields_set else None
+    amendment = instructions.Amendment(
+        body.amount_cents, body.value_date, body.payment_method_id, items
+    )
     return await _instruct(call, lambda desk: instructions.amend(desk, id, amendment))
 
 
@@ -192,7 +202,7 @@ async def cancel_payment(call: TheCall, id: UUID) -> Response:
 @router.post("/{id}/retry", operation_id="retryPayment", response_model=PaymentOut)
 async def retry_payment(call: ThePost, id: UUID, body: RetryIn | None = None) -> Response:
     method_id = body.payment_method_id if body else None
-    return await _instruct(call, lambda desk: instructions.retry(desk, id, method_id))
+    return await _instruct(call, lambda desk: rescues.retry(desk, id, method_id))
 
 
 def _position(cursor: str) -> upcoming.Position:

@@ -10,6 +10,7 @@ import trio
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
+from actors.instructions import rescues, triggers
 from actors.instructions import schedules as instructions
 from actors.instructions.desk import Desk
 from actors.instructions.locks import read_agendas
@@ -17,14 +18,15 @@ from actors.instructions.upcoming import next_payments
 from actors.rules.agenda import Agenda
 from actors.rules.dating import warnings
 from actors.rules.fitness import rail_for
-from daemon.api.calls import Call, ForUser, TheCall, ThePost, user_of
+from daemon.api.calls import Call, ForUser, Rescue, TheCall, ThePost, user_of
 from daemon.api.gate import Moment, TheCaller, TheServices, guarded_router, reply
 from daemon.api.pages import DEFAULT_LIMIT, Cursor, Limit, Page, cut
 from daemon.fields import Date, Name, Strict
 from daemon.terms import Preview, PreviewIn, ScheduleFields, ScheduleIn
 from storage import methods, schedules, users
+from storage.conditions import Funding, Trigger
 from storage.database import Session
-from storage.records import Direction, Schedule, ScheduleStatus, State
+from storage.records import Direction, LineItem, Schedule, ScheduleStatus, State
 from timers.calendars import Convention
 from timers.local import local_date
 from timers.rails import Rail
@@ -61,7 +63,12 @@ class ScheduleOut(BaseModel):
     merchant: str
     reference: str | None
     payment_method_id: UUID
-    amount_cents: int
+    amount_cents: int | None = Field(description="Null where it varies.")
+    max_amount_cents: int | None
+    line_items: list[LineItem]
+    when: Trigger | None
+    funding: Funding | None
+    bill_missing: bool
     start: date
     repeat: dict[str, Any] | None
     time: str
@@ -81,6 +88,9 @@ class ScheduleOut(BaseModel):
 def _view(agenda: Agenda, now: datetime) -> ScheduleOut:
     schedule, series = agenda.schedule, agenda.schedule.series
     fields = asdict(schedule) | {
+        "amount_cents": None if schedule.varies else schedule.amount_cents,
+        "max_amount_cents": schedule.amount_cents if schedule.varies else None,
+        "when": schedule.trigger,
         "start": series.start,
         "repeat": series.repeat and {k: v for k, v in asdict(series.repeat).items() if v},
         "time": schedule.time_of_day.isoformat(
@@ -109,7 +119,10 @@ async def _instruct(
 ) -> Response:
     async def change(desk: Desk) -> ScheduleOut:
         agenda = await instruction(desk)
-        call.check_direction(agenda.schedule.direction)  # a refusal rolls it all back
+        schedule = agenda.schedule
+        await call.check_credits(desk, schedule.direction, schedule.id)  # a refusal undoes it all
+        if status == 201 and await triggers.follows_credit(desk, schedule):
+            call.need_service("when")
         return _view(agenda, desk.tx.now)
 
     return await call.write(change, status)
@@ -176,9 +189,14 @@ async def get_schedule(call: TheCall, id: UUID) -> Response:
 
 
 @router.patch("/{id}", operation_id="updateTransaction", response_model=ScheduleOut)
-async def edit_schedule(call: TheCall, id: UUID, body: ScheduleFields) -> Response:
+async def edit_schedule(
+    call: TheCall, id: UUID, body: ScheduleFields, retry: Rescue = True
+) -> Response:
     call.check_direction(body.direction)
-    return await _instruct(call, lambda desk: instructions.edit(desk, id, body.as_edit()))
+    changed = body.as_edit()
+    return await _instruct(
+        call, lambda desk: rescues.edit_schedule(desk, id, changed, rescue=retry)
+    )
 
 
 @router.delete("/{id}", operation_id="deleteTransaction", response_model=ScheduleOut)

@@ -7,6 +7,7 @@ from fastapi import Response
 from pydantic import (
     BaseModel,
     Field,
+    StrictBool,
     StrictInt,
     ValidationError,
     ValidatorFunctionWrapHandler,
@@ -14,12 +15,14 @@ from pydantic import (
 )
 
 from actors.instructions.desk import Desk
+from actors.rules.notices import MAY_BE_MUTED
 from actors.rules.refusals import Invalid
 from daemon.api.calls import TheCall
 from daemon.api.gate import Moment, guarded_router
 from daemon.fields import Email, Line, Name, Strict, Zone
 from storage import users
 from storage.database import Session
+from storage.notices import Kind
 from storage.records import User, UserStatus
 from storage.vault import Vault
 
@@ -53,6 +56,9 @@ class UserIn(Strict):
     time_zone: Zone | None = None
     daily_limit_cents: StrictInt | None = Field(None, ge=0, le=10**15)
     status: UserStatus | None = None
+    notifications: dict[Kind, StrictBool] | None = Field(
+        None, description="Whether each kind is wanted. Kinds that are left out stay as they are."
+    )
 
 
 class UserOut(BaseModel):
@@ -64,10 +70,22 @@ class UserOut(BaseModel):
     time_zone: str
     daily_limit_cents: int | None
     status: UserStatus
+    notifications: dict[Kind, bool]
 
 
 def _view(vault: Vault, user: User) -> UserOut:
-    return UserOut.model_validate(asdict(user) | asdict(users.open_profile(vault, user)))
+    wanted = {"notifications": {kind: kind not in user.muted for kind in MAY_BE_MUTED}}
+    return UserOut.model_validate(asdict(user) | asdict(users.open_profile(vault, user)) | wanted)
+
+
+def _muted(user: User, wanted: dict[Kind, bool]) -> tuple[str, ...]:
+    for kind, on in wanted.items():
+        if not on and kind not in MAY_BE_MUTED:
+            choices = ", ".join(MAY_BE_MUTED)
+            raise Invalid(
+                f"notifications.{kind}", f"This is always sent. These need not be: {choices}."
+            )
+    return tuple(kind for kind in MAY_BE_MUTED if not wanted.get(kind, kind not in user.muted))
 
 
 @router.get("", operation_id="getUser", response_model=UserOut)
@@ -83,7 +101,7 @@ async def update_user(call: TheCall, body: UserIn) -> Response:
     vault, given = call.services.store.vault, body.model_dump(exclude_unset=True)
     for name in given.keys() & _SERVICE_ONLY:
         call.need_service(name)
-    for name in given.keys() & {"time_zone", "status"}:
+    for name in given.keys() & {"time_zone", "status", "notifications"}:
         if given[name] is None:
             raise Invalid(name, "This cannot be null. Give a value, or leave it out.")
 
@@ -92,7 +110,8 @@ async def update_user(call: TheCall, body: UserIn) -> Response:
         if personal := {name: given.pop(name) for name in given.keys() & _PROFILE}:
             profile = replace(users.open_profile(vault, user), **personal)
             given["sealed_profile"] = users.seal_profile(vault, user.id, profile)
-        user = replace(user, **given)
+        muted = _muted(user, given.pop("notifications", {}))
+        user = replace(user, muted=muted, **given)
         await users.save(desk.tx, [user])
         return _view(vault, user)
 

@@ -10,17 +10,18 @@ import httpx
 import orjson
 
 from actors.audit import Report, run_audit
-from actors.instructions.cards import last_day
 from actors.instructions.imports import Row
 from daemon.api.tokens import Scope, sandbox_token
+from daemon.demo.story import Story, tell
 from daemon.errors import CannotProceed
 from daemon.imports.rows import ScheduleFile
 from daemon.imports.run import Summary, import_file
+from daemon.notice_settings import Mail
 from daemon.serve import Daemon, running
-from daemon.settings import Bank, Provider, Settings
+from daemon.settings import Bank, Card, Settings
 from storage import oversight
 from storage.oversight import Incident, Total
-from timers.calendars import LAST_DATE, ONE_DAY
+from timers.calendars import LAST_DATE, ONE_DAY, months_after
 
 SAMPLE = Path(__file__).with_name("schedules.csv")
 
@@ -37,15 +38,16 @@ class Demo:
     imported: Summary
     totals: list[Total]
     incidents: list[Incident]
+    story: Story | None
     audit: Report
 
 
 async def run_demo(
-    file: ScheduleFile, first: date | None, months: int, say: Callable[[str], None]
+    file: ScheduleFile, first: date | None, months: int, out: Path, say: Callable[[str], None]
 ) -> Demo:
-    starts = (row.terms.start for row in file if isinstance(row, Row))
+    starts = (row.terms.start for row in file if isinstance(row, Row) and row.terms.start)
     first = first or min(starts, default=datetime.now(UTC).date())
-    ends = [_months_after(first, n + 1) for n in range(months)]
+    ends = [months_after(first, n + 1) for n in range(months)]
     if ends[-1] >= LAST_DATE:
         raise CannotProceed(f"The demo must end before {LAST_DATE}. Give fewer --months.")
     with TemporaryDirectory(prefix="duly-demo-") as folder:
@@ -55,8 +57,9 @@ async def run_demo(
             api_bind="127.0.0.1:0",
             admin_bind="127.0.0.1:0",
             clock_start=datetime.combine(first, _OPENS),
-            card=Provider(requests_per_second=10_000),
+            card=Card(requests_per_second=10_000),
             bank=Bank(requests_per_second=10_000),
+            mail=Mail(mailbox=False),
         )
         say("Starting PostgreSQL, the daemon and the provider simulator")
         async with running(settings) as daemon:
@@ -68,8 +71,9 @@ async def run_demo(
             daemon.services.engine.leaseholder.start_leaving()  # so the figures stand still
             async with store.database.transaction("demo", long=True) as tx:
                 totals, incidents = await oversight.totals(tx), await oversight.incidents(tx)
+            story = await tell(settings, store, out)
             report = await run_audit(store.database, daemon.services.providers)
-    return Demo(first, ends[-1] - ONE_DAY, imported, totals, incidents, report)
+    return Demo(first, ends[-1] - ONE_DAY, imported, totals, incidents, story, report)
 
 
 async def _advance(daemon: Daemon, instant: datetime) -> None:
@@ -80,9 +84,3 @@ async def _advance(daemon: Daemon, instant: datetime) -> None:
         response = await client.post(f"{daemon.admin_url}/clock", content=body)
     if response.is_error:
         raise CannotProceed(orjson.loads(response.content)["detail"])
-
-
-def _months_after(day: date, months: int) -> date:
-    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
-    last = last_day(year, month + 1)
-    return last.replace(day=min(day.day, last.day))

@@ -20,6 +20,7 @@ _DECLINES = {
     "0069": ("expired_card", "expired_card", "confirm_card_data"),
     "3184": ("authentication_required", "authentication_required", None),
 }
+_SHORT_AT_FIRST = "7718"
 # Each use of one of these tokens makes a new card, as in Stripe's test mode.
 _TEST_TOKENS = {
     "pm_card_visa": "4242",
@@ -165,7 +166,7 @@ class Account:
             payment_intent=intent["id"],
             payment_method=method["id"],
             status="pending",
-            failure=self._failure(method["card"]),
+            failure=self._failure(method["card"], intent["metadata"]),
             decided_at=self.now.timestamp() + self.pending_seconds,
         )
         self.ledger.put(charge)
@@ -189,11 +190,12 @@ class Account:
             decided = {"status": "succeeded", "amount_received": intent["amount"]}
         return self.ledger.put(intent | decided)
 
-    def _failure(self, card: Json) -> Json | None:
+    def _failure(self, card: Json, metadata: Json) -> Json | None:
         last4 = card["last4"]
+        short = last4 == _SHORT_AT_FIRST and metadata.get("duly_attempt") == "1"
         if (card["exp_year"], card["exp_month"]) < (self.now.year, self.now.month):
             last4 = "0069"
-        elif last4 not in _DECLINES and self.draw_decline():
+        elif last4 not in _DECLINES and (short or self.draw_decline()):
             last4 = "9995"
         if last4 not in _DECLINES:
             return None

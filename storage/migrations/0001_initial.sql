@@ -62,7 +62,7 @@ create table leases (
     unique (shard, epoch)
 );
 
--- Work that one process does for all: each rail's day, and reading the bank's events.
+-- Work that one process does for all: each rail's day, the bank's events, and looking ahead.
 create table duties (
     name text primary key,
     owner text,
@@ -72,9 +72,10 @@ create table duties (
     next_step_at timestamptz not null default '1970-01-01Z', -- on the business clock
     unique (name, epoch)
 );
-insert into duties (name) values ('card'), ('ach'), ('wire'), ('instant'), ('bank_events');
+insert into duties (name) values ('card'), ('ach'), ('wire'), ('instant'), ('bank_events'),
+                                 ('lookout');
 
--- How far a provider's lists have been read, by its own clock.
+-- How far a provider's lists have been read, by its own clock, or how far ahead Duly has looked.
 create table marks (
     name text primary key,
     at timestamptz not null
@@ -95,7 +96,8 @@ create table users (
     status text not null check (status in ('active', 'frozen', 'closed')),
     daily_limit_cents bigint check (daily_limit_cents >= 0),
     card_customer text,
-    sealed_profile bytea
+    sealed_profile bytea,
+    muted text[] not null -- the kinds of notice that they do not want
 );
 
 create table payment_methods (
@@ -123,6 +125,8 @@ create table payment_methods (
 );
 create unique index payment_methods_token on payment_methods (token) where status <> 'deleted';
 create index payment_methods_accounts on payment_methods (created_at) where type = 'bank_account';
+create index payment_methods_by_expiry on payment_methods (expires, id)
+    where type = 'card' and status = 'active';
 create index payment_methods_prenote on payment_methods (prenote_ref) where prenote_ref is not null;
 
 create sequence capture_order;
@@ -135,10 +139,14 @@ create table schedules (
     -- Apart from the status, so that a pause outlasts a series that runs out and is extended.
     paused boolean not null,
     paused_until date check (paused_until is null or paused),
+    paused_for_method boolean not null check (paused or not paused_for_method),
     merchant text not null,
     reference text,
     payment_method_id uuid not null,
-    amount_cents bigint not null check (amount_cents > 0),
+    amount_cents bigint not null check (amount_cents > 0), -- where it varies, its cap
+    varies boolean not null,
+    line_items jsonb not null,
+    funding jsonb,
     rail text not null,
     direction text not null,
     convention text not null,
@@ -151,6 +159,15 @@ create table schedules (
     series jsonb not null,
     -- Every due date before this one is dealt with. While open, this one has a waiting payment.
     next_due date not null,
+    -- A schedule with a trigger has no dates: events make its payments.
+    trigger jsonb check (trigger is not null or not varies),
+    watches text generated always as (
+        (trigger ->> 'type') || ':' ||
+        coalesce(trigger ->> 'account', trigger ->> 'schedule_id', trigger ->> 'payment_id')) stored,
+    fired_on date,
+    disarmed boolean not null,
+    bill_expected_at timestamptz,
+    bill_missing boolean not null,
     captured_at timestamptz not null,
     retimed_at timestamptz, -- its last edit of dates or times
     capture_order bigint not null,
@@ -160,12 +177,21 @@ create table schedules (
     foreign key (user_id, payment_method_id) references payment_methods
 );
 create unique index schedules_open_name on schedules (user_id, name) where status = 'active';
+create index schedules_watching on schedules (user_id, watches)
+    where status = 'active' and watches is not null;
+create index schedules_expecting on schedules (bill_expected_at)
+    where status = 'active' and bill_expected_at is not null;
+create index schedules_bill_missing on schedules (id) where status = 'active' and bill_missing;
 
 create trigger kept before delete or truncate on schedules
     execute function refuse('a schedule is closed, never deleted');
 create trigger closed_for_good before update on schedules for each row
     when (old.status = 'closed' and new.status <> 'closed')
     execute function refuse('a closed schedule stays closed');
+-- A leg can only follow what was there before it, and for good. So no chain can loop.
+create trigger watches_for_good after update on schedules for each row
+    when (old.watches is distinct from new.watches)
+    execute function refuse('what a schedule watches is set for good');
 
 create table changes (
     user_id text not null,
@@ -214,9 +240,15 @@ create table payments (
     -- to a schedule or a card that the backup never held.
     schedule_id uuid,
     payment_method_id uuid,
+    cause text, -- the event or the first leg that made it
+    first_leg_id uuid,
     merchant text not null,
     reference text,
     amount_cents bigint not null check (amount_cents > 0),
+    line_items jsonb not null,
+    funding jsonb,
+    funds_deadline timestamptz,
+    awaiting_funds boolean not null,
     rail text not null check (rail in ('card', 'ach', 'wire', 'instant')),
     direction text not null check (direction in ('debit', 'credit')),
     priority smallint not null check (priority between 1 and 9),
@@ -252,8 +284,8 @@ create table payments (
     constraint settled_has_receipt
         check (state <> 'settled' or (receipt_number is not null and settlement_date is not null))
 );
-create unique index payments_occurrence on payments (user_id, schedule_id, due_date)
-    where schedule_id is not null;
+create unique index payments_occurrence on payments (user_id, schedule_id, due_date, cause)
+    nulls not distinct where schedule_id is not null;
 create unique index payments_receipt on payments (receipt_number) where receipt_number is not null;
 create index payments_by_value_date on payments (user_id, value_date, id);
 create index payments_released_on on payments (user_id, released_on) where released_on is not null;
@@ -265,6 +297,13 @@ create index payments_by_window on payments (rail, window_date, window_name, amo
 create index payments_in_flight on payments (shard, check_at)
     where state in ('released', 'submitted', 'acknowledged');
 create index payments_parked on payments (id) where state = 'parked';
+create index payments_funded
+    on payments (user_id, (funding ->> 'account'), (funding ->> 'group'), due_date)
+    where funding is not null and state in ('warehoused', 'released', 'submitted', 'acknowledged');
+create index payments_awaiting_funds on payments (user_id, (funding ->> 'account'), id)
+    where state = 'warehoused' and awaiting_funds;
+create index payments_retrying on payments (user_id, payment_method_id)
+    where state = 'warehoused' and attempt_count > 0;
 
 -- The runs of payments_warehoused that are each in order of release. Reading the start of each
 -- finds what is due with a few short scans, however long the backlog.
@@ -289,8 +328,9 @@ declare
     fault text := case
         when old.state <> new.state and not is_legal_move(old.state, new.state)
             then format('cannot move from %s to %s', old.state, new.state)
-        when (old.user_id, old.id, old.schedule_id, old.due_date)
-             is distinct from (new.user_id, new.id, new.schedule_id, new.due_date)
+        when (old.user_id, old.id, old.schedule_id, old.cause)
+             is distinct from (new.user_id, new.id, new.schedule_id, new.cause)
+             or (old.cause is null and old.due_date <> new.due_date)
             then 'cannot change its identity'
         when old.attempt_count > 0 and old.amount_cents <> new.amount_cents
             then 'cannot change its amount once it has been released'
@@ -361,6 +401,7 @@ create table attempts (
     payment_id uuid not null,
     number smallint not null,
     payment_method_id uuid,
+    last4 text, -- as it was then: a correction can change the method's
     request jsonb not null,
     rail text not null,
     direction text not null,
@@ -388,6 +429,7 @@ create table attempts (
 );
 
 create index attempts_by_business_date on attempts (rail, business_date);
+create index attempts_retries on attempts (user_id, payment_method_id, claimed_at) where number > 1;
 
 create function check_cutoff() returns trigger language plpgsql as $$
 begin
@@ -408,22 +450,166 @@ create trigger frozen before update on attempts for each row
           or (old.provider_ref is not null and old.provider_ref is distinct from new.provider_ref))
     execute function refuse('a request, a provider''s id and an outcome are each written once');
 
-create table outbox (
-    user_id text not null,
-    payment_id uuid not null,
-    id uuid not null,
-    kind text not null,
-    facts jsonb not null,
-    created_at timestamptz not null default business_now(),
-    primary key (user_id, payment_id, id)
-);
-
 create trigger append_only before update or delete or truncate on payment_history
     execute function refuse('history is append-only');
 create trigger append_only before update or delete or truncate on changes
     execute function refuse('history is append-only');
 create trigger kept before delete or truncate on attempts
     execute function refuse('attempts are kept');
+
+---------------------------------------------------------------------------------------------------
+-- The books
+
+-- Each row debits one account and credits another by one amount, so the books cannot fail to balance.
+create table postings (
+    user_id text not null,
+    payment_id uuid not null,
+    attempt smallint not null,
+    kind text not null check (kind in ('settlement', 'return')),
+    number bigint generated always as identity,
+    debit_account text not null,
+    credit_account text not null check (credit_account <> debit_account),
+    amount_cents bigint not null check (amount_cents > 0),
+    date date not null, -- on which the money moved
+    posted_at timestamptz not null,
+    receipt_number text not null,
+    rail text not null,
+    direction text not null,
+    merchant text not null,
+    reference text,
+    last4 text,
+    reason text, -- a return's
+    primary key (user_id, payment_id, attempt, kind),
+    foreign key (user_id, payment_id, attempt) references attempts
+);
+create index postings_by_date on postings (user_id, date, number);
+create index postings_in_order on postings (posted_at, number);
+
+create trigger append_only before update or delete or truncate on postings
+    execute function refuse('a posting is reversed, never changed');
+
+---------------------------------------------------------------------------------------------------
+-- Events, and the balances that they report
+
+create table events (
+    user_id text not null references users,
+    type text not null,
+    account text not null,
+    id text not null,
+    revision integer not null,
+    content jsonb not null,
+    received_at timestamptz not null,
+    outcome text not null check (outcome in ('applied', 'stale')),
+    payment_ids uuid[] not null,
+    primary key (user_id, type, account, id, revision)
+);
+create trigger append_only before update or delete or truncate on events
+    execute function refuse('events are kept');
+
+create table balances (
+    user_id text not null,
+    account text not null,
+    balance_cents bigint not null default 0,
+    as_of timestamptz, -- null until one is reported
+    -- By payments that had not settled by then.
+    spent_cents bigint not null default 0,
+    -- Counts the times that more may have become free, and how many of them have been acted on.
+    stirs bigint not null default 0,
+    stirs_seen bigint not null default 0,
+    primary key (user_id, account)
+);
+create index balances_stirred on balances (user_id, account) where stirs > stirs_seen;
+
+create function count_spending() returns trigger language plpgsql as $$
+begin
+    update balances
+    set spent_cents = greatest(
+            spent_cents + case new.state when 'released' then 1 else -1 end * new.amount_cents, 0),
+        stirs = stirs + (new.state <> 'released')::integer
+    where user_id = new.user_id and account = new.funding ->> 'account';
+    return null;
+end $$;
+
+create trigger spends after update on payments for each row
+    when (new.funding is not null and old.state <> new.state
+          and (new.state = 'released' or (old.state in ('released', 'submitted', 'acknowledged')
+                                          and new.state in ('warehoused', 'parked', 'failed'))))
+    execute function count_spending();
+
+-- What is set aside for the rest of a group, once its first payment has been released.
+create table earmarks (
+    user_id text not null,
+    account text not null,
+    name text not null,
+    due_date date not null,
+    left_cents bigint not null check (left_cents > 0),
+    primary key (user_id, account, name, due_date)
+);
+
+---------------------------------------------------------------------------------------------------
+-- Notices
+
+create table outbox (
+    user_id text not null,
+    id uuid not null,
+    number bigint generated always as identity,
+    payment_id uuid,
+    schedule_id uuid,
+    kind text not null,
+    facts jsonb not null,
+    created_at timestamptz not null default business_now(),
+    sorted boolean not null default false, -- into deliveries, or into a summary
+    summary_id uuid,
+    primary key (user_id, id)
+);
+create index outbox_in_order on outbox (user_id, number);
+create index outbox_by_payment on outbox (user_id, payment_id);
+create index outbox_unsorted on outbox (number) where not sorted;
+
+create trigger kept before delete or truncate on outbox execute function refuse('notices are kept');
+create trigger sorted_once before update on outbox for each row
+    when (old.sorted or (old.kind, old.facts) <> (new.kind, new.facts))
+    execute function refuse('notices are kept');
+
+-- A payroll's notices of one kind, counted until they stop coming.
+create table summaries (
+    user_id text not null,
+    kind text not null,
+    value_date date not null,
+    id uuid not null,
+    count integer not null,
+    amount_cents bigint not null,
+    examples jsonb not null,
+    first_at timestamptz not null,
+    last_at timestamptz not null,
+    primary key (user_id, kind, value_date)
+);
+
+-- Quiet for a quarter of an hour, or open for four hours.
+create view ripe_summaries as
+select * from summaries
+where least(last_at + interval '15 minutes', first_at + interval '4 hours') <= (select business_now());
+
+create table deliveries (
+    user_id text not null,
+    id uuid not null, -- the notice's, unless this is a copy that was asked for
+    channel text not null,
+    notice_id uuid not null,
+    state text not null check (state in ('pending', 'delivered', 'dead', 'discarded')),
+    tries smallint not null,
+    created_at timestamptz not null,
+    next_at timestamptz not null,
+    taken_until timestamptz, -- in real time, like a lease
+    finished_at timestamptz,
+    error text,
+    primary key (user_id, notice_id, id, channel),
+    foreign key (user_id, notice_id) references outbox
+);
+create index deliveries_pending on deliveries (channel, next_at) where state = 'pending';
+create index deliveries_dead on deliveries (id, channel) where state = 'dead';
+
+-- Webhook endpoints that have answered 410.
+create table closed_channels (channel text primary key);
 
 ---------------------------------------------------------------------------------------------------
 -- The restore guard
@@ -649,7 +835,8 @@ where d.next_step is not null and d.opened_at is null
 union all
 select 'kickoff_late', null, name, 0, started_at, 'It has never run'
 from duties, installation
-where name <> 'bank_events' and not exists (select from rail_days where rail = duties.name)
+where name in ('card', 'ach', 'wire', 'instant')
+  and not exists (select from rail_days where rail = duties.name)
   and started_at < (select now from clock) - interval '10 minutes'
 union all
 select 'end_of_day_late', null, rail || ' ' || business_date, 0, ends_at,
@@ -685,6 +872,18 @@ select 'overrides_frequent', null, id::text, 0, approved_at, reason
 from (select *, count(*) over () as recent from overrides
       where approved_at > (select now from clock) - interval '30 days') approved
 where recent >= 3
+union all
+select 'notices_late', user_id, id::text, 0, created_at, 'It has not been sorted'
+from outbox where not sorted and created_at < (select now from clock) - interval '1 hour'
+union all
+select 'notices_late', user_id, id::text, 0, created_at, concat_ws(': ', channel, error)
+from deliveries where state = 'pending' and created_at < (select now from clock) - interval '1 hour'
+union all
+select 'dead_letters', user_id, id::text, 0, finished_at, concat_ws(': ', channel, error)
+from deliveries where state = 'dead'
+union all
+select 'bill_missing', user_id, id::text, 0, null, watches
+from schedules where status = 'active' and bill_missing
 union all
 select 'parked', user_id, id::text, amount_cents, release_at, reason
 from payments where state = 'parked';

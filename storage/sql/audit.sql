@@ -20,7 +20,9 @@ select (select count(*) from payments) as payments,
        coalesce(sum(amount_cents), 0)::bigint as settled_cents,
        (select count(*) from provider_charges where succeeded) as provider_charges,
        (select coalesce(sum(amount_cents), 0)::bigint from provider_charges where succeeded)
-           as provider_cents
+           as provider_cents,
+       (select coalesce(sum(case kind when 'settlement' then 1 else -1 end * amount_cents), 0)::bigint
+        from postings) as posted_cents
 from payments where state = 'settled';
 
 -- name: findings
@@ -65,6 +67,18 @@ with charged as (
       and not exists (select from provider_charges c
                       where c.provider_ref = a.provider_ref and c.succeeded)
     union all
+    select 'postings_differ', p.user_id, p.id::text,
+           format('It is %s for %s cents, and its postings credit its user %s',
+                  p.state, p.amount_cents, coalesce(books.cents, 0))
+    from payments p
+    left join (select user_id, payment_id,
+                      sum(case when credit_account = 'customer' then amount_cents
+                               when debit_account = 'customer' then -amount_cents end) as cents
+               from postings group by 1, 2) books
+        on books.user_id = p.user_id and books.payment_id = p.id
+    where coalesce(books.cents, 0) <> p.amount_cents * case
+        when p.state <> 'settled' then 0 when p.direction = 'debit' then 1 else -1 end
+    union all
     select 'released_early', p.user_id, p.id::text,
            format('Released at %s, before %s', a.claimed_at, p.release_at)
     from payments p
@@ -92,12 +106,13 @@ with charged as (
     select 'schedule_stalled', s.user_id, s.id::text,
            format('The schedule is open, but no payment waits for %s', next_due)
     from schedules s
-    where status = 'active' and not exists (
+    where status = 'active' and trigger is null and not exists (
         select from payments p
         where p.user_id = s.user_id and p.schedule_id = s.id and p.due_date = s.next_due
           and p.state = 'warehoused')
     union all
     select kind, user_id, subject, detail from alerts
-    where kind not in ('parked', 'overrides_frequent', 'stray_charge')
+    where kind not in ('parked', 'overrides_frequent', 'stray_charge', 'notices_late',
+                       'dead_letters', 'bill_missing')
 )
 select *, count(*) over () as total from findings order by kind, user_id, subject limit $2;

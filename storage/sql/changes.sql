@@ -3,12 +3,13 @@ insert into payments (
     user_id, id, schedule_id, payment_method_id, merchant, reference, amount_cents, rail,
     direction, priority, state, reason, due_date, value_date, captured_at, captured_zone,
     release_after, release_at, amended, request_digest, payroll, timing, window_date, window_name,
-    calendar_version, shard, capture_order)
+    calendar_version, cause, first_leg_id, line_items, funding, awaiting_funds, shard, capture_order)
 select
     user_id, id, schedule_id, payment_method_id, merchant, reference, amount_cents, rail,
     direction, priority, state, reason, due_date, value_date, captured_at, captured_zone,
     release_after, release_at, amended, request_digest, payroll, timing, window_date, window_name,
-    calendar_version, shard_of(user_id, (select shards from installation)),
+    calendar_version, cause, first_leg_id, line_items, funding, awaiting_funds,
+    shard_of(user_id, (select shards from installation)),
     coalesce((select capture_order from schedules s
               where s.user_id = new.user_id and s.id = new.schedule_id), nextval('capture_order'))
 from jsonb_populate_recordset(null::payments, $1) new;
@@ -22,7 +23,9 @@ set state = new.state, reason = new.reason, payment_method_id = new.payment_meth
     attempt_count = new.attempt_count, amended = new.amended, rail = new.rail,
     payroll = new.payroll, timing = new.timing, window_date = new.window_date,
     window_name = new.window_name, calendar_version = new.calendar_version,
-    released_on = new.released_on, settlement_date = new.settlement_date
+    released_on = new.released_on, settlement_date = new.settlement_date, due_date = new.due_date,
+    line_items = new.line_items, funding = new.funding, funds_deadline = new.funds_deadline,
+    awaiting_funds = new.awaiting_funds
 from jsonb_populate_recordset(null::payments, $1) new
 where payments.user_id = new.user_id and payments.id = new.id;
 
@@ -34,6 +37,11 @@ where payments.user_id = old.user_id and payments.id = old.id;
 insert into attempts select * from jsonb_populate_recordset(null::attempts, $1);
 
 -- name: add_notices
-insert into outbox (user_id, payment_id, id, kind, facts)
-select user_id, payment_id, id, kind, facts from jsonb_populate_recordset(null::outbox, $1)
+-- Each keeps its method's last four digits as they now are.
+insert into outbox (user_id, id, payment_id, schedule_id, kind, facts)
+select user_id, id, payment_id, schedule_id, kind,
+       jsonb_strip_nulls(facts || jsonb_build_object('last4', (
+           select last4 from payment_methods m
+           where m.user_id = new.user_id and m.id = (facts ->> 'payment_method_id')::uuid)))
+from jsonb_populate_recordset(null::outbox, $1) new
 on conflict do nothing;

@@ -44,3 +44,7 @@ select 'return', a.reason || case p.state when 'settled' then ', then paid' else
 from attempts a join payments p on p.user_id = a.user_id and p.id = a.payment_id
 where a.outcome = 'returned' group by 2
 order by 3;
+
+-- name: example
+select * from payments where state = 'settled'
+order by rail = 'card' and attempt_count > 1 desc, payroll, settlement_date, id limit 1;

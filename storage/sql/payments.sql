@@ -37,7 +37,8 @@ select user_id from payments where state = 'submitted' and id = $1;
 -- name: credits_use
 select exists (select from payments
                where user_id = $1 and payment_method_id = $2 and direction = 'credit'
-                 and state in ('warehoused', 'parked'))
+                 and (state in ('warehoused', 'parked')
+                      or (state in ('failed', 'returned') and value_date >= $3)))
     or exists (select from schedules
                where user_id = $1 and payment_method_id = $2 and direction = 'credit'
                  and status <> 'closed');
@@ -47,3 +48,40 @@ select * from payment_history where user_id = $1 and payment_id = any($2) order 
 
 -- name: attempts
 select * from attempts where user_id = $1 and payment_id = any($2) order by number;
+
+-- name: several
+select p.* from unnest($1::text[], $2::uuid[]) as key (user_id, id),
+lateral (select * from payments where user_id = key.user_id and id = key.id limit 1) p;
+
+-- name: schedule_of
+select schedule_id from payments where user_id = $1 and id = $2;
+
+-- name: users_of_method
+select id from schedules where user_id = $1 and payment_method_id = $2 and status <> 'closed'
+union all
+select id from payments
+where user_id = $1 and payment_method_id = $2 and value_date >= $3
+  and state in ('warehoused', 'parked', 'failed', 'returned');
+
+-- name: stranded
+-- A later bill includes the unpaid one, and a later top-up takes the place of the last.
+select * from payments p
+where user_id = $1 and value_date >= $4
+  and ($2::uuid is null or payment_method_id = $2) and ($3::uuid is null or schedule_id = $3)
+  and (state in ('failed', 'returned', 'parked') or (state = 'warehoused' and attempt_count > 0))
+  and (coalesce(cause, '') !~ '^(bill|balance):' or not exists (
+      select from payments later
+      where later.user_id = $1 and later.schedule_id = p.schedule_id
+        and later.due_date >= p.due_date and later.captured_at > p.captured_at))
+order by value_date, id limit $5;
+
+-- name: recent_retries
+select waiting + made.in_a_day as in_a_day, waiting + made.in_30_days as in_30_days
+from (select count(*) as waiting from payments
+      where user_id = $1 and payment_method_id = $2 and id <> $3
+        and state = 'warehoused' and attempt_count > 0) planned,
+     (select count(*) filter (where claimed_at > $4::timestamptz - interval '24 hours') as in_a_day,
+             count(*) as in_30_days
+      from attempts
+      where user_id = $1 and payment_method_id = $2 and number > 1
+        and claimed_at > $4::timestamptz - interval '720 hours') made;

@@ -19,7 +19,7 @@ order by id limit $7;
 
 -- name: starting_by
 select * from schedules
-where status = 'active' and next_due <= $1 and (user_id, id) > ($2, $3)
+where status = 'active' and trigger is null and next_due <= $1 and (user_id, id) > ($2, $3)
 order by user_id, id limit $4;
 
 -- name: lock_imports
@@ -33,7 +33,7 @@ select key.id,
                where s.user_id = key.user_id and s.name = key.name
                  and s.status = 'active') as name_in_use,
        array(select due_date from payments p
-             where p.user_id = key.user_id and p.schedule_id = key.id) as taken
+             where p.user_id = key.user_id and p.schedule_id = key.id and p.cause is null) as taken
 from unnest($1::text[], $2::uuid[], $3::text[]) as key (user_id, id, name);
 
 -- name: add
@@ -41,11 +41,13 @@ insert into schedules (
     user_id, id, name, status, paused, paused_until, merchant, reference, payment_method_id,
     amount_cents, rail, direction, convention, priority, time_of_day, time_zone, series, next_due,
     captured_at, sealed_import_digest, request_digest, same_day, window_name, payroll,
+    paused_for_method, varies, line_items, funding, trigger, disarmed, bill_expected_at, bill_missing,
     capture_order)
 select
     user_id, id, name, status, paused, paused_until, merchant, reference, payment_method_id,
     amount_cents, rail, direction, convention, priority, time_of_day, time_zone, series, next_due,
     captured_at, sealed_import_digest, request_digest, same_day, window_name, payroll,
+    paused_for_method, varies, line_items, funding, trigger, disarmed, bill_expected_at, bill_missing,
     nextval('capture_order')
 from jsonb_populate_recordset(null::schedules, $1);
 
@@ -56,6 +58,31 @@ set name = new.name, status = new.status, paused = new.paused, paused_until = ne
     amount_cents = new.amount_cents, convention = new.convention, priority = new.priority,
     time_of_day = new.time_of_day, time_zone = new.time_zone, series = new.series,
     next_due = new.next_due, rail = new.rail, same_day = new.same_day,
-    window_name = new.window_name, payroll = new.payroll, retimed_at = new.retimed_at
+    window_name = new.window_name, payroll = new.payroll, retimed_at = new.retimed_at,
+    paused_for_method = new.paused_for_method, varies = new.varies, line_items = new.line_items,
+    funding = new.funding, trigger = new.trigger, fired_on = new.fired_on, disarmed = new.disarmed,
+    bill_expected_at = new.bill_expected_at, bill_missing = new.bill_missing
 from jsonb_populate_recordset(null::schedules, $1) new
 where schedules.user_id = new.user_id and schedules.id = new.id;
+
+-- name: lock_watching
+select s.*
+from (select distinct * from unnest($1::text[], $2::text[]) order by 1, 2) as key (user_id, watches),
+lateral (select * from schedules
+         where user_id = key.user_id and watches = key.watches and status = 'active'
+         order by capture_order for no key update) s;
+
+-- name: leads_to_credit
+-- Whether a credit follows any of these schedules or payments, by however many legs.
+with recursive legs as (
+    select id, direction from schedules
+    where user_id = $1 and status = 'active' and watches = any(
+        array(select 'settled:' || id from unnest($2::uuid[]) as id
+              union all
+              select 'settled:' || id from payments
+              where user_id = $1 and schedule_id = any($2) and state in ('warehoused', 'parked')))
+    union
+    select s.id, s.direction from legs
+    join schedules s on s.user_id = $1 and s.status = 'active' and s.watches = 'settled:' || legs.id
+)
+select exists (select from legs where direction = 'credit');

@@ -10,7 +10,7 @@ insert into users select * from jsonb_populate_recordset(null::users, $1) on con
 -- name: save
 update users
 set time_zone = new.time_zone, status = new.status, daily_limit_cents = new.daily_limit_cents,
-    card_customer = new.card_customer, sealed_profile = new.sealed_profile
+    card_customer = new.card_customer, sealed_profile = new.sealed_profile, muted = new.muted
 from jsonb_populate_recordset(null::users, $1) new
 where users.id = new.id;
 

@@ -107,7 +107,7 @@ select key.id, u.status as user_status, u.daily_limit_cents, u.sealed_profile,
                  and (was.id = m.id or was.last4 = m.last4)) as returned_before,
        array(select due_date from payments later
              where later.user_id = p.user_id and later.schedule_id = p.schedule_id
-               and later.due_date > p.due_date) as later_dates,
+               and later.due_date > p.due_date and p.cause is null) as later_dates,
        (select count(*) from strays s where s.user_id = p.user_id and s.payment_id = p.id) as strays,
        exists (select from strays s
                where s.user_id = p.user_id and s.payment_id = p.id and s.outcome = 'unmatched'

@@ -58,7 +58,7 @@ def live(first_pattern, actions, per_month):
         while agenda.head and agenda.head.release_at <= now:
             assert agenda.head.due_date == now.date()
             agenda.put(released(agenda.head, timetable, now))
-    paid = Counter(day.month for day, p in agenda.payments.items() if p.state is State.RELEASED)
+    paid = Counter(p.due_date.month for p in agenda.payments.values() if p.state is State.RELEASED)
     return paid, skipped
 
 

@@ -145,7 +145,7 @@ async def test_stale_and_repeated_outcomes_change_nothing(world):
         first, second = await payments.attempts(tx, "u1", [payment["id"]])
         succeeded = outcomes.success(second, date(2027, 1, 1))
         moved = [
-            len(await outcomes.apply(tx, [outcome]))
+            len(await outcomes.apply(tx, world.settings().timetable, [outcome]))
             for outcome in (
                 outcomes.failure(first, "declined"),
                 outcomes.abandonment(second, "error"),

@@ -29,6 +29,7 @@ class Commands:
             [DULY, *map(str, args)],
             env=self.env | env,
             input=input,
+            cwd=self.folder,
             capture_output=True,
             text=True,
             timeout=120,

@@ -167,7 +167,9 @@ class World:
         return (await self.sql("select count(*) from payments where state = $1", state))[0][0]
 
     async def notices(self):
-        return [kind for (kind,) in await self.sql("select kind from outbox order by created_at")]
+        """Of what has happened, and not of what is coming."""
+        sql = "select kind from outbox where kind not in ('reminder', 'payroll') order by number"
+        return [kind for (kind,) in await self.sql(sql)]
 
     async def alerts(self):
         return [alert["kind"] for alert in await self.operator.all("/alerts")]

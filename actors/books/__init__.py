@@ -1,0 +1,1 @@
+"""Reading the books: receipts and invoices, statements, and the operator's daily file."""

@@ -1,0 +1,83 @@
+"""Locking the balances that payments draw on, and waking those that wait for them."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from uuid import UUID
+
+from actors.almanac import Almanacs
+from actors.rules.funding import Funds, account_of, group_of, woken
+from actors.rules.notices import notices_for
+from storage import balances, warehouse
+from storage.balances import Account, Balance, Group
+from storage.changes import Changes
+from storage.database import Database, Transaction
+from storage.records import Payment
+
+_PAGE = 128
+
+
+@dataclass(frozen=True, slots=True)
+class LockedFunds:
+    funds: Funds
+    stored_earmarks: dict[Group, int]
+
+    @classmethod
+    async def lock(cls, tx: Transaction, payments: Collection[Payment]) -> "LockedFunds":
+        """A balance that is being reported just now is passed over, with its payments."""
+        if not (accounts := {account for p in payments if (account := account_of(p))}):
+            return cls(Funds(), {})
+        locked = await balances.lock_free(tx, accounts)
+        earmarks = await balances.earmarks(tx, accounts)
+        wanted: Counter[Group | None] = Counter()
+        for payment in payments:
+            wanted[group_of(payment)] += payment.amount_cents if payment.funding else 0
+        # A payroll that is under way needs no sums, which would be slow at every batch of it.
+        under_way = all(cents <= (earmarks.get(g, 0) if g else 0) for g, cents in wanted.items())
+        groups = set() if under_way else {group for group in (*wanted, *earmarks) if group}
+        waiting = await balances.waiting_cents(tx, groups)
+        unspent = {b.key: b.balance_cents - b.spent_cents for b in locked}
+        left = {group: min(cents, waiting.get(group, cents)) for group, cents in earmarks.items()}
+        return cls(Funds(unspent, left, waiting), earmarks)
+
+    async def save(self, tx: Transaction) -> None:
+        changed = {
+            group: cents
+            for group, cents in self.funds.earmarked_cents.items()
+            if cents != self.stored_earmarks.get(group)
+            and Account(*group[:2]) in self.funds.unspent_cents
+        }
+        await balances.save_earmarks(tx, changed)
+
+
+async def wake_funded(database: Database, almanacs: Almanacs) -> None:
+    """Put back in line the payments that a new balance, or a failure, has made room for."""
+    after = Account("", "")
+    while True:
+        async with database.session() as session:
+            stirred = await balances.stirred(session, after, _PAGE)
+        if not stirred:
+            return
+        for balance in stirred:
+            if await _wake(database, almanacs, balance):
+                async with database.session() as session:
+                    await balances.mark_seen(session, balance)
+        after = stirred[-1].key
+
+
+async def _wake(database: Database, almanacs: Almanacs, balance: Balance) -> bool:
+    """Whether every payment was judged, and none passed over because of a lock."""
+    after, whole = UUID(int=0), True
+    while True:
+        async with database.transaction("funding") as tx:
+            if not (page := await balances.awaiting(tx, balance.key, after, _PAGE)):
+                return whole
+            timetable, changes = (await almanacs.of(tx)).timetable, Changes()
+            locked, _ = await warehouse.lock_unchanged(tx, page)
+            funds = (await LockedFunds.lock(tx, locked.values())).funds
+            judged = [payment for payment in locked.values() if funds.can_judge(payment)]
+            for was in filter(funds.cover, judged):
+                payment = changes.payments[was.id] = woken(was, timetable, tx.now)
+                changes.notices += notices_for(payment, was)
+            await changes.write(tx)
+        after, whole = page[-1].id, whole and len(judged) == len(page)

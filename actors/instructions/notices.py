@@ -1,0 +1,39 @@
+"""Sending a payment's latest notice again."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from uuid import UUID, uuid4
+
+from actors.instructions.desk import Desk
+from actors.instructions.payments import no_such_payment
+from actors.post.channels import Channel
+from actors.rules.refusals import Conflict
+from storage import deliveries, notices, payments
+from storage.deliveries import Delivery
+from storage.notices import Kind, StoredNotice
+
+_COPIES_IN_A_DAY = 5
+_OF_ITS_STATE = set(Kind) - {Kind.ACCOUNT_CORRECTED, Kind.CARD_EXPIRING, Kind.BILL_CORRECTED}
+
+
+async def resend(
+    desk: Desk, channels: Mapping[str, Channel], payment_id: UUID
+) -> tuple[StoredNotice, UUID]:
+    """The notice, and its copy's id. That is new, or the receiver would drop it as a repeat."""
+    tx, user = desk.tx, desk.user
+    if await payments.get(tx, user.id, payment_id) is None:
+        raise no_such_payment()
+    latest = await notices.page(tx, user.id, limit=1, payment_id=payment_id, kinds=_OF_ITS_STATE)
+    if not latest:
+        raise Conflict(None, "There has been no notice of this payment yet. Read the payment.")
+    notice, copy_id = latest[0], uuid4()
+    if not (names := [name for name, channel in channels.items() if channel.reaches(user)]):
+        raise Conflict(None, "No channel reaches this user. Give them an `email` in PUT /v1/user.")
+    sent = await deliveries.of_notices(tx, user.id, [notice.id])
+    copies = {d.id for d in sent if d.id != notice.id and tx.now - d.created_at < timedelta(days=1)}
+    if len(copies) >= _COPIES_IN_A_DAY:
+        raise Conflict(None, f"This has been sent again {len(copies)} times. Try tomorrow.")
+    await deliveries.add(
+        tx, [Delivery(user.id, copy_id, name, notice.id, tx.now, tx.now) for name in names]
+    )
+    return notice, copy_id

@@ -1,0 +1,75 @@
+"""Taking a schedule that has a trigger."""
+
+from dataclasses import replace
+from uuid import UUID
+
+from actors import legs
+from actors.instructions.desk import Desk
+from actors.instructions.locks import lock_agenda
+from actors.rules import bills
+from actors.rules.agenda import Agenda
+from actors.rules.refusals import Conflict, Missing
+from storage import identity, payments, schedules
+from storage.conditions import OnBill, OnDeposit, OnSettlement, watched_by
+from storage.records import Direction, Payment, Schedule, ScheduleStatus, State
+
+_MOST_ON_DEPOSITS = 10
+
+
+async def admitted(desk: Desk, schedule: Schedule) -> Schedule:
+    """Two schedules on one bill, one low balance or one first leg would pay it twice."""
+    if (trigger := schedule.trigger) is None:
+        return schedule
+    rivals = await schedules.lock_watching(desk.tx, [(desk.user.id, watched_by(trigger))])
+    if len(rivals) >= (_MOST_ON_DEPOSITS if isinstance(trigger, OnDeposit) else 1):
+        names = ", ".join(f'"{rival.name}"' for rival in rivals)
+        raise Conflict("when", f"This is already watched by {names}. Edit or close that.")
+    if isinstance(trigger, OnSettlement):
+        first = await first_leg(desk, trigger)
+        if isinstance(first, Payment):
+            await _check_can_be_followed(desk, first)
+        elif first.status is ScheduleStatus.CLOSED:
+            raise Conflict("when.schedule_id", "That schedule is closed. Follow an open one.")
+    if isinstance(trigger, OnBill):
+        return replace(schedule, bill_expected_at=bills.first_expected(schedule, desk.tx.now))
+    return schedule
+
+
+async def first_leg(desk: Desk, trigger: OnSettlement) -> Schedule | Payment:
+    """A payment is locked, so that it settles either before this commit or after it."""
+    tx, user_id = desk.tx, desk.user.id
+    if trigger.schedule_id and (schedule := await schedules.get(tx, user_id, trigger.schedule_id)):
+        return schedule
+    if trigger.payment_id and (payment := await _lock(desk, trigger.payment_id)):
+        return payment
+    field = "when.schedule_id" if trigger.schedule_id else "when.payment_id"
+    raise Missing(field, "This user has nothing stored under that id. Make the first leg first.")
+
+
+async def follows_credit(desk: Desk, schedule: Schedule) -> bool:
+    if not isinstance(schedule.trigger, OnSettlement):
+        return False
+    return (await first_leg(desk, schedule.trigger)).direction is Direction.CREDIT
+
+
+async def caught_up(desk: Desk, agenda: Agenda) -> Agenda:
+    """With its leg, if the one payment that it follows has already settled."""
+    trigger, tx = agenda.schedule.trigger, desk.tx
+    if not (isinstance(trigger, OnSettlement) and trigger.payment_id):
+        return agenda
+    if (first := await _lock(desk, trigger.payment_id)) and first.state is State.SETTLED:
+        await legs.follow(tx, desk.timetable, [first])
+    return await lock_agenda(tx, desk.timetable, desk.user.id, agenda.schedule.id) or agenda
+
+
+async def _lock(desk: Desk, payment_id: UUID) -> Payment | None:
+    return await payments.get(desk.tx, desk.user.id, payment_id, lock=True)
+
+
+async def _check_can_be_followed(desk: Desk, first: Payment) -> None:
+    if first.state is State.CANCELLED:
+        raise Conflict("when.payment_id", "That payment is cancelled, and will never settle.")
+    if await payments.get(desk.tx, first.user_id, identity.second_leg(first.id)):
+        raise Conflict(
+            "when.payment_id", "That payment has had its second leg. Make a single payment."
+        )

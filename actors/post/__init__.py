@@ -1,0 +1,1 @@
+"""Telling users: looking ahead, putting notices into words, and delivering them."""

@@ -1,0 +1,138 @@
+"""Delivers notices, at least once each, under an id that stays the same.
+
+It shares nothing with the payment path but the database server: it has its own connection, and each
+channel its own task. It needs no lease, since a delivery that two processes make is only a repeat.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import structlog
+import trio
+
+from actors.bell import Bell
+from actors.post.channels import Channel, Parcel
+from actors.post.sorting import sort_page
+from gateway.errors import Undelivered
+from storage import deliveries, installation, notices, users
+from storage.database import Database, Unavailable
+from storage.deliveries import Delivery, DeliveryState
+
+log = structlog.get_logger()
+
+# Ten tries over about 75 hours, as Standard Webhooks suggests.
+_PAUSES = (
+    *(timedelta(seconds=5), timedelta(minutes=5), timedelta(minutes=30)),
+    *(timedelta(hours=hours) for hours in (2, 5, 10, 14, 20, 24)),
+)
+_POLL_SECONDS = 1
+_PAGE = 24
+_PAGE_SECONDS = 90
+_TAKEN_FOR = timedelta(minutes=2)
+_PATIENCE_SECONDS, _LONGEST_WAIT_SECONDS = 5, 30
+
+
+class Courier:
+    def __init__(self, database: Database, channels: Mapping[str, Channel]) -> None:
+        self.channels = channels
+        self._database = database
+        self._bell = Bell()
+        self._busy: set[str] = set()
+        self._tried = 0
+
+    def hurry(self) -> None:
+        self._bell.ring()
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            while True:
+                sorted_some = False
+                try:
+                    sorted_some = await self._sort()
+                    for name in {*await self._channels_due()} - self._busy:
+                        self._busy.add(name)
+                        nursery.start_soon(self._work, name)
+                except Unavailable:
+                    pass  # the loader reports it
+                except Exception:
+                    log.exception("notices could not be sorted")
+                await self._bell.wait(0 if sorted_some else _POLL_SECONDS)
+
+    async def until_idle(self) -> None:
+        """For the sandbox's clock. It does not wait long for a server that is not answering."""
+        tried, patient_until = self._tried, trio.current_time() + _PATIENCE_SECONDS
+        with trio.move_on_after(_LONGEST_WAIT_SECONDS):
+            while trio.current_time() < patient_until and (
+                await self._needs_sorting() or await self._channels_due()
+            ):
+                self.hurry()
+                await trio.sleep(0.02)
+                if tried != self._tried:
+                    tried, patient_until = self._tried, trio.current_time() + _PATIENCE_SECONDS
+
+    async def _needs_sorting(self) -> bool:
+        async with self._database.session() as session:
+            return await notices.needs_sorting(session)
+
+    async def _channels_due(self) -> list[str]:
+        async with self._database.session() as session:
+            return await deliveries.channels_due(session)
+
+    async def _sort(self) -> bool:
+        if not await self._needs_sorting():
+            return False
+        async with self._database.transaction("courier") as tx:
+            return await sort_page(tx, self.channels)
+
+    async def _work(self, name: str) -> None:
+        try:
+            while await self._deliver_page(name):
+                pass
+        except Unavailable:
+            pass  # what was taken is taken again when its time runs out
+        except Exception:
+            log.exception("notices could not be delivered", channel=name)
+        self._busy.remove(name)
+
+    async def _deliver_page(self, name: str) -> bool:
+        async with self._database.session() as session:
+            if not (page := await deliveries.take(session, name, _PAGE, _TAKEN_FOR)):
+                return False
+            told = await notices.several(session, {(d.user_id, d.notice_id) for d in page})
+            known = await users.existing(session, {delivery.user_id for delivery in page})
+            closed = await deliveries.is_closed(session, name)
+        parcels = [Parcel(d.id, told[d.notice_id], known[d.user_id]) for d in page]
+        if (channel := self.channels.get(name)) and not closed:
+            with trio.move_on_after(_PAGE_SECONDS):
+                await channel.send(parcels)
+        else:
+            cause = (
+                "the endpoint has answered 410" if closed else "the channel is not in the settings"
+            )
+            for parcel in parcels:
+                parcel.failure = Undelivered(cause, final=closed)
+
+        failures = [parcel.failure for parcel in parcels if parcel.failure]
+        async with self._database.session() as session:
+            now = (await installation.status(session)).now
+            tried = [
+                _after(d, parcel.failure, now) for d, parcel in zip(page, parcels, strict=True)
+            ]
+            await deliveries.save(session, tried)
+            if any(failure.gone for failure in failures):
+                await deliveries.close_channel(session, name)
+        if failures:
+            log.warning("not delivered", channel=name, count=len(failures), cause=str(failures[0]))
+        self._tried += len(page)
+        return True
+
+
+def _after(delivery: Delivery, failure: Undelivered | None, now: datetime) -> Delivery:
+    tried = replace(delivery, tries=delivery.tries + 1, error=str(failure) if failure else None)
+    if failure is None:
+        return replace(tried, state=DeliveryState.DELIVERED, finished_at=now)
+    if failure.final or delivery.tries >= len(_PAUSES):
+        return replace(tried, state=DeliveryState.DEAD, finished_at=now)
+    jitter = delivery.id.int % 1000 / 10_000
+    return replace(tried, next_at=now + _PAUSES[delivery.tries] * (1 + jitter))

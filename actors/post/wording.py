@@ -1,0 +1,260 @@
+"""Each notice in words: what happened, why, and what happens next."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from actors.post.reasons import remedy_for_hold, short_cause
+from gateway.documents.letters import Message
+from gateway.documents.words import counted, dollars, long_date, method_name
+from storage.notices import Facts, Kind, Notice
+from storage.records import Direction, Reason
+from timers.local import local_date
+from timers.rails import Rail
+
+_DISPUTED = {"authorization_revoked", "outside_terms", "payment_stopped", "unauthorized"}
+
+
+def message_for(notice: Notice, zone: str) -> Message:
+    return _WRITERS[notice.kind](_Telling(notice.facts, zone))
+
+
+@dataclass(frozen=True, slots=True)
+class _Telling:
+    facts: Facts
+    zone: str
+
+    @property
+    def amount(self) -> str:
+        return dollars(self.facts.amount_cents or 0)
+
+    @property
+    def payment(self) -> str:
+        return f"payment of {self.amount} to {self.facts.merchant}"
+
+    @property
+    def method(self) -> str:
+        return method_name(self.facts.rail, self.facts.last4)
+
+    @property
+    def on_date(self) -> str:
+        return self.day(self.facts.value_date)
+
+    def day(self, when: date | datetime | None) -> str:
+        assert when
+        return long_date(local_date(when, self.zone) if isinstance(when, datetime) else when)
+
+    def message(
+        self, subject: str, heading: str, *paragraphs: str, urgent: bool = False
+    ) -> Message:
+        facts, credit = self.facts, self.facts.direction is Direction.CREDIT
+        details = {
+            "To": facts.merchant,
+            "Amount": self.amount if facts.amount_cents else None,
+            "Date": self.on_date if facts.value_date else None,
+            "Sent to" if credit else "Method": self.method.capitalize() if facts.rail else None,
+            "Reference": facts.reference,
+            "Receipt number": facts.receipt_number,
+        }
+        shown = tuple((label, value) for label, value in details.items() if value)
+        return Message(subject, heading, tuple(filter(None, paragraphs)), shown, urgent)
+
+
+def _paid(t: _Telling) -> Message:
+    return t.message(
+        f"Paid: {t.amount} to {t.facts.merchant}",
+        "Your payment was made",
+        f"Your {t.payment} was made on {t.on_date}. "
+        f"Its receipt number is {t.facts.receipt_number}.",
+    )
+
+
+def _failed(t: _Telling) -> Message:
+    return t.message(
+        f"Not paid: {t.amount} to {t.facts.merchant}",
+        "Your payment did not go through",
+        f"We could not make your {t.payment}, because {short_cause(t.facts.reason)}.",
+        _what_next(t),
+        urgent=True,
+    )
+
+
+def _returned(t: _Telling) -> Message:
+    return t.message(
+        f"Returned: {t.amount} to {t.facts.merchant}",
+        "Your payment was returned",
+        f"The bank returned your {t.payment}, because {short_cause(t.facts.reason)}. "
+        "It is not paid.",
+        _what_next(t),
+        urgent=True,
+    )
+
+
+def _what_next(t: _Telling) -> str:
+    facts = t.facts
+    if facts.tried_again_at:
+        return (
+            f"We will try again on {t.day(facts.tried_again_at)}. You can also retry it now or "
+            "change how it is paid. If you pay it another way, cancel it here first."
+        )
+    if not facts.method_blocked:
+        return "We will not try again. You can retry it yourself, or pay it another way."
+    paused = "" if facts.rail is Rail.CARD else ", and its schedules are paused"
+    blocked = f"We will not use the {t.method} again{paused}."
+    if facts.reason in _DISPUTED:
+        return f"{blocked} If you still owe this, pay it another way."
+    return (
+        f"{blocked} If you replace it within 30 days, we will make this payment with the new one."
+    )
+
+
+def _on_hold(t: _Telling) -> Message:
+    cap = f" ({dollars(t.facts.max_amount_cents)})" if t.facts.max_amount_cents else ""
+    return t.message(
+        f"On hold: {t.amount} to {t.facts.merchant}",
+        "Your payment is on hold",
+        f"We have not made your {t.payment}, because {short_cause(t.facts.reason)}{cap}.",
+        f"{remedy_for_hold(t.facts.reason)} If you pay it another way, cancel it here first.",
+        urgent=True,
+    )
+
+
+def _awaiting_funds(t: _Telling) -> Message:
+    return t.message(
+        f"Waiting for funds: {t.amount} to {t.facts.merchant}",
+        "Your payment is waiting for funds",
+        f"We have not made your {t.payment} yet, because the balance does not cover it.",
+        f"We will make it as soon as the balance does, up to {t.day(t.facts.release_at)}.",
+        urgent=True,
+    )
+
+
+def _date_changed(t: _Telling) -> Message:
+    return t.message(
+        f"New date: {t.amount} to {t.facts.merchant}",
+        "Your payment has a new date",
+        f"Your {t.payment} has moved from {t.day(t.facts.previous_value_date)} to {t.on_date}.",
+    )
+
+
+def _amount_changed(t: _Telling) -> Message:
+    facts, before = t.facts, t.facts.previous_amount_cents
+    was = f", not {dollars(before)}" if before else ""
+    due = f"The bill is due on {t.day(facts.bill_due_date)}." if facts.bill_due_date else ""
+    if facts.max_amount_cents:
+        news = (
+            f"Payments to {facts.merchant} may now be up to {dollars(facts.max_amount_cents)}{was}."
+        )
+    elif not facts.amount_cents:
+        news = (
+            f"Your bill from {facts.merchant} was corrected. Nothing is owed, so we will not pay."
+        )
+    elif facts.reason == Reason.PAUSED:
+        news = f"Your {t.payment} will be skipped, unless you resume its schedule."
+    else:
+        when = f" on {t.on_date}" if facts.value_date else ""
+        news = f"Your payment to {facts.merchant}{when} will be {t.amount}{was}."
+    heading = "Your bill has arrived" if due and not before else "Your payment has a new amount"
+    return t.message(
+        f"{heading}: {facts.merchant}", heading, news, due if facts.amount_cents else ""
+    )
+
+
+def _bill_corrected(t: _Telling) -> Message:
+    return t.message(
+        f"Your bill was corrected: {t.facts.merchant}",
+        "Your bill was corrected",
+        f"The amount to pay to {t.facts.merchant} is now {dollars(t.facts.bill_cents or 0)}.",
+        f"Your payment of {t.amount} had already been sent or set, and has not changed. "
+        "Please settle the difference with them.",
+        urgent=True,
+    )
+
+
+def _bill_missing(t: _Telling) -> Message:
+    return t.message(
+        f"No bill yet from {t.facts.merchant}",
+        "Your bill has not arrived",
+        f"We expected a bill from {t.facts.merchant} by now, and have had none.",
+        "We will pay nothing until it comes. Please ask them whether a payment is due.",
+        urgent=True,
+    )
+
+
+def _reminder(t: _Telling) -> Message:
+    return t.message(
+        f"Coming up: {t.amount} to {t.facts.merchant}",
+        "You have a payment coming up",
+        f"Your {t.payment} is set for {t.on_date}.",
+        f"To change or cancel it, do so before {t.day(t.facts.release_at)}.",
+    )
+
+
+def _card_expiring(t: _Telling) -> Message:
+    return t.message(
+        f"Your {t.method} expires before its next payment",
+        "Your card needs replacing",
+        f"The last month of your {t.method} is {t.facts.expires:%B %Y}, "
+        f"and your {t.payment} is set for {t.on_date}.",
+        "Replace the card before then, so that the payment goes through.",
+    )
+
+
+def _account_corrected(t: _Telling) -> Message:
+    return t.message(
+        "The bank has corrected an account's details",
+        "An account's details were corrected",
+        f"The bank sent us corrected details for the account of your {t.payment}. "
+        f"It is now the {t.method}. You do not need to do anything.",
+    )
+
+
+_SUMMARIES = {
+    Kind.PAID: "paid",
+    Kind.FAILED: "not paid",
+    Kind.RETURNED: "returned",
+    Kind.ON_HOLD: "on hold",
+    Kind.AWAITING_FUNDS: "waiting for funds",
+    Kind.DATE_CHANGED: "moved to this date",
+    Kind.AMOUNT_CHANGED: "given a new amount",
+    Kind.REMINDER: "coming up",
+    Kind.ACCOUNT_CORRECTED: "with corrected account details",
+}
+_TROUBLES = (Kind.FAILED, Kind.RETURNED, Kind.ON_HOLD)
+
+
+def _payroll(t: _Telling) -> Message:
+    facts, examples = t.facts, t.facts.examples or ()
+    assert facts.summary_of
+    assert facts.count
+    news = f"{counted(facts.count, 'payment')} {_SUMMARIES.get(facts.summary_of, 'changed')}"
+    trouble = facts.summary_of in _TROUBLES
+    details = [("Payments", f"{facts.count:,}"), ("Total", t.amount), ("Pay date", t.on_date)]
+    if trouble:
+        details += [
+            (each.merchant, f"{dollars(each.amount_cents)}: {short_cause(each.reason)}")
+            for each in examples
+        ]
+    more = trouble and facts.count > len(examples)
+    paragraphs = [f"Your payroll for {t.on_date} has {news}, {t.amount} in all."]
+    paragraphs += [f"The first {len(examples)} are listed here."] if more else []
+    urgent = trouble or facts.summary_of is Kind.AWAITING_FUNDS
+    subject = f"Payroll for {t.on_date}: {news}"
+    return Message(subject, f"Payroll: {news}", tuple(paragraphs), tuple(details), urgent)
+
+
+_WRITERS: dict[Kind, Callable[[_Telling], Message]] = {
+    Kind.PAID: _paid,
+    Kind.FAILED: _failed,
+    Kind.RETURNED: _returned,
+    Kind.ON_HOLD: _on_hold,
+    Kind.AWAITING_FUNDS: _awaiting_funds,
+    Kind.DATE_CHANGED: _date_changed,
+    Kind.AMOUNT_CHANGED: _amount_changed,
+    Kind.BILL_CORRECTED: _bill_corrected,
+    Kind.BILL_MISSING: _bill_missing,
+    Kind.REMINDER: _reminder,
+    Kind.CARD_EXPIRING: _card_expiring,
+    Kind.ACCOUNT_CORRECTED: _account_corrected,
+    Kind.PAYROLL: _payroll,
+}

@@ -1,0 +1,84 @@
+"""Whether a reported balance covers a payment, and how one waits until it does."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+
+from actors.rules.dating import dated
+from storage.balances import Account, Group
+from storage.records import Payment, Reason
+from timers.timetable import Timetable
+
+
+def account_of(payment: Payment) -> Account | None:
+    return Account(payment.user_id, payment.funding.account) if payment.funding else None
+
+
+def group_of(payment: Payment) -> Group | None:
+    if payment.funding is None or payment.funding.group is None:
+        return None
+    return Group(payment.user_id, payment.funding.account, payment.funding.group, payment.due_date)
+
+
+@dataclass(slots=True)
+class Funds:
+    """Locked balances, drawn down as one transaction releases payments."""
+
+    unspent_cents: dict[Account, int] = field(default_factory=dict)
+    # A group's first release sets aside the rest of its total, so that it goes whole.
+    earmarked_cents: dict[Group, int] = field(default_factory=dict)
+    waiting_cents: dict[Group, int] = field(default_factory=dict)
+
+    def can_judge(self, payment: Payment) -> bool:
+        return payment.funding is None or account_of(payment) in self.unspent_cents
+
+    def cover(self, payment: Payment) -> bool:
+        if (account := account_of(payment)) is None or self._is_earmarked(payment):
+            return True
+        group = group_of(payment)
+        for_others = sum(
+            min(cents, self.waiting_cents[other])
+            for other, cents in self.earmarked_cents.items()
+            if other[:2] == account and other != group
+        )
+        return self.unspent_cents[account] - for_others >= self._needed_cents(payment)
+
+    def spend(self, payment: Payment) -> None:
+        if account := account_of(payment):
+            self.unspent_cents[account] -= payment.amount_cents
+        if group := group_of(payment):
+            if not self._is_earmarked(payment):
+                self.earmarked_cents[group] = self._needed_cents(payment)
+            self.earmarked_cents[group] -= payment.amount_cents
+            if group in self.waiting_cents:
+                self.waiting_cents[group] -= payment.amount_cents
+
+    def _needed_cents(self, payment: Payment) -> int:
+        group = group_of(payment)
+        return max(payment.amount_cents, self.waiting_cents[group] if group else 0)
+
+    def _is_earmarked(self, payment: Payment) -> bool:
+        group = group_of(payment)
+        return group is not None and self.earmarked_cents.get(group, 0) >= payment.amount_cents
+
+
+def awaiting(payment: Payment, now: datetime) -> Payment | None:
+    """The payment out of line until its deadline, or None if that has come."""
+    assert payment.funding
+    deadline = payment.funds_deadline or payment.release_at + timedelta(payment.funding.wait_days)
+    if deadline <= now:
+        return None
+    return replace(
+        payment,
+        reason=Reason.AWAITING_FUNDS,
+        awaiting_funds=True,
+        funds_deadline=deadline,
+        release_at=deadline,
+        window_date=None,
+        window_name=None,
+    )
+
+
+def woken(payment: Payment, timetable: Timetable, now: datetime) -> Payment:
+    """Back in line. Its claim looks at the balance again, and keeps to the same deadline."""
+    reason = None if payment.reason == Reason.AWAITING_FUNDS else payment.reason
+    return dated(replace(payment, reason=reason), timetable, not_before=now)

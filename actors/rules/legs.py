@@ -1,0 +1,41 @@
+"""A second leg passes on what a first has settled, once that can no longer bounce."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from actors.rules.triggered import triggered_payment
+from storage import identity
+from storage.records import Direction, Payment, Reason, Schedule, State
+from timers.rails import Rail
+from timers.timetable import Timetable
+
+_RETURN_BUSINESS_DAYS = 2
+
+
+def clears_at(first: Payment, timetable: Timetable) -> datetime | None:
+    """When an ACH debit's return period is over: at the kick-off after its last day."""
+    if first.rail is not Rail.ACH or first.direction is not Direction.DEBIT:
+        return None
+    assert first.settlement_date
+    day = timetable.calendar(Rail.ACH).shift(first.settlement_date, _RETURN_BUSINESS_DAYS + 1)
+    return timetable.kickoff_at(Rail.ACH, day)
+
+
+def second_leg(schedule: Schedule, first: Payment, timetable: Timetable, now: datetime) -> Payment:
+    cents = (
+        first.amount_cents if schedule.varies else min(first.amount_cents, schedule.amount_cents)
+    )
+    leg_id, wait = identity.second_leg(first.id), clears_at(first, timetable)
+    leg = triggered_payment(
+        schedule, leg_id, f"leg:{first.id}", cents, timetable, now, not_before=wait
+    )
+    reason = leg.reason or (Reason.RETURN_PERIOD if wait and wait > now else None)
+    return replace(leg, first_leg_id=first.id, reason=reason)
+
+
+def is_unbacked(leg: Payment, first: Payment | None) -> bool:
+    if leg.first_leg_id is None:
+        return False
+    return (
+        first is None or first.state is not State.SETTLED or first.amount_cents < leg.amount_cents
+    )

@@ -1,0 +1,69 @@
+"""When a declined card is tried again, and which payments a payer can rescue."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from gateway.cards import DeclineReason
+from storage.payments import RecentRetries
+from storage.records import Attempt, Payment, Reason, State
+
+USUAL_CARD_DAYS = (1, 3, 7)
+MAX_ATTEMPTS = 8
+# A failure that is older may have been paid by other means, so it is retried only when named.
+RESCUED_WITHIN = timedelta(days=30)
+
+_LEAST_GAP = timedelta(hours=12)
+_SOFT = {DeclineReason.DECLINED, DeclineReason.INSUFFICIENT_FUNDS, DeclineReason.OVER_LIMIT}
+# The payer has stopped or disputed these, or the cause was not the method.
+_NOT_RESCUED = {
+    "authorization_revoked",
+    "duplicate",
+    "outside_terms",
+    "payment_stopped",
+    "returned",
+    "unauthorized",
+    Reason.NEVER_SENT,
+    Reason.PAID_ELSEWHERE,
+    Reason.REVIEW,
+    Reason.TOO_LATE,
+    Reason.USER_CLOSED,
+    Reason.USER_FROZEN,
+}
+_PARKED_FOR_ITS_METHOD = {
+    Reason.MANDATE_EXPIRED,
+    Reason.METHOD_BLOCKED,
+    Reason.METHOD_DELETED,
+    Reason.NOT_VERIFIED,
+    Reason.OVER_MANDATE,
+}
+_PARKED_FOR_ITS_PAYER = {*_PARKED_FOR_ITS_METHOD, Reason.NOT_FUNDED, Reason.SCHEDULE_PAUSED}
+
+
+def next_card_try(
+    declined: Attempt, reason: str, earlier: Sequence[Attempt], days: Sequence[int], now: datetime
+) -> datetime | None:
+    """The days count from this card's first failure, so a retry by hand does not stretch them."""
+    if not declined.retryable or reason not in _SOFT or declined.number >= MAX_ATTEMPTS:
+        return None
+    on_it = [a.finished_at for a in earlier if a.payment_method_id == declined.payment_method_id]
+    first_at = min(filter(None, on_it), default=now)
+    times = (first_at + timedelta(days=day) for day in days)
+    return next((at for at in times if at >= now + _LEAST_GAP), None)
+
+
+def networks_allow_another(recent: RecentRetries) -> bool:
+    """They want a card's retries under 10 in a day and 15 in 30 days, over all its payments."""
+    return recent.in_a_day + 1 < 10 and recent.in_30_days + 1 < 15
+
+
+def can_be_retried(payment: Payment) -> bool:
+    if payment.state is State.PARKED:
+        return payment.reason in _PARKED_FOR_ITS_PAYER
+    waiting = payment.state is State.WAREHOUSED and payment.attempt_count > 0
+    return waiting or payment.state in (State.FAILED, State.RETURNED)
+
+
+def new_method_rescues(payment: Payment) -> bool:
+    if payment.state is State.PARKED:
+        return payment.reason in {*_PARKED_FOR_ITS_METHOD, Reason.SCHEDULE_PAUSED}
+    return can_be_retried(payment) and payment.reason not in _NOT_RESCUED

@@ -1,0 +1,64 @@
+"""What all payments that a trigger makes have in common: how they are dated, and their cap."""
+
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from uuid import UUID
+
+from actors.rules.agenda import planned_payment, timing_for
+from actors.rules.dating import dated, soonest
+from storage.records import Payment, Reason, Schedule, State
+from timers.local import local_date
+from timers.timetable import Timetable
+
+# One that has been over its cap for longer may have been paid by hand, so it is approved alone.
+_FREED_BY_A_NEW_CAP = timedelta(days=3)
+
+
+def triggered_payment(
+    schedule: Schedule,
+    payment_id: UUID,
+    cause: str,
+    amount_cents: int,
+    timetable: Timetable,
+    now: datetime,
+    *,
+    due_date: date | None = None,
+    not_before: datetime | None = None,
+) -> Payment:
+    """On `due_date` at the schedule's time or, with none, as soon as it can go."""
+    zone = schedule.time_zone
+    timing = timing_for(schedule, due_date or local_date(now, zone))
+    timing = replace(timing, not_before=max(now, not_before or now))
+    if due_date is None:
+        timing = soonest(schedule.rail, timing, zone, schedule.priority, timetable)
+    payment = replace(
+        planned_payment(schedule, timing.target, timetable),
+        id=payment_id,
+        cause=cause,
+        amount_cents=amount_cents,
+        line_items=schedule.line_items if amount_cents == schedule.amount_cents else (),
+        captured_at=now,
+        timing=timing,
+    )
+    return dated(payment, timetable)
+
+
+def is_over_cap(payment: Payment, schedule: Schedule | None) -> bool:
+    """An amount that was given for this one payment needs no other consent."""
+    if schedule is None or "amount_cents" in payment.amended or payment.attempt_count:
+        return False
+    return schedule.varies and payment.amount_cents > schedule.amount_cents
+
+
+def held_to_cap(
+    payment: Payment, schedule: Schedule, timetable: Timetable, now: datetime
+) -> Payment:
+    """Parked if it is over the cap, and back in line if it was parked for that and no longer is."""
+    if is_over_cap(payment, schedule):
+        over = replace(payment, state=State.PARKED, reason=Reason.OVER_CAP)
+        return over if payment.state is State.WAREHOUSED else payment
+    recent = now - payment.release_at <= _FREED_BY_A_NEW_CAP or "amount_cents" in payment.amended
+    if payment.state is State.PARKED and payment.reason == Reason.OVER_CAP and recent:
+        freed = replace(payment, state=State.WAREHOUSED, reason=None)
+        return dated(freed, timetable, not_before=max(now, payment.timing.not_before))
+    return payment

@@ -1,0 +1,83 @@
+"""/v1/events"""
+
+from dataclasses import replace
+from typing import Annotated, Literal
+from uuid import UUID
+
+from fastapi import Body, Response
+from pydantic import BaseModel, Field, StrictInt
+
+from actors.instructions import events as instructions
+from actors.instructions.desk import Desk
+from actors.post import lookout
+from daemon.api.calls import ThePost
+from daemon.api.gate import guarded_router
+from daemon.conditions import AccountName, LineItems, Money, as_line_items
+from daemon.fields import Date, Instant, Name, Strict
+from storage import leases
+from storage.events import BalanceEvent, BillEvent, DepositEvent
+
+router = guarded_router("/v1/events", "events")
+
+
+class _EventIn(Strict):
+    id: Name = Field(description="The backend's own, the same each time that it is sent.")
+    account: AccountName
+
+
+class BalanceIn(_EventIn):
+    type: Literal["balance"]
+    balance_cents: Money
+    occurred_at: Instant
+
+    def as_record(self) -> BalanceEvent:
+        return BalanceEvent(**dict(self))
+
+
+class DepositIn(_EventIn):
+    type: Literal["deposit"]
+    amount_cents: Money = Field(gt=0)
+    occurred_at: Instant
+    payment_id: UUID | None = Field(None, description="If one of Duly's payments made it.")
+
+    def as_record(self) -> DepositEvent:
+        return DepositEvent(**dict(self))
+
+
+class BillIn(_EventIn):
+    type: Literal["bill"]
+    revision: StrictInt = Field(1, ge=0, le=10**9)
+    total_cents: Money
+    minimum_cents: Money | None = None
+    due_date: Date
+    line_items: LineItems | None = None
+
+    def as_record(self) -> BillEvent:
+        return replace(BillEvent(**dict(self)), line_items=as_line_items(self.line_items))
+
+
+class EventOut(BaseModel):
+    id: str
+    type: str
+    account: str
+    outcome: Literal["applied", "stale", "duplicate"]
+    payment_ids: list[UUID] = Field(description="The payments that it made or bears on.")
+
+
+@router.post("", operation_id="reportEvent", response_model=EventOut, status_code=201)
+async def report_event(
+    call: ThePost, body: Annotated[BalanceIn | DepositIn | BillIn, Body(discriminator="type")]
+) -> Response:
+    call.need_service("type")
+
+    async def change(desk: Desk) -> EventOut:
+        taken = await instructions.take(desk, body.as_record())
+        about = {"id": body.id, "type": body.type, "account": body.account}
+        return EventOut(**about, outcome=taken.outcome, payment_ids=list(taken.payment_ids))
+
+    response = await call.write(change, 201)
+    if body.type == "balance":
+        async with call.services.store.database.session() as session:
+            await leases.hurry_duties(session, [lookout.NAME])
+    call.services.engine.hurry()
+    return response

@@ -1,0 +1,1 @@
+"""What people are given to read: receipts, invoices, statements and letters."""

@@ -1,0 +1,98 @@
+"""Each document's content. The API gives these as JSON, and `pdf` prints them."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal
+from uuid import UUID
+
+from timers.rails import Rail
+
+Status = Literal["paid", "returned", "scheduled", "processing", "unpaid", "cancelled"]
+
+
+@dataclass(frozen=True, slots=True)
+class Issuer:
+    name: str
+    contact: str | None
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Customer:
+    id: str
+    name: str | None
+    address: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    description: str
+    amount_cents: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PaymentDocument:
+    kind: Literal["receipt", "invoice"]
+    invoice_number: str
+    receipt_number: str | None
+    status: Status
+    issuer: Issuer
+    customer: Customer
+    payment_id: UUID
+    merchant: str
+    reference: str | None
+    amount_cents: int
+    currency: Literal["USD"] = "USD"
+    rail: Rail
+    direction: str
+    last4: str | None
+    due_date: date
+    value_date: date
+    business_date: date | None
+    settlement_date: date | None
+    return_date: date | None
+    line_items: tuple[Item, ...]
+
+    @property
+    def file_name(self) -> str:
+        number = self.receipt_number if self.kind == "receipt" else self.invoice_number
+        return f"{self.kind}-{number}.pdf"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Line:
+    date: date
+    kind: Literal["settlement", "return", "pending"]
+    receipt_number: str | None
+    payment_id: UUID
+    merchant: str
+    reference: str | None
+    rail: Rail
+    direction: str
+    last4: str | None
+    amount_cents: int  # a return's is negative
+    note: str | None  # why it came back, or where a pending one stands
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """Of the whole month. Debits and credits are net of returns."""
+
+    debit_cents: int
+    credit_cents: int
+    returned_cents: int
+    pending_cents: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Statement:
+    month: str
+    first_date: date
+    last_date: date
+    prepared_on: date
+    issuer: Issuer
+    customer: Customer
+    currency: Literal["USD"] = "USD"
+    totals: Totals
+    lines: list[Line]
+    pending: list[Line]
+    next_cursor: str | None

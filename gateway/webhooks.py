@@ -1,0 +1,39 @@
+"""Sending Standard Webhooks."""
+
+from datetime import UTC, datetime
+
+import httpx
+import trio
+from standardwebhooks import Webhook
+
+from gateway.errors import Undelivered
+
+_TIMEOUT_SECONDS = 15
+_GONE = 410
+
+
+class Endpoint:
+    def __init__(self, http: httpx.AsyncClient, url: str, secrets: list[str]) -> None:
+        """Each secret signs, so that a receiver can move from one to the next."""
+        self._http = http
+        self._url = url
+        self._signers = [Webhook(secret) for secret in secrets]
+
+    async def send(self, message_id: str, body: bytes) -> None:
+        now = datetime.now(UTC)  # real time, which is what the receiver checks it against
+        headers = {
+            "content-type": "application/json",
+            "webhook-id": message_id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": " ".join(s.sign(message_id, now, body) for s in self._signers),
+        }
+        try:
+            with trio.fail_after(_TIMEOUT_SECONDS):
+                async with self._http.stream(
+                    "POST", self._url, content=body, headers=headers
+                ) as reply:
+                    status = reply.status_code
+        except (httpx.HTTPError, trio.TooSlowError) as error:
+            raise Undelivered(f"no answer ({type(error).__name__})") from None
+        if not reply.is_success:
+            raise Undelivered(f"the endpoint answered {status}", gone=status == _GONE)

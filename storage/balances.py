@@ -1,0 +1,88 @@
+"""Reported balances, and what has been spent or set aside from each.
+
+The schema keeps `spent_cents` as payments are released and fail.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import NamedTuple
+from uuid import UUID
+
+from storage import queries
+from storage.database import Session, Transaction
+from storage.records import Payment, from_rows
+
+_SQL = queries.load("balances")
+
+
+class Account(NamedTuple):
+    user_id: str
+    name: str
+
+
+class Group(NamedTuple):
+    user_id: str
+    account: str
+    name: str
+    due_date: date
+
+
+@dataclass(frozen=True, slots=True)
+class Balance:
+    user_id: str
+    account: str
+    balance_cents: int
+    as_of: datetime | None
+    spent_cents: int
+    stirs: int
+
+    @property
+    def key(self) -> Account:
+        return Account(self.user_id, self.account)
+
+
+async def lock(tx: Transaction, account: Account) -> Balance:
+    await tx.value(_SQL["open"], [account.user_id], [account.name])
+    return from_rows(Balance, await tx.rows(_SQL["lock"], *account))[0]
+
+
+async def lock_free(tx: Transaction, accounts: Collection[Account]) -> list[Balance]:
+    """Those that nobody else has locked. One that was never reported has nothing in it."""
+    keys = list(zip(*accounts, strict=True))
+    await tx.value(_SQL["open"], *keys)
+    return from_rows(Balance, await tx.rows(_SQL["lock_free"], *keys))
+
+
+async def report(tx: Transaction, account: Account, balance_cents: int, as_of: datetime) -> None:
+    await tx.value(_SQL["report"], *account, balance_cents, as_of)
+
+
+async def earmarks(session: Session, accounts: Collection[Account]) -> dict[Group, int]:
+    rows = await session.rows(_SQL["earmarks"], *zip(*accounts, strict=True))
+    return {Group(*row[:4]): row["left_cents"] for row in rows}
+
+
+async def save_earmarks(tx: Transaction, left_cents: Mapping[Group, int]) -> None:
+    """One with nothing left is removed."""
+    if left_cents:
+        groups = zip(*left_cents, strict=True)
+        await tx.value(_SQL["save_earmarks"], *groups, list(left_cents.values()))
+
+
+async def waiting_cents(session: Session, groups: Collection[Group]) -> dict[Group, int]:
+    """The sum of each group's warehoused payments."""
+    rows = await session.rows(_SQL["waiting"], *zip(*groups, strict=True)) if groups else []
+    return {Group(*row[:4]): row["cents"] for row in rows}
+
+
+async def stirred(session: Session, after: Account, limit: int) -> list[Balance]:
+    return from_rows(Balance, await session.rows(_SQL["stirred"], *after, limit))
+
+
+async def mark_seen(session: Session, balance: Balance) -> None:
+    await session.value(_SQL["mark_seen"], *balance.key, balance.stirs)
+
+
+async def awaiting(session: Session, account: Account, after: UUID, limit: int) -> list[Payment]:
+    return from_rows(Payment, await session.rows(_SQL["awaiting"], *account, after, limit))

@@ -1,0 +1,58 @@
+"""Finding what users should hear of before it happens."""
+
+from collections.abc import AsyncIterator, Sequence
+from datetime import date, datetime, timedelta
+from uuid import UUID
+
+from storage import queries
+from storage.database import Database, Session, Transaction
+from storage.records import Payment, PaymentMethod, Schedule, from_rows
+
+_SQL = queries.load("lookahead")
+_PAGE = 256
+_LAST_ID = UUID(int=2**128 - 1)
+_LAST_IN_ORDER = 2**63 - 1
+
+
+async def next_at(
+    session: Session, looked_at: datetime, lead: timedelta, days_before_expiry: Sequence[int]
+) -> datetime | None:
+    """When there is next something to look at."""
+    at: datetime | None = await session.value(_SQL["next_at"], looked_at, lead, days_before_expiry)
+    return at
+
+
+async def releasing(
+    database: Database, after: datetime, until: datetime
+) -> AsyncIterator[list[Payment]]:
+    """Pages of the payments that are to be released in that time."""
+    async with database.session() as session:
+        queues = await session.rows(_SQL["busy_queues"], after, until)
+    for queue in queues:
+        position: tuple[object, ...] = (after, _LAST_IN_ORDER, _LAST_ID)
+        while True:
+            async with database.session() as session:
+                rows = await session.rows(_SQL["releasing"], *queue, *position, until, _PAGE)
+            yield from_rows(Payment, rows)
+            if len(rows) < _PAGE:
+                break
+            position = (rows[-1]["release_at"], rows[-1]["capture_order"], rows[-1]["id"])
+
+
+async def expiring(
+    database: Database, after: date, through: date
+) -> AsyncIterator[list[PaymentMethod]]:
+    """Pages of the cards that expire in that time."""
+    position = (after, _LAST_ID)
+    while True:
+        async with database.session() as session:
+            rows = await session.rows(_SQL["expiring"], *position, through, _PAGE)
+        yield from_rows(PaymentMethod, rows)
+        if len(rows) < _PAGE:
+            return
+        position = (rows[-1]["expires"], rows[-1]["id"])
+
+
+async def lock_expecting(tx: Transaction) -> list[Schedule]:
+    """A page of the schedules whose bills should have come by now."""
+    return from_rows(Schedule, await tx.rows(_SQL["lock_expecting"], tx.now, _PAGE))

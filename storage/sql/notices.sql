@@ -1,0 +1,43 @@
+-- name: page
+select * from outbox
+where user_id = $1 and number < coalesce($2, 9e18::bigint)
+  and (cardinality($3::text[]) = 0 or kind = any($3))
+  and summary_id is not distinct from $5::uuid
+order by number desc limit $4;
+
+-- name: of_payment
+select * from outbox
+where user_id = $1 and payment_id = $5 and number < coalesce($2, 9e18::bigint)
+  and (cardinality($3::text[]) = 0 or kind = any($3))
+order by number desc limit $4;
+
+-- name: several
+select o.* from unnest($1::text[], $2::uuid[]) as key (user_id, id),
+lateral (select * from outbox where user_id = key.user_id and id = key.id limit 1) o;
+
+-- name: try_lock_sorting
+select pg_try_advisory_xact_lock(hashtext('duly.sorting'));
+
+-- name: unsorted
+select * from outbox where not sorted order by number limit $1;
+
+-- name: mark_sorted
+update outbox o set sorted = true, summary_id = new.summary_id
+from unnest($1::text[], $2::uuid[], $3::uuid[]) as new (user_id, id, summary_id)
+where o.user_id = new.user_id and o.id = new.id;
+
+-- name: open_summaries
+select * from summaries where user_id = any($1);
+
+-- name: save_summaries
+insert into summaries select * from jsonb_populate_recordset(null::summaries, $1)
+on conflict (user_id, kind, value_date) do update
+set count = excluded.count, amount_cents = excluded.amount_cents, examples = excluded.examples,
+    last_at = excluded.last_at;
+
+-- name: take_ripe_summaries
+delete from summaries where id in (select id from ripe_summaries order by first_at limit $1)
+returning *;
+
+-- name: needs_sorting
+select exists (select from outbox where not sorted) or exists (select from ripe_summaries);
