@@ -66,7 +66,7 @@ class Declines:
         assert locked.payment
         earlier = await payments.attempts(tx, attempt.user_id, [attempt.payment_id])
         again_at = retries.next_card_try(attempt, reason, earlier, self._retry_days, tx.now)
-        recent = await payments.recent_retries(tx, locked.payment, tx.now)
+        recent = await payments.recent_retries(tx, locked.payment, again_at or tx.now)
         if locked.is_stopped(desk.today()) or not retries.networks_allow_another(recent):
             again_at = None
         told = {"tried_again_at": again_at, "method_blocked": not attempt.retryable}

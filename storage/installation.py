@@ -51,6 +51,7 @@ async def migrate(
             await tx.value(_SQL["record_migration"], name)
         if await tx.rows(_SQL["stamp"], mode, shards, vault.seal(b"", _KEY_CHECK), clock_start):
             await calendars.seed(tx)
+            await tx.script(_SQL["count_shards"])
         await verify(tx, vault, mode)
     return missing
 

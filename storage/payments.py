@@ -94,10 +94,10 @@ async def stranded(
     return from_rows(Payment, rows)
 
 
-async def recent_retries(session: Session, payment: Payment, now: datetime) -> RecentRetries:
-    """On this payment's card, leaving out its own next one."""
+async def recent_retries(session: Session, payment: Payment, at: datetime) -> RecentRetries:
+    """On this payment's card, as they will be counted by its own next one, at that time."""
     key = (payment.user_id, payment.payment_method_id, payment.id)
-    return from_rows(RecentRetries, await session.rows(_SQL["recent_retries"], *key, now))[0]
+    return from_rows(RecentRetries, await session.rows(_SQL["recent_retries"], *key, at))[0]
 
 
 async def parked(session: Session, after: UUID | None, limit: int) -> list[Payment]:

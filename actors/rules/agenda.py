@@ -126,8 +126,8 @@ class Agenda:
             return
         after = payment.due_date + ONE_DAY
         # A last payment that has only moved stays the head, so that its schedule stays open.
-        moved = "value_date" in payment.amended and any(self._free_dates(after))
-        if moved or payment.state is not State.WAREHOUSED:
+        moved = "value_date" in payment.amended or payment.awaiting_funds
+        if (moved and any(self._free_dates(after))) or payment.state is not State.WAREHOUSED:
             self._advance(after)
 
     def replan(self, since: date, *, keep_head: bool) -> None:

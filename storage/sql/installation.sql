@@ -26,6 +26,10 @@ with stamped as (
 )
 insert into leases (shard) select generate_series(0, shards - 1) from stamped returning shard;
 
+-- name: count_shards
+-- Or the planner guesses a thousand, and spends longer compiling the queues' queries than running them.
+analyze leases;
+
 -- name: read
 select id, mode, shards, sealed_key_check from installation;
 

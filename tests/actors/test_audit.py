@@ -17,7 +17,16 @@ async def paid(world):
 @pytest.mark.parametrize(
     ("sql", "findings"),
     [
-        ("update payments set amount_cents = 1 where state = 'settled'", ["other_amount"]),
+        (
+            "update payments set amount_cents = 1 where state = 'settled'",
+            ["other_amount", "postings_differ"],
+        ),
+        ("delete from postings", ["postings_differ"]),
+        ("update postings set amount_cents = amount_cents + 1", ["postings_differ"]),
+        (
+            "update postings set debit_account = credit_account, credit_account = debit_account",
+            ["postings_differ"],
+        ),
         (
             "update payments set release_at = '2027-02-01' where state = 'settled'",
             ["released_early"],
@@ -32,16 +41,16 @@ async def paid(world):
         ("delete from payment_history where to_state = 'settled'", ["history_differs"]),
         (
             "update payments set state = 'failed' where state = 'settled'",
-            ["charged_but_not_settled", "history_differs", "user_not_told"],
+            ["charged_but_not_settled", "history_differs", "postings_differ", "user_not_told"],
         ),
         (
             "update attempts set claimed_at = '2027-01-01';"
             "update payments set state = 'acknowledged' where state = 'settled'",
-            ["history_differs", "outcome_unknown"],
+            ["history_differs", "outcome_unknown", "postings_differ"],
         ),
         (
             "update payments set state = 'submitted' where state = 'settled'",
-            ["history_differs", "outcome_unknown"],
+            ["history_differs", "outcome_unknown", "postings_differ"],
         ),
     ],
 )

@@ -213,7 +213,7 @@ async def test_no_funds_every_time_is_three_presentments_and_then_the_user_is_to
     assert described == [None, "RETRY PYMT", "RETRY PYMT"]
     assert await user.states() == {"2027-01-05": ("returned", "insufficient_funds")}
     told = await world.sql("select facts from outbox where kind = 'returned' order by created_at")
-    assert [facts["tried_again_at"] is None for (facts,) in told] == [False, False, True]
+    assert ["tried_again_at" in facts for (facts,) in told] == [True, True, False]
     await user.post(f"/v1/payments/{payment['id']}/retry", status=409)
     added_again = {"payment_method_id": await user.add_account("7701")}
     await user.post(f"/v1/payments/{payment['id']}/retry", added_again, status=409)

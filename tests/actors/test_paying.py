@@ -75,18 +75,25 @@ async def test_a_timer_for_a_payment_that_has_since_changed_pays_nothing(world, 
 
 
 @pytest.mark.parametrize(
-    ("number", "reason"), [(NO_FUNDS, "insufficient_funds"), (STOLEN, "declined")]
+    ("number", "reason", "left"),
+    [
+        (NO_FUNDS, "insufficient_funds", ("warehoused", "retry")),
+        (STOLEN, "declined", ("failed", "declined")),
+    ],
 )
-async def test_a_decline_is_cancelled_at_the_provider_and_told_in_safe_words(world, number, reason):
+async def test_a_decline_is_cancelled_at_the_provider_and_told_in_safe_words(
+    world, number, reason, left
+):
     user = world.user()
     await user.schedule("2027-01-05", {"every": "month"}, using=await user.add_card(number))
     await world.advance("2027-01-05")
     assert await user.states() == {
-        "2027-01-05": ("failed", reason),
+        "2027-01-05": left,
         "2027-02-05": ("warehoused", None),
     }
     assert [intent["status"] for intent in world.provider.intents()] == ["canceled"]
     assert await world.notices() == ["failed"]
+    assert (await user.all("/v1/notifications", kind="failed"))[0]["facts"]["reason"] == reason
 
 
 async def test_a_soft_decline_can_be_retried_but_a_hard_one_needs_another_card(world):
@@ -195,9 +202,11 @@ async def test_one_broken_and_one_underfunded_payment_do_not_stop_the_other_498(
     await world.sql("""update schedules set series = '{"start": "soon"}' where user_id = 'u250'""")
     await world.advance("2027-01-05")
     assert len(world.provider.charges()) == 498
-    unpaid = "select user_id, state, reason from payments where state in ('parked', 'failed')"
+    unpaid = (
+        "select user_id, state, reason from payments where state = 'parked' or reason = 'retry'"
+    )
     assert sorted(await world.sql(unpaid)) == [
-        ("poor", "failed", "insufficient_funds"),
+        ("poor", "warehoused", "retry"),
         ("u250", "parked", "error"),
     ]
     commits = await world.sql("select count(distinct claimed_at) from attempts")

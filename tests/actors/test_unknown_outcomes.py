@@ -28,13 +28,15 @@ async def test_each_payment_is_charged_once_or_declined_whatever_the_provider_do
     await world.load([csv_row(f"u{n}") for n in range(40)])
     await world.load([csv_row(f"poor{n}").replace("4242", "9995") for n in range(10)])
     world.provider.faults(**faults)
-    await world.advance("2027-01-06")
+    await world.advance("2027-01-06")  # the first try, and the retry a day later
     world.provider.faults()
     charged = [charge["metadata"]["duly_user_id"] for charge in world.provider.charges()]
     assert sorted(charged) == sorted(f"u{n}" for n in range(40))
-    ends = await world.sql("select state, reason, count(*) from payments group by 1, 2 order by 1")
-    assert ends == [("failed", "insufficient_funds", 10), ("settled", None, 40)]
-    assert len(world.provider.charges("failed")) == 10
+    ends = await world.sql(
+        "select outcome, reason, count(*) from attempts group by 1, 2 order by 1"
+    )
+    assert ends == [("failed", "insufficient_funds", 20), ("settled", None, 40)]
+    assert len(world.provider.charges("failed")) == 20
     assert await world.findings() == []
 
 
@@ -71,7 +73,8 @@ async def test_a_crash_after_cancelling_a_decline_keeps_its_reason(world):
     await world.crash()
     await world.start()
     await world.settle()
-    assert (await user.payment(payment))["reason"] == "insufficient_funds"
+    (attempt,) = (await user.payment(payment))["attempts"]
+    assert (attempt["outcome"], attempt["reason"]) == ("failed", "insufficient_funds")
 
 
 async def test_a_timed_out_charge_cannot_be_retried_or_cancelled_until_it_is_known(empty_world):
@@ -108,12 +111,12 @@ async def test_a_pending_charge_that_fails_ends_as_a_declined_reply_does(world):
     assert (await user.payment(by_poll))["state"] == "acknowledged"
     await world.advance("2027-01-01T13:00:00Z")
 
-    first, second = await world.sql("select kind, facts from outbox")
-    assert first == second
-    assert (first[0], first[1]["reason"]) == ("failed", "insufficient_funds")
+    first, second = await user.all("/v1/notifications")
+    assert (first["kind"], first["text"]) == (second["kind"], second["text"])
+    assert (first["kind"], first["facts"]["reason"]) == ("failed", "insufficient_funds")
     assert [intent["status"] for intent in world.provider.intents()] == ["canceled"] * 2
-    for payment in (by_reply, by_poll):
-        assert (await user.post(f"/v1/payments/{payment['id']}/retry"))["state"] == "warehoused"
+    for payment in [await user.payment(each) for each in (by_reply, by_poll)]:
+        assert (payment["waiting_for"], payment["value_date"]) == ("retry", "2027-01-02")
 
 
 async def test_a_waiting_retry_dies_with_its_schedule(world):
@@ -122,11 +125,8 @@ async def test_a_waiting_retry_dies_with_its_schedule(world):
         "2027-05-04", {"every": "month"}, using=await user.add_card(NO_FUNDS)
     )
     await world.advance("2027-05-04")
-    (failed,) = await user.payments(state="failed")
-    world.running[0].engine.leaseholder.start_leaving()  # so that the retry has to wait
-    await user.post(f"/v1/payments/{failed['id']}/retry")
+    (failed,) = [p for p in await user.payments() if p["waiting_for"] == "retry"]
     await user.delete(f"/v1/schedules/{schedule['id']}")
-    await world.start()
     await world.advance("2027-06-30")
     assert len(world.provider.intents()) == 1
     assert (await user.payment(failed))["state"] == "cancelled"

@@ -5,6 +5,7 @@ import trio
 
 CARD = {"type": "card", "number": "4242424242424242", "exp_month": 12, "exp_year": 2035}
 NO_FUNDS = "4000000000009995"
+SHORT_AT_FIRST = "4000000000007718"
 STOLEN = "4000000000009979"
 
 
@@ -94,6 +95,16 @@ class Payer(Client):
         body = {"merchant": "Northside Gym", "amount_cents": 4500}
         fields = {"payment_method_id": fields.pop("using", None) or await self.card()} | fields
         return await self.post("/v1/payments", body | fields, status, key=key or uuid.uuid4().hex)
+
+    async def event(self, type, status=201, **fields):
+        return await self.post(
+            "/v1/events", {"type": type, "id": uuid.uuid4().hex} | fields, status
+        )
+
+    async def told(self, *kinds, **filters):
+        """Oldest first."""
+        found = reversed(await self.all("/v1/notifications", **filters))
+        return [notice for notice in found if not kinds or notice["kind"] in kinds]
 
     async def payments(self, **filters):
         return await self.all("/v1/payments", **filters)

@@ -1,6 +1,7 @@
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 from datetime import datetime
+from email import message_from_bytes, policy
 
 import trio
 
@@ -14,10 +15,11 @@ from daemon.settings import Settings
 from daemon.web import open_port, serving
 from gateway.sandbox.ledger import Ledger
 from storage import installation
-from tests.rig.clients import Client, Payer, new_http
+from tests.rig.clients import Client, Payer, eventually, new_http
 from tests.rig.provider import Provider
 
 START = "2027-01-01T12:00:00Z"
+_LEASED = ("leases", "duties", "processes")
 CSV_HEADER = "user_id,name,amount,start,repeat,gateway_customer,gateway_token,last4,expires"
 
 
@@ -109,6 +111,13 @@ class World:
             f"update processes set expires_at = now() where name = '{name}'"
         )
 
+    def expire_all(self):
+        self.database.query(";".join(f"update {table} set expires_at = now()" for table in _LEASED))
+
+    async def until_held(self):
+        await eventually(self.is_held)
+        await eventually(self.running[0].engine.guard.has_cleared)
+
     @property
     def services(self):
         return self.running[0].daemon.services
@@ -138,9 +147,20 @@ class World:
     async def jump(self, to):
         await self.operator.post("/clock", {"jump_to": instant(to).isoformat()})
 
+    async def now(self):
+        return (await self.operator.get("/clock"))["now"]
+
     async def settle(self):
         """Wait until all that is due now is done."""
-        await self.advance((await self.operator.get("/clock"))["now"])
+        await self.advance(await self.now())
+
+    async def balance(self, cents, account="checking", user="u1", **fields):
+        fields = {"account": account, "occurred_at": await self.now()} | fields
+        return await self.service(user).event("balance", balance_cents=cents, **fields)
+
+    def mailbox(self):
+        files = sorted((self.folder / "mail").glob("*.eml"))
+        return [message_from_bytes(file.read_bytes(), policy=policy.default) for file in files]
 
     def pass_time_while_down(self, to):
         self.database.query(
@@ -173,6 +193,9 @@ class World:
 
     async def alerts(self):
         return [alert["kind"] for alert in await self.operator.all("/alerts")]
+
+    def charged(self):
+        return [charge["amount"] for charge in self.provider.charges()]
 
     async def sessions(self, rail, day):
         found = await self.operator.all("/sessions", rail=rail, date=day)

@@ -164,10 +164,16 @@ def test_a_rule_that_could_pay_wrongly_is_refused_with_its_field(repeat, field, 
     assert refusal.value.field == field
 
 
-@pytest.mark.parametrize("start", ["2027-02-30", "01/05/2027", 20270105, "2100-01-01", None])
+@pytest.mark.parametrize("start", ["2027-02-30", "01/05/2027", 20270105, "2100-01-01"])
 def test_a_start_that_is_not_a_date_in_range_is_refused(start):
     with pytest.raises(ValidationError, match="start"):
         preview(start, None, 1)
+
+
+def test_a_schedule_with_no_trigger_needs_a_start():
+    with pytest.raises(Invalid) as refusal:
+        preview(None, None, 1)
+    assert refusal.value.field == "start"
 
 
 ON_ACH = {
