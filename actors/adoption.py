@@ -148,16 +148,19 @@ async def _recreate(desk: Desk, locked: LockedPayment, sent: _Sent) -> Payment:
         captured_zone=desk.user.time_zone,
         reason=Reason.ADOPTED,
     )
-    if sent.schedule_id and payment.id != identity.scheduled_payment(
-        sent.schedule_id, sent.due_date
-    ):
+    if sent.schedule_id and not identity.names_its_schedule(payment.id, sent.schedule_id):
         payment = replace(payment, cause=f"adopted:{payment.id}")  # by an event that was lost
     if locked.agenda:
         schedule = locked.agenda.schedule
         if sent.rail is not Rail.CARD:  # a bank keeps too little to say these
             payment = replace(payment, merchant=schedule.merchant, reference=schedule.reference)
-        locked.agenda.add(payment)
-        _park_its_twin(locked.agenda, sent.due_date)
+        if schedule.trigger:  # a top-up, which its schedule must remember
+            locked.agenda.add(payment := replace(payment, cause=f"balance:adopted:{payment.id}"))
+            fired_on = max(sent.due_date, schedule.fired_on or sent.due_date)
+            locked.agenda.set(replace(schedule, disarmed=True, fired_on=fired_on))
+        else:
+            locked.agenda.add(payment)
+            _park_its_twin(locked.agenda, sent.due_date)
     else:
         locked.changes.new_payments[payment.id] = payment
     await locked.changes.write(desk.tx)

@@ -38,6 +38,7 @@ _KEYS_PER_STRAY = 100_000
 
 @dataclass(frozen=True, slots=True)
 class Claim:
+    payment: Payment
     attempt: Attempt
     method: PaymentMethod
 
@@ -207,4 +208,4 @@ def _claim(payment: Payment, facts: Facts, epoch: int) -> Claim:
         session = facts.gates.session_of(payment)
         hard_cutoff = session.hard_cutoff if session else None
         attempt = replace(attempt, submitted_at=facts.now, hard_cutoff=hard_cutoff)
-    return Claim(attempt, facts.method)
+    return Claim(payment, attempt, facts.method)

@@ -13,6 +13,7 @@ from actors.leaseholder import Leaseholder
 from gateway.errors import Unanswered
 from storage import leases
 from storage.database import Database, Unavailable
+from storage.file_record import RecordError
 from storage.leases import Duty
 
 log = structlog.get_logger()
@@ -71,7 +72,7 @@ class Duties:
         except* Unavailable:
             next_at = None  # the same time again, once the database or the lease is back
         except* Exception as errors:
-            silence = errors.split(Unanswered)[1] is None
+            silence = errors.split((Unanswered, RecordError))[1] is None
             log.error(
                 "a duty will be tried again", cause=repr(errors.exceptions[0]), exc_info=not silence
             )

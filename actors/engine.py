@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import structlog
@@ -23,6 +23,9 @@ from actors.duties import Attend, Duties
 from actors.guard import RestoreGuard
 from actors.leaseholder import Leaseholder
 from actors.loader import Loader
+from actors.nacha import clerk
+from actors.nacha.clerk import Clerk
+from actors.nacha.provider import NachaBank
 from actors.observer import Observer
 from actors.outcomes import Outcomes
 from actors.payer import Payer
@@ -37,7 +40,7 @@ from actors.reconciler import Reconciler
 from actors.second_look import SecondLook
 from actors.user import UserActors
 from actors.witnesses import BankWitness, CardWitness, Registry, Witness
-from gateway.bank import BankProvider
+from gateway.bank import EventfulBank
 from gateway.cards import CardProvider
 from storage.database import Database
 from storage.leases import Duty
@@ -54,7 +57,7 @@ BANK_RAILS = (Rail.ACH, Rail.WIRE, Rail.INSTANT)
 @dataclass(frozen=True, slots=True)
 class Providers:
     cards: CardProvider | None
-    bank: BankProvider | None
+    bank: EventfulBank | NachaBank | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +85,7 @@ class Engine:
         self.clock, self.leaseholder = parts.clock, parts.leaseholder
         self.sender: Sender | None = None
         self.events: EventReader | None = None
+        self.clerk: Clerk | None = None
         self._parts, self._nursery, self._bell = parts, nursery, Bell()
         database, almanacs, observer = parts.database, parts.almanacs, parts.observer
         cards, bank = parts.providers.cards, parts.providers.bank
@@ -114,6 +118,9 @@ class Engine:
         }
         attendants: dict[str, Attend] = {rail: actor.attend for rail, actor in self.rails.items()}
         attendants[events.NAME] = self.events.attend if self.events else self._nothing_to_do
+        attendants[clerk.SENDING] = self._never
+        if self.clerk:
+            attendants |= {clerk.SENDING: self.clerk.send, clerk.READING: self.clerk.read}
         self.courier = Courier(parts.post_database, parts.channels)
         self.lookout = Lookout(parts.post_database, almanacs, parts.reminder_lead)
         attendants[lookout.NAME] = self.lookout.attend
@@ -153,17 +160,24 @@ class Engine:
             self._second_look, cards, payer, self._outcomes, self.guard, witness
         )
 
-    def _wire_bank(self, bank: BankProvider) -> None:
+    def _wire_bank(self, bank: EventfulBank | NachaBank) -> None:
         parts, database = self._parts, self._parts.database
         news = BankNews(database, bank, parts.almanacs, parts.vault, parts.observer)
         self._nursery.start_soon(news.run)
-        self.events = EventReader(database, bank, news, self.guard)
+        if isinstance(bank, NachaBank):
+            self.clerk = Clerk(bank.office, news, self.guard, parts.observer)
+            self._witnesses.append(self.clerk.witness)
+        else:
+            self.events = EventReader(database, bank, news, self.guard)
+            self._witnesses += [BankWitness(self._registry, bank, rail) for rail in BANK_RAILS]
         self.sender = Sender(
             self._second_look, bank, news, self._outcomes, self.guard, self.clock, parts.observer
         )
-        for rail in BANK_RAILS:
-            self._witnesses.append(BankWitness(self._registry, bank, rail))
-            self._carriers[rail] = self.sender
+        self._carriers.update(dict.fromkeys(BANK_RAILS, self.sender))
+
+    async def _never(self, _duty: Duty) -> datetime:
+        """A process that takes the duty over looks at once, whatever time this gives."""
+        return datetime(9999, 1, 1, tzinfo=UTC)
 
     async def _nothing_to_do(self, _duty: Duty) -> datetime:
         return await events.mark_read(self._parts.database)

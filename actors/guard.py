@@ -27,6 +27,7 @@ from actors.witnesses import Witness
 from gateway.errors import Unanswered
 from storage import holds, installation
 from storage.database import Database, Unavailable
+from storage.file_record import RecordError
 
 log = structlog.get_logger()
 
@@ -82,7 +83,7 @@ class RestoreGuard:
                         "the restore guard cannot compare with the provider",
                         cause=str(error),
                         releases_wait=not self.has_cleared(),
-                        exc_info=not isinstance(error, Unanswered),
+                        exc_info=not isinstance(error, Unanswered | RecordError),
                     )
                 self.is_failing = True
                 await trio.sleep(_RETRY_SECONDS)

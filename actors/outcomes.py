@@ -62,6 +62,7 @@ async def apply(
     await postings.post(tx, moved, local_date(tx.now, RAIL_ZONE))
     await Changes(notices=[n for p in moved for n in notices_for(p, None, **facts)]).write(tx)
     await legs.follow(tx, timetable, [p for p in moved if p.state is State.SETTLED])
+    await legs.report_unbacked(tx, [p for p in moved if p.state is State.RETURNED])
     return moved
 
 

@@ -12,6 +12,7 @@ import trio
 
 from actors.bank import events
 from actors.engine import Engine
+from actors.nacha import clerk
 from actors.rules.refusals import Conflict, Invalid
 from storage import installation, leases, methods, oversight, warehouse
 from storage.database import Database
@@ -40,8 +41,13 @@ async def advance_to(database: Database, engine: Engine, target: datetime) -> No
         news = [events.NAME] if await methods.any_bank_account(session) else []
     while True:
         outlook = await _until_done(database, engine, news)
+        if engine.clerk:
+            await _attend(database, engine, [clerk.SENDING], [clerk.READING])
+            outlook = await _until_done(database, engine, news)
         stop = min(outlook.next_payment_at or target, target)
-        stop = min(stop, await engine.lookout.next_at() or stop)
+        stop = min(stop, await engine.clerk.next_at() or stop) if engine.clerk else stop
+        for next_at in (engine.lookout.next_at, engine.courier.next_summary_at):
+            stop = min(stop, await next_at() or stop)
         stop = min(stop, outlook.now + _LONGEST_WITHOUT_NEWS) if news else stop
         await _move(database, engine, stop)
         await engine.lookout.look()
@@ -49,11 +55,15 @@ async def advance_to(database: Database, engine: Engine, target: datetime) -> No
             break
     await _until_done(database, engine, [*news, *Rail])
     # What has just been sent may be acknowledged by now, and a day may have been waiting for that.
-    for duties in (news, list(Rail)):
+    await _attend(database, engine, [clerk.SENDING] if engine.clerk else [], news, list(Rail))
+    await engine.courier.until_idle()
+
+
+async def _attend(database: Database, engine: Engine, *in_turn: Collection[str]) -> None:
+    for duties in filter(None, in_turn):
         async with database.session() as session:
             await leases.hurry_duties(session, duties)
         await _until_done(database, engine, duties)
-    await engine.courier.until_idle()
 
 
 async def _until_done(

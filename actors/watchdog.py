@@ -49,6 +49,11 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "This process cannot compare with a provider, so it releases nothing on any rail. "
         "The log says which. Check its status, and Duly's key.",
     ),
+    "file_in_doubt": (
+        "page",
+        "Duly cannot tell whether the bank has these files. Ask it, and then see GET /files.",
+    ),
+    "file_unsent": ("page", "These files have not reached the bank. The log has the cause."),
     "stray_charge": (
         "page",
         "A provider made payments that are cancelled or already paid here. See GET /strays. "

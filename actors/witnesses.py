@@ -12,7 +12,7 @@ import structlog
 from actors import adoption
 from actors.almanac import Almanacs
 from actors.instructions.desk import Desk
-from gateway.bank import BankProvider, Transfer
+from gateway.bank import EventfulBank, Transfer
 from gateway.cards import CardProvider, ChargePage, ChargeRequest, ListedCharge
 from gateway.errors import Unanswered
 from storage import holds
@@ -112,7 +112,7 @@ class CardWitness:
 
 
 class BankWitness:
-    def __init__(self, registry: Registry, bank: BankProvider, rail: Rail) -> None:
+    def __init__(self, registry: Registry, bank: EventfulBank, rail: Rail) -> None:
         self.name: str = rail
         self._rail = rail
         self._registry = registry

@@ -11,18 +11,21 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from actors.rules.refusals import Refusal
-from daemon import commands, fields
+from daemon import commands, fields, file_commands
 from daemon.api.tokens import Scope
 from daemon.demo.run import SAMPLE
 from daemon.errors import CannotProceed
+from daemon.imports import payroll
 from daemon.imports.cells import DateOrder
 from daemon.imports.rows import ScheduleFile
+from daemon.imports.table import Reading
 from daemon.settings import Bind
 from gateway.errors import Unanswered
 from gateway.ofac import BadList
 from gateway.sandbox.faults import Faults
 from storage.cluster import ClusterError
 from storage.database import Unavailable
+from storage.file_record import RecordError
 from storage.installation import WrongDatabase
 
 app = typer.Typer(
@@ -60,22 +63,33 @@ def _amount(fault: str) -> Any:
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Encoding = Annotated[str, typer.Option(help="The file's encoding.", show_default="UTF-8")]
 Order = Annotated[DateOrder | None, typer.Option(help="How to read a date like 03/04/2027.")]
+SheetName = Annotated[str | None, typer.Option(help="Which of a workbook's sheets to read.")]
+Ignored = Annotated[list[str] | None, typer.Option(help="A column to leave out. May be repeated.")]
+OneUser = Annotated[str | None, _checked(fields.UserId, "ID", "Only this user's.")]
+
+
+def _refuse_unless(needed: str, **options: object) -> None:
+    for name in (name for name, given in options.items() if given):
+        raise CannotProceed(f"--{name.replace('_', '-')} goes with {needed}. Leave it out.")
 
 
 @app.command()
 def demo(
     file: Annotated[
-        Path, typer.Argument(help="Schedules as CSV.", show_default="a sample")
+        Path, typer.Argument(help="Schedules as CSV or .xlsx.", show_default="a sample")
     ] = SAMPLE,
     first: Annotated[date | None, _checked(fields.Date, "DATE", "The first day.", "--from")] = None,
     months: Annotated[int, typer.Option(min=1, max=120, help="How long to run.")] = 3,
     out: Annotated[Path, typer.Option(help="For a receipt and a statement.")] = Path("duly-demo"),
     encoding: Encoding = "utf-8-sig",
     date_order: Order = None,
+    sheet: SheetName = None,
+    ignore_column: Ignored = None,
     as_json: Json = False,
 ) -> None:
     """Import schedules into a throwaway sandbox, pay months of them in seconds, and audit."""
-    if not commands.demo(ScheduleFile(file, encoding, date_order), first, months, out, as_json):
+    schedules = ScheduleFile(file, Reading(encoding, date_order, sheet, ignore_column or ()))
+    if not commands.demo(schedules, first, months, out, as_json):
         raise typer.Exit(1)
 
 
@@ -94,16 +108,67 @@ def migrate(as_json: Json = False) -> None:
 
 
 @app.command("import")
-def import_schedules(
-    file: Annotated[Path, typer.Argument(help="Schedules as CSV.")],
+def import_file(
+    file: Annotated[Path, typer.Argument(help="Schedules as CSV or .xlsx, or a Nacha file.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it, and keep nothing.")] = False,
-    user: Annotated[str | None, _checked(fields.UserId, "ID", "Refuse other users' rows.")] = None,
+    user: Annotated[str | None, _checked(fields.UserId, "ID", "Whose file it is.")] = None,
     encoding: Encoding = "utf-8-sig",
     date_order: Order = None,
+    sheet: SheetName = None,
+    ignore_column: Ignored = None,
+    listing: Annotated[
+        bool, typer.Option("--list", help="With --dry-run, print each row's first payment.")
+    ] = False,
+    value_date: Annotated[
+        date | None, _checked(fields.Date, "DATE", "In place of a Nacha file's effective date.")
+    ] = None,
+    funding_account: Annotated[
+        str | None, _checked(fields.Name, "NAME", "Send a Nacha file's credits once it covers all.")
+    ] = None,
+    wait_days: Annotated[int, typer.Option(min=0, max=30, help="How long to wait for that.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Load schedules: all of the file or none of it. A second run adds nothing."""
-    commands.import_schedules(ScheduleFile(file, encoding, date_order), dry_run, user, as_json)
+    """Load schedules or payments: all of the file or none of it. A second run adds nothing."""
+    if not payroll.is_nacha(file):
+        _refuse_unless("a Nacha file", value_date=value_date, funding_account=funding_account)
+        _refuse_unless("--dry-run", list=listing and not dry_run)
+        schedules = ScheduleFile(file, Reading(encoding, date_order, sheet, ignore_column or ()))
+        file_commands.import_schedules(schedules, dry_run, listing, user, as_json)
+        return
+    _refuse_unless("a spreadsheet", list=listing, sheet=sheet, ignore_column=ignore_column)
+    _refuse_unless("--funding-account", wait_days=wait_days and not funding_account)
+    if user is None:
+        raise CannotProceed("Say whose payments these are, with --user.")
+    if file.stat().st_size > payroll.MAX_FILE_BYTES:
+        raise CannotProceed(payroll.TOO_LARGE)
+    with file.open("rb") as content:
+        order = payroll.Order(
+            user, content, encoding, value_date, funding_account, wait_days, dry_run
+        )
+        file_commands.import_nacha(order, as_json)
+
+
+export = typer.Typer(help="Print schedules or payments as CSV.", no_args_is_help=True)
+app.add_typer(export, name="export")
+
+
+@export.command("schedules")
+def export_schedules(user: OneUser = None) -> None:
+    """The open schedules, in the form that import reads. Exits 1 if anything is left out."""
+    if not file_commands.export_schedules(user):
+        raise typer.Exit(1)
+
+
+@export.command("payments")
+def export_payments(
+    first: Annotated[date, _checked(fields.Date, "DATE", "The first value date.", "--from")],
+    last: Annotated[date, _checked(fields.Date, "DATE", "The last.", "--to")],
+    user: OneUser = None,
+) -> None:
+    """The payments for a range of value dates."""
+    if last < first:
+        raise CannotProceed("--to is before --from. Swap them.")
+    file_commands.export_payments(user, first, last)
 
 
 @app.command()
@@ -204,7 +269,7 @@ def main() -> None:
 
 def _plain_words(error: BaseException) -> str | None:
     match error:
-        case CannotProceed() | ClusterError() | WrongDatabase() | BadList():
+        case CannotProceed() | ClusterError() | WrongDatabase() | BadList() | RecordError():
             return str(error)
         case Refusal():
             return f"{error.field}: {error}" if error.field else str(error)

@@ -2,12 +2,10 @@
 
 import signal
 import sys
-from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from datetime import UTC, date, datetime, timedelta
 from getpass import getuser
 from pathlib import Path
-from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 import anyio
@@ -28,15 +26,14 @@ from daemon.demo.run import run_demo
 from daemon.errors import CannotProceed
 from daemon.fields import explain
 from daemon.imports.rows import ScheduleFile
-from daemon.imports.run import Summary, import_file
 from daemon.logs import configure_logs
-from daemon.modes import check_mode
+from daemon.running import command_settings, run_command
 from daemon.serve import serve as serve_until_signalled
 from daemon.settings import Settings, load_settings
 from daemon.terms import PreviewIn
 from daemon.web import open_port, serving
 from daemon.wiring import Store, open_ledger, open_providers, open_store
-from gateway.documents.words import counted, dollars
+from gateway.documents.words import counted
 from gateway.ofac import read_sdn
 from gateway.sandbox.faults import Faults
 from gateway.sandbox.simulator import Simulator
@@ -46,18 +43,15 @@ from timers.local import DEFAULT_ZONE
 from timers.rails import Rail
 
 log = structlog.get_logger()
-T = TypeVar("T")
-
-_PROGRESS_LINES = 50_000
 
 
 def serve(shard: int | None) -> None:
-    trio.run(serve_until_signalled, _settings(serves=True), shard)
+    trio.run(serve_until_signalled, command_settings(serves=True), shard)
 
 
 def demo(file: ScheduleFile, first: date | None, months: int, out: Path, as_json: bool) -> bool:
     configure_logs("warning")
-    result = _run(lambda: run_demo(file, first, months, out, display.progress))
+    result = run_command(lambda: run_demo(file, first, months, out, display.progress))
     if as_json:
         display.json(result)
     else:
@@ -70,49 +64,14 @@ def migrate(as_json: bool) -> None:
         async with open_store(settings, migrate=True) as store:
             return store
 
-    settings = _settings()
-    store = _run(lambda: run(settings))
+    settings = command_settings()
+    store = run_command(lambda: run(settings))
     applied, stamp = store.migrations_applied, store.installation
     if as_json:
         display.json({"applied": applied, "mode": stamp.mode, "shards": stamp.shards})
         return
     display.say(f"Applied {', '.join(applied)}." if applied else "The schema is up to date.")
     display.say(f"This is a {stamp.mode} database with {counted(stamp.shards, 'shard')}.")
-
-
-def import_schedules(file: ScheduleFile, dry_run: bool, user: str | None, as_json: bool) -> None:
-    reported = 0
-
-    def on_progress(line: int) -> None:
-        nonlocal reported
-        if line >= reported + _PROGRESS_LINES:
-            display.progress(f"Read {line:,} lines")
-            reported = line
-
-    async def run(settings: Settings) -> Summary:
-        async with (
-            open_store(settings) as store,
-            open_providers(settings, store, store.database) as providers,
-        ):
-            return await import_file(
-                settings,
-                store,
-                providers.bank,
-                file,
-                dry_run=dry_run,
-                only_user=user,
-                on_progress=on_progress,
-            )
-
-    settings = _settings(calls_provider=True)
-    summary = _run(lambda: run(settings))
-    if as_json:
-        display.json(summary)
-        return
-    counts = [f"{summary.added:,}", f"{summary.unchanged:,}"]
-    amounts = [dollars(summary.debit_cents), dollars(summary.credit_cents)]
-    headings = ["Would add" if dry_run else "Added", "Unchanged", "Debits", "Credits"]
-    display.table(headings, [counts + amounts], figures_from=0)
 
 
 def preview(path: Path, now: datetime | None, count: int, as_json: bool) -> None:
@@ -146,7 +105,7 @@ def preview(path: Path, now: datetime | None, count: int, as_json: bool) -> None
 
 
 def token(user: str, scopes: list[Scope], as_json: bool) -> None:
-    text = sandbox_token(_settings(sandbox_only="token"), user, scopes)
+    text = sandbox_token(command_settings(sandbox_only="token"), user, scopes)
     if as_json:
         display.json({"token": text})
     else:
@@ -164,7 +123,7 @@ def sandbox(bind: str, faults: Faults) -> None:
                 log.info("ready", url=port.url)
                 await anext(signals)
 
-    trio.run(run, _settings(sandbox_only="sandbox"))
+    trio.run(run, command_settings(sandbox_only="sandbox"))
 
 
 def audit(as_json: bool) -> bool:
@@ -175,8 +134,8 @@ def audit(as_json: bool) -> bool:
         ):
             return await run_audit(store.database, providers)
 
-    settings = _settings(calls_provider=True)
-    report = _run(lambda: run(settings))
+    settings = command_settings(calls_provider=True)
+    report = run_command(lambda: run(settings))
     if as_json:
         display.json({"clean": not report.finding_count} | asdict(report))
     else:
@@ -190,8 +149,8 @@ def books(day: date) -> None:
             async for chunk in daily_file.as_csv(store.database, day):
                 sys.stdout.buffer.write(chunk)
 
-    settings = _settings()
-    _run(lambda: run(settings))
+    settings = command_settings()
+    run_command(lambda: run(settings))
 
 
 def forecast(days: int, as_json: bool) -> None:
@@ -204,8 +163,8 @@ def forecast(days: int, as_json: bool) -> None:
             loads = await forecasts.all_coming(tx, timetable, tx.now + timedelta(days=days))
         return forecasts.lines(loads, timetable, settings.capacities, tx.now)
 
-    settings = _settings()
-    lines = _run(lambda: run(settings))
+    settings = command_settings()
+    lines = run_command(lambda: run(settings))
     if as_json:
         display.json({"data": lines})
     else:
@@ -221,8 +180,8 @@ def sanctions(sdn: Path, alt: Path | None, allow_shorter: bool, as_json: bool) -
         ):
             return await load_list(tx, names, allow_shorter=allow_shorter)
 
-    settings = _settings()
-    loaded = _run(lambda: run(settings))
+    settings = command_settings()
+    loaded = run_command(lambda: run(settings))
     if as_json:
         display.json(
             {"version": loaded.version, "entries": loaded.entries, "aliases": loaded.aliases}
@@ -232,25 +191,3 @@ def sanctions(sdn: Path, alt: Path | None, allow_shorter: bool, as_json: bool) -
             f"Version {loaded.version} is in force: {loaded.entries:,} entries "
             f"and {loaded.aliases:,} aliases."
         )
-
-
-def _settings(
-    *, calls_provider: bool = False, serves: bool = False, sandbox_only: str | None = None
-) -> Settings:
-    settings = load_settings()
-    if sandbox_only and not settings.is_sandbox:
-        raise CannotProceed(f"`duly {sandbox_only}` is for sandboxes, and DULY_MODE is live.")
-    check_mode(settings, calls_provider=calls_provider, serves=serves)
-    lasting = serves or sandbox_only == "sandbox"
-    configure_logs(settings.log_level if lasting else "warning")
-    return settings
-
-
-def _run(command: Callable[[], Awaitable[T]]) -> T:
-    """Run it so that SIGTERM, like Ctrl-C, rolls back and cleans up."""
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-
-    async def main() -> T:
-        return await command()
-
-    return trio.run(main, restrict_keyboard_interrupt_to_checkpoints=True)

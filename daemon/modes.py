@@ -33,6 +33,8 @@ def _unfit_for_sandbox(settings: Settings) -> Iterator[str]:
         host = (provider.url.host or "").rstrip(".") if provider.url else ""
         if f".{host}".endswith(tuple(f".{domain}" for domain in _LIVE_DOMAINS)):
             yield f"DULY_{name}__URL is a real provider. Unset it, or point it at `duly sandbox`."
+    if settings.nacha.sftp and not _is_local(settings.nacha.sftp.host):
+        yield "DULY_NACHA__SFTP__HOST could be a real bank. Unset it, or give one on this machine."
 
 
 def _unfit_for_live(settings: Settings, calls_provider: bool, serves: bool) -> Iterator[str]:
@@ -44,11 +46,8 @@ def _unfit_for_live(settings: Settings, calls_provider: bool, serves: bool) -> I
         yield "Set DULY_ENCRYPTION_KEYS. To make a key: openssl rand -base64 32"
     if settings.clock_start is not None:
         yield "Unset DULY_CLOCK_START. A live clock cannot be moved."
-    if calls_provider and not (settings.card.key or settings.bank.key):
-        yield "Set DULY_CARD__KEY to Stripe's secret key, or DULY_BANK__KEY to Increase's, or both."
-    for name in ("account_id", "account_number_id", "originator_name"):
-        if calls_provider and settings.bank.key and not getattr(settings.bank, name):
-            yield f"Set DULY_BANK__{name.upper()}, which Increase's transfers need."
+    if calls_provider:
+        yield from _lacking_for_files(settings) if settings.sends_files else _lacking_keys(settings)
     for name, url in (
         ("CARD__URL", settings.card.url),
         ("BANK__URL", settings.bank.url),
@@ -66,6 +65,32 @@ def _unfit_for_live(settings: Settings, calls_provider: bool, serves: bool) -> I
                     f"DULY_{name}_BIND is open to other machines. Set DULY_TLS__CERT_FILE and "
                     "DULY_TLS__KEY_FILE, or DULY_TLS__BEHIND_PROXY=true."
                 )
+
+
+def _lacking_keys(settings: Settings) -> Iterator[str]:
+    if not (settings.card.key or settings.bank.key):
+        yield (
+            "Set DULY_CARD__KEY to Stripe's secret key, or DULY_BANK__KEY to Increase's, or both. "
+            "For Nacha files, set DULY_BANK__PROVIDER=nacha."
+        )
+    for name in ("account_id", "account_number_id", "originator_name"):
+        if settings.bank.key and not getattr(settings.bank, name):
+            yield f"Set DULY_BANK__{name.upper()}, which Increase's transfers need."
+
+
+def _lacking_for_files(settings: Settings) -> Iterator[str]:
+    if not (settings.nacha.folder or settings.nacha.sftp):
+        yield "Set DULY_NACHA__FOLDER, or DULY_NACHA__SFTP__HOST with its key and user."
+    for name, meaning in (
+        ("record_folder", "a folder that every process shares, and that is never restored"),
+        ("acknowledgement", "file, operator or none"),
+        ("bank_routing_number", "your bank's"),
+        ("company_id", "the one that your bank gave you"),
+    ):
+        if getattr(settings.nacha, name) is None:
+            yield f"Set DULY_NACHA__{name.upper()}: {meaning}."
+    if settings.bank.originator_name is None:
+        yield "Set DULY_BANK__ORIGINATOR_NAME, which goes in every file."
 
 
 def _unfit_for_notices(settings: Settings) -> Iterator[str]:

@@ -20,8 +20,10 @@ from actors.watchdog import Watchdog
 from daemon.api import (
     admin,
     admin_exceptions,
+    admin_files,
     admin_post,
     admin_rails,
+    batches,
     documents,
     events,
     health,
@@ -46,8 +48,8 @@ from storage.leases import Process
 
 log = structlog.get_logger()
 
-_USER_API = (user, methods, schedules, payments, documents, events, notifications, rails)
-_ADMIN_API = (health, admin, admin_exceptions, admin_post, admin_rails)
+_USER_API = (user, methods, schedules, payments, batches, documents, events, notifications, rails)
+_ADMIN_API = (health, admin, admin_exceptions, admin_files, admin_post, admin_rails)
 _PAYMENT_CONNECTIONS = 4
 _POST_PATIENCE_SECONDS = 5
 _PRUNE_SECONDS = 600

@@ -23,6 +23,7 @@ from actors.forecast import Capacity
 from actors.rules.retries import MAX_ATTEMPTS, USUAL_CARD_DAYS
 from daemon.errors import CannotProceed
 from daemon.fields import Instant, Name, Section, explain
+from daemon.nacha_settings import Nacha
 from daemon.notice_settings import EndpointName, Mail, Notices, WebhookEndpoint
 from daemon.rail_settings import Rails
 from gateway import increase, stripe
@@ -66,6 +67,7 @@ class Card(Provider):
 
 
 class Bank(Provider):
+    provider: Literal["increase", "nacha"] = "increase"
     requests_per_second: Rate = increase.REQUESTS_PER_SECOND
     account_id: str | None = None
     account_number_id: str | None = None
@@ -114,6 +116,7 @@ class Settings(Section):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     card: Card = Card()
     bank: Bank = Bank()
+    nacha: Nacha = Nacha()
     rails: Rails = Rails()
     sanctions: Sanctions = Sanctions()
     notices: Notices = Notices()
@@ -137,9 +140,15 @@ class Settings(Section):
 
     @property
     def timetable(self) -> Timetable:
-        """Live, a rail is served only if its provider has a key."""
-        served = [rail for rail in Rail if self.is_sandbox or self._provider(rail).key]
+        """Live, a rail is served only if its provider has a key. Files carry ACH alone."""
+        served = {rail for rail in Rail if self.is_sandbox or self._provider(rail).key}
+        if self.sends_files:
+            served = served & {Rail.CARD} | {Rail.ACH}
         return self.rails.timetable(frozenset(served))
+
+    @property
+    def sends_files(self) -> bool:
+        return self.bank.provider == "nacha"
 
     @property
     def capacities(self) -> dict[Rail, Capacity]:

@@ -11,7 +11,9 @@ from contextlib import (
     contextmanager,
 )
 from dataclasses import dataclass
+from functools import partial
 
+import anyio.from_thread
 import httpx
 import structlog
 import trio
@@ -19,24 +21,30 @@ import trio
 from actors.almanac import Almanacs
 from actors.clock import Clock
 from actors.engine import Providers
+from actors.nacha.provider import NachaBank, Office
 from actors.pacer import SharedPacer
 from actors.post.channels import Channel, Email, Webhook
 from daemon import sandbox_keys
 from daemon.errors import CannotProceed
+from daemon.nacha_settings import Nacha
 from daemon.settings import Provider, Settings, decode_keys
 from daemon.web import open_port, serving
 from gateway import increase, stripe
+from gateway.bank import OWN_TOKEN, EventfulBank
 from gateway.increase_wire import Originator
 from gateway.lanes import CallObserver, Lanes
 from gateway.mail import Mailbox, Mailer, Smtp
+from gateway.nacha.exchange import Exchange, Folder
 from gateway.sandbox import simulator
 from gateway.sandbox.faults import Faults
 from gateway.sandbox.ledger import Ledger
+from gateway.sandbox.nacha_bank import SimulatedBank
 from gateway.webhooks import Endpoint
-from storage import installation
+from storage import ach_files, installation, methods
 from storage.bridge import open_bridge
 from storage.cluster import embedded_cluster
 from storage.database import Database
+from storage.file_record import FileRecord
 from storage.installation import Installation
 from storage.vault import Vault
 from timers.rails import Rail
@@ -107,7 +115,9 @@ async def open_providers(
     served, installation_id = settings.timetable.served, store.installation.id
     async with AsyncExitStack() as stack:
         built_in = None
-        if settings.is_sandbox and not (settings.card.url and settings.bank.url):
+        if settings.is_sandbox and not (
+            settings.card.url and (settings.bank.url or settings.sends_files)
+        ):
             built_in = await stack.enter_async_context(_built_in_simulator(settings, store))
         nursery = await stack.enter_async_context(trio.open_nursery())
 
@@ -124,10 +134,15 @@ async def open_providers(
             await stack.enter_async_context(aclosing(opened))
             return opened, provider.key.get_secret_value() if provider.key else simulator.KEY
 
-        cards = bank = None
+        await _check_accounts_suit(settings, database)
+        cards = None
+        bank: EventfulBank | NachaBank | None = None
         if Rail.CARD in served:
             cards = stripe.Stripe(*await lanes(settings.card, stripe.LIVE_URL), installation_id)
-        if Rail.ACH in served:
+        if settings.sends_files:
+            bank = NachaBank(await _office(settings, store, database))
+            nursery.start_soon(bank.run)
+        elif Rail.ACH in served:
             ours = settings.bank
             us = Originator(
                 ours.account_id or "account_sandbox",
@@ -140,6 +155,39 @@ async def open_providers(
             )
         yield Providers(cards, bank)
         nursery.cancel_scope.cancel()
+
+
+async def _check_accounts_suit(settings: Settings, database: Database) -> None:
+    async with database.session() as session:
+        token = await methods.newest_account_token(session)
+    if token and (for_files := token.startswith(OWN_TOKEN)) != settings.sends_files:
+        raise CannotProceed(
+            "This database's bank accounts work only with the provider that they were added for. "
+            f"Set DULY_BANK__PROVIDER={'nacha' if for_files else 'increase'}."
+        )
+
+
+async def _office(settings: Settings, store: Store, database: Database) -> Office:
+    nacha, acknowledgement = settings.nacha, settings.nacha.acknowledgement or "file"
+    folder = nacha.record_folder or sandbox_keys.private_folder(settings.data_dir) / "record"
+    record, installation_id = FileRecord(folder), store.installation.id
+    async with database.session() as session:
+        await record.claim(installation_id, is_new=not await ach_files.newest(session, 1))
+    if sftp := nacha.sftp:
+        from gateway.nacha.sftp import Server  # slow to import, and seldom needed
+
+        password = sftp.password.get_secret_value() if sftp.password else None
+        server = Server(sftp.host, sftp.port, sftp.host_key, sftp.username, password, sftp.key_file)
+        exchange = Exchange(nacha.places, server.connect)
+    elif nacha.folder:
+        exchange = Exchange(nacha.places, Folder(nacha.folder).connect)
+    else:
+        now = partial(anyio.from_thread.run_sync, store.clock.now)
+        bank = SimulatedBank(settings.data_dir / "bank", now, acknowledgement == "file")
+        exchange = Exchange(Nacha().places, bank.connect)
+    us = nacha.originator(settings.bank.originator_name or "Duly Sandbox")
+    shared = (database, store.almanacs, store.vault, installation_id)
+    return Office(*shared, us, exchange, record, acknowledgement)
 
 
 @asynccontextmanager

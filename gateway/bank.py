@@ -19,6 +19,10 @@ HolderType = Literal["individual", "business"]
 MAX_ESCAPED_USER = 120
 
 
+# Begins the token of an account whose numbers Duly itself keeps, because it sends Nacha files.
+OWN_TOKEN = "nacha_"
+
+
 def escaped_user(user_id: str) -> str:
     return quote(user_id, safe="@|:+")
 
@@ -34,7 +38,7 @@ def is_routing_number(text: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class BankAccount:
-    """On its way to the provider. The account number is never kept."""
+    """The account number is kept only where there is no provider to keep it: see `OWN_TOKEN`."""
 
     routing_number: str = field(repr=False)
     account_number: str = field(repr=False)
@@ -49,8 +53,29 @@ class EntryClass(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Company:
+    """The originator of an entry that came in a Nacha file, as that file had it."""
+
+    name: str
+    id: str
+    entry_class: EntryClass
+    description: str
+    discretionary_data: str = ""
+    descriptive_date: str = ""
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Receiver:
+    """What is personal about a transfer. It travels beside the request."""
+
+    name: str
+    account: BankAccount | None = None
+    addenda: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class TransferRequest:
-    """It is stored in the clear, so the holder's name travels beside it."""
+    """It is stored in the clear."""
 
     user_id: str
     payment_id: UUID
@@ -65,6 +90,9 @@ class TransferRequest:
     reference: str | None
     entry_class: EntryClass | None = None
     entry_description: str | None = None
+    company: Company | None = None
+    window_date: date | None = None
+    window_name: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +126,7 @@ class Transfer:
     rejected: bool = False
     return_code: str | None = None
     correction: BankAccount | None = None  # from a notification of change
+    pushed: bool = False  # its news comes unasked and in bulk, so it need not be polled for
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,9 +155,9 @@ class BankProvider(Protocol):
 
     async def tokenise(self, account: BankAccount, name: str) -> str: ...
 
-    async def send_prenote(self, token: str, holder_name: str, name: str, day: date) -> str: ...
+    async def send_prenote(self, token: str, receiver: Receiver, name: str, day: date) -> str: ...
 
-    async def send(self, request: TransferRequest, holder_name: str) -> Transfer:
+    async def send(self, request: TransferRequest, receiver: Receiver) -> Transfer:
         """However often it is sent, one request makes one transfer."""
 
     async def find(self, request: TransferRequest) -> Transfer | None:
@@ -139,7 +168,11 @@ class BankProvider(Protocol):
     def list_transfers(
         self, rail: Rail, since: datetime, before: datetime | None = None
     ) -> AsyncGenerator[list[Transfer], None]:
-        """Pages, newest first, of all on the account but those of other installations."""
+        """Pages of all on the account but those of other installations."""
+
+
+class EventfulBank(BankProvider, Protocol):
+    """One with an API. It lists transfers newest first, and tells of changes by events."""
 
     def list_events(self, since: datetime) -> AsyncGenerator[list[Event], None]:
         """Pages, oldest first."""

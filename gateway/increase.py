@@ -11,7 +11,15 @@ from pydantic import BaseModel
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from gateway import increase_wire as wire
-from gateway.bank import BadSignature, BankAccount, Event, Prenote, Transfer, TransferRequest
+from gateway.bank import (
+    BadSignature,
+    BankAccount,
+    Event,
+    Prenote,
+    Receiver,
+    Transfer,
+    TransferRequest,
+)
 from gateway.errors import Refused, Unanswered
 from gateway.lanes import Lanes
 from timers.rails import Rail
@@ -67,7 +75,7 @@ class Increase:
         key = f"duly:{self._installation.hex}:account:{name}"
         return (await self._create(wire.Created, "external_account", body, key)).id
 
-    async def send_prenote(self, token: str, holder_name: str, name: str, day: date) -> str:
+    async def send_prenote(self, token: str, receiver: Receiver, name: str, day: date) -> str:
         account = await self._get(wire.Account, f"external_accounts/{quote(token)}")
         body = {
             "account_id": self._originator.account_id,
@@ -75,14 +83,14 @@ class Increase:
             "account_number": account.account_number,
             "credit_debit_indicator": "debit",
             "effective_date": day,
-            "individual_name": wire.printable(holder_name, 22),
+            "individual_name": wire.printable(receiver.name, 22),
             "standard_entry_class_code": "prearranged_payments_and_deposit",
         }
         key = f"duly:{self._installation.hex}:prenote:{name}"
         return (await self._create(wire.Created, _PRENOTE, body, key)).id
 
-    async def send(self, request: TransferRequest, holder_name: str) -> Transfer:
-        body = wire.transfer_body(request, holder_name, self._originator)
+    async def send(self, request: TransferRequest, receiver: Receiver) -> Transfer:
+        body = wire.transfer_body(request, receiver, self._originator)
         key = wire.transfer_key(request, self._installation)
         reply = await self._create(wire.TransferReply, _KINDS[request.rail], body, key)
         return reply.as_transfer(request.rail, self._installation)

@@ -18,6 +18,7 @@ from gateway.bank import (
     Event,
     Origin,
     Prenote,
+    Receiver,
     Transfer,
     TransferRequest,
     escaped_user,
@@ -53,7 +54,8 @@ def printable(text: str, length: int) -> str:
     return " ".join(re.sub("[^ -~]", " ", anyascii(text)).split())[:length].strip() or "-"
 
 
-def transfer_body(request: TransferRequest, holder: str, us: Originator) -> dict[str, Any]:
+def transfer_body(request: TransferRequest, receiver: Receiver, us: Originator) -> dict[str, Any]:
+    holder = receiver.name
     body: dict[str, Any] = {"amount": request.amount_cents, "external_account_id": request.token}
     message = printable(f"{request.merchant} {request.reference or ''}", 140)
     if request.rail is Rail.WIRE:
@@ -80,6 +82,15 @@ def transfer_body(request: TransferRequest, holder: str, us: Originator) -> dict
         "standard_entry_class_code": _ENTRY_CLASSES[request.entry_class],
         "preferred_effective_date": {"date": request.value_date},
     }
+    if company := request.company:  # Increase sets the company's id itself
+        body |= {
+            "company_name": printable(company.name, 16),
+            "company_discretionary_data": company.discretionary_data or None,
+            "company_descriptive_date": company.descriptive_date or None,
+        }
+    if receiver.addenda:
+        entries = [{"payment_related_information": receiver.addenda}]
+        body["addenda"] = {"category": "freeform", "freeform": {"entries": entries}}
     return {name: value for name, value in body.items() if value is not None}
 
 

@@ -71,7 +71,7 @@ async def save_earmarks(tx: Transaction, left_cents: Mapping[Group, int]) -> Non
 
 
 async def waiting_cents(session: Session, groups: Collection[Group]) -> dict[Group, int]:
-    """The sum of each group's warehoused payments."""
+    """The sum of each group's payments that are still to be funded."""
     rows = await session.rows(_SQL["waiting"], *zip(*groups, strict=True)) if groups else []
     return {Group(*row[:4]): row["cents"] for row in rows}
 

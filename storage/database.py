@@ -35,6 +35,7 @@ select set_config('duly.actor', $1, true),
        set_config('statement_timeout', $2, true),
        set_config('idle_in_transaction_session_timeout', $2, true)
 """
+_IDLE_TIMEOUT = "select set_config('idle_in_transaction_session_timeout', $1, true)"
 _BEGINNING = f"{_SETTINGS}, business_now(), (select almanac_stamp from installation)"
 
 
@@ -93,6 +94,17 @@ class Transaction(Session):
     now: datetime  # business time when it began
     almanac_stamp: UUID
 
+    @asynccontextmanager
+    async def rehearsal(self, undo: bool) -> AsyncIterator[None]:
+        """For a dry run, whose work is all done and then undone."""
+        await self.script("savepoint rehearsal")
+        yield
+        await self.script(f"{'rollback to' if undo else 'release'} savepoint rehearsal")
+
+    async def end_if_idle(self, seconds: int) -> None:
+        """For a long one that holds what others need, and that a frozen process must not keep."""
+        await self.value(_IDLE_TIMEOUT, f"{seconds}s")
+
 
 class Database:
     def __init__(self, bridge: Bridge, patience_seconds: float) -> None:
@@ -129,9 +141,9 @@ class Database:
             yield tx
 
     @asynccontextmanager
-    async def snapshot(self) -> AsyncIterator[Transaction]:
+    async def snapshot(self, *, long: bool = False) -> AsyncIterator[Transaction]:
         """For reads that must agree with each other."""
-        async with self._transaction("", False, _BEGINNING, "repeatable read") as (tx, row):
+        async with self._transaction("", long, _BEGINNING, "repeatable read") as (tx, row):
             tx.now, tx.almanac_stamp = row["business_now"], row["almanac_stamp"]
             yield tx
 

@@ -19,6 +19,10 @@ class BreakKind(StrEnum):
     EXTRA = "extra"
     OTHER_AMOUNT = "other_amount"
     UNAPPLIED = "unapplied"
+    UNMATCHED = "unmatched"
+    UNKNOWN_CODE = "unknown_code"
+    UNBACKED_LEG = "unbacked_leg"
+    BAD_FILE = "bad_file"
     SANCTIONS_REFRESH = "sanctions_refresh"
 
 

@@ -46,6 +46,10 @@ def occurrence_of(payment_id: UUID) -> tuple[UUID, date] | None:
     return UUID(int=payment_id.int - ordinal), date.fromordinal(ordinal)
 
 
+def names_its_schedule(payment_id: UUID, schedule_id: UUID | None) -> bool:
+    return schedule_id is not None and payment_id.int & ~_DATE_MASK == schedule_id.int
+
+
 def just_before_schedule_of(payment_id: UUID) -> UUID:
     return UUID(int=max((payment_id.int & ~_DATE_MASK) - 1, 0))
 
@@ -61,6 +65,16 @@ def triggered_payment(schedule_id: UUID, cause: str) -> UUID:
 def second_leg(first_leg_id: UUID) -> UUID:
     """Whichever schedule sends it, so that what one payment settled is passed on only once."""
     return _uuid(_digest("leg", str(first_leg_id)))
+
+
+def batch(user_id: str, content_digest: bytes, generation: int) -> UUID:
+    """The generation rises when a file whose payments were all cancelled is given a new date."""
+    return _uuid(_digest("batch", user_id, content_digest.hex(), str(generation)))
+
+
+def batch_payment(batch_id: UUID, place: int) -> UUID:
+    """They sort as the file has them."""
+    return UUID(int=_uuid(_digest("entry", str(batch_id))).int >> 32 << 32 | place)
 
 
 def imported_account(blind_digest: bytes) -> UUID:

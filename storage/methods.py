@@ -16,10 +16,11 @@ _SQL = queries.load("methods")
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Holder:
-    """What is personal about a bank account. Its number is not kept at all."""
+    """What is personal about a bank account."""
 
     name: str
     routing_number: str
+    account_number: str | None = None  # only where no provider keeps it
 
 
 def seal_holder(vault: Vault, method_id: UUID, holder: Holder) -> bytes:
@@ -84,6 +85,11 @@ async def by_prenote(session: Session, ref: str) -> PaymentMethod | None:
 
 async def any_bank_account(session: Session) -> bool:
     return bool(await session.value(_SQL["any_bank_account"]))
+
+
+async def newest_account_token(session: Session) -> str | None:
+    token: str | None = await session.value(_SQL["newest_account_token"])
+    return token
 
 
 async def save(tx: Transaction, method: PaymentMethod) -> None:

@@ -37,6 +37,7 @@ class Example:
     merchant: str
     amount_cents: int
     reason: str | None = None
+    last4: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,6 +66,7 @@ class Facts:
     max_amount_cents: int | None = None
     bill_due_date: date | None = None
     bill_cents: int | None = None
+    will_be_paid: bool | None = None
     expires: date | None = None
     # A summary's.
     summary_of: Kind | None = None
@@ -96,6 +98,7 @@ class Summary:
     user_id: str
     kind: Kind
     value_date: date
+    direction: Direction
     id: UUID
     count: int
     amount_cents: int
@@ -115,12 +118,9 @@ async def page(
     summary_id: UUID | None = None,
 ) -> list[StoredNotice]:
     """Newest first. Those in a summary are listed only under it, or under their payment."""
-    if payment_id:
-        rows = await session.rows(
-            _SQL["of_payment"], user_id, before, list(kinds), limit, payment_id
-        )
-    else:
-        rows = await session.rows(_SQL["page"], user_id, before, list(kinds), limit, summary_id)
+    name = "of_payment" if payment_id else "of_summary" if summary_id else "page"
+    under = filter(None, [payment_id or summary_id])
+    rows = await session.rows(_SQL[name], user_id, before, list(kinds), limit, *under)
     return from_rows(StoredNotice, rows)
 
 
@@ -157,8 +157,10 @@ async def save_summaries(tx: Transaction, summaries: Sequence[Summary]) -> None:
 
 
 async def take_ripe_summaries(tx: Transaction, limit: int) -> list[Summary]:
-    return from_rows(Summary, await tx.rows(_SQL["take_ripe_summaries"], limit))
+    return from_rows(Summary, await tx.rows(_SQL["take_ripe_summaries"], limit, tx.now))
 
 
-async def needs_sorting(session: Session) -> bool:
-    return bool(await session.value(_SQL["needs_sorting"]))
+async def sorting_due(session: Session) -> tuple[bool, datetime | None]:
+    """Whether anything is to be sorted now, and when something first is."""
+    ((now, due_at),) = await session.rows(_SQL["sorting_due"])
+    return due_at is not None and due_at <= now, due_at

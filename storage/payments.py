@@ -9,6 +9,7 @@ from uuid import UUID
 from storage import queries
 from storage.database import Session
 from storage.records import Attempt, Move, Payment, State, from_row, from_rows
+from storage.vault import Vault
 
 _SQL = queries.load("payments")
 
@@ -19,6 +20,16 @@ class RecentRetries:
 
     in_a_day: int
     in_30_days: int
+
+
+def seal_addenda(vault: Vault, payment_id: UUID, text: str | None) -> bytes | None:
+    """Addenda can hold tax ids and the like."""
+    return vault.seal(text.encode(), f"payments/{payment_id}") if text else None
+
+
+def open_addenda(vault: Vault, payment: Payment) -> str | None:
+    sealed = payment.sealed_addenda
+    return vault.open(sealed, f"payments/{payment.id}").decode() if sealed else None
 
 
 async def get(

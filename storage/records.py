@@ -18,6 +18,8 @@ from timers.series import Series
 from timers.timetable import Timing
 
 R = TypeVar("R")
+# `service` is one that the operator's backend holds, without saying how it was given.
+MandateKind = Literal["online", "written", "phone", "service"]
 
 
 class State(StrEnum):
@@ -43,6 +45,7 @@ class Reason(StrEnum):
 
     ADOPTED = "adopted"
     AWAITING_FUNDS = "awaiting_funds"
+    BILL_CORRECTED = "bill_corrected"
     CALENDAR_CHANGED = "calendar_changed"
     CANCELLED = "cancelled"
     DAILY_LIMIT = "daily_limit"
@@ -125,8 +128,7 @@ class Mandate:
     """The holder's authorisation of debits."""
 
     given_at: datetime
-    # `service` is one that the operator's backend holds, without saying how it was given.
-    how: Literal["online", "written", "phone", "service"]
+    how: MandateKind
     expires: date | None = None
     max_amount_cents: int | None = None
 
@@ -248,8 +250,14 @@ class Payment:
     payroll: bool = False
     cause: str | None = None  # the event or the first leg that made it
     first_leg_id: UUID | None = None
+    batch_id: UUID | None = None
+    company: Any = None  # a batch header's fields, which storage does not look inside
+    sealed_addenda: bytes | None = None
+    entry_digest: bytes | None = None
     line_items: tuple[LineItem, ...] = ()
     funding: Funding | None = None
+    agreed_cents: int | None = None
+    dismissed: bool = False
     funds_deadline: datetime | None = None
     awaiting_funds: bool = False  # and so without a window, and released only at its deadline
     state: State = State.WAREHOUSED
@@ -263,6 +271,11 @@ class Payment:
     amended: tuple[str, ...] = ()
     request_digest: bytes | None = None
     version: int = 1
+
+    @property
+    def outlasts_a_pause(self) -> bool:
+        """One that was tried is still owed, and a second leg's money has been collected."""
+        return self.attempt_count > 0 or self.first_leg_id is not None
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,6 +52,14 @@ class Hours:
         return "; ".join([f"from {self.kickoff}", *windows])
 
 
+# When the Federal Reserve settles ACH: a same-day entry by the deadline that it met.
+SAME_DAY_SETTLEMENTS = (
+    (time(10, 30), time(13)),
+    (time(14, 45), time(17)),
+    (time(16, 45), time(18)),
+)
+NEXT_DAY_SETTLEMENT = time(8, 30)
+
 USUAL_HOURS = {
     Rail.CARD: Hours(time(0), (Limit(99_999_999),)),
     Rail.ACH: Hours(

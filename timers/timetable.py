@@ -7,7 +7,15 @@ from datetime import date, datetime, time, timedelta
 
 from timers.calendars import ONE_DAY, Calendar, Convention, federal_reserve
 from timers.local import LocalTime, local_date
-from timers.rails import ALL_DAY, RAIL_ZONE, USUAL_HOURS, Hours, Rail
+from timers.rails import (
+    ALL_DAY,
+    NEXT_DAY_SETTLEMENT,
+    RAIL_ZONE,
+    SAME_DAY_SETTLEMENTS,
+    USUAL_HOURS,
+    Hours,
+    Rail,
+)
 
 URGENT_PRIORITIES = range(1, 3)
 BATCH_PRIORITIES = range(8, 10)
@@ -88,6 +96,19 @@ class Timetable:
             times = (max([kickoff_at, *earlier]), hard - window.buffer, hard)
             slots.append(Slot(rail, day, window.name, window.same_day, *times))
         return slots
+
+    def next_slot(self, rail: Rail, after: datetime, same_day: bool | None = None) -> Slot:
+        """The first window, of that kind or of any, whose hard cutoff is still to come."""
+        day = self.business_date(rail, after)
+        slots = (*self.slots(rail, day), *self.slots(rail, self.next_date(rail, day)))
+        return next(s for s in slots if s.hard_cutoff > after and same_day in (None, s.same_day))
+
+    def ach_settles_at(self, slot: Slot) -> datetime:
+        day, cutoff = slot.business_date, LocalTime.of(slot.hard_cutoff, RAIL_ZONE).time
+        if not slot.same_day:
+            return LocalTime(NEXT_DAY_SETTLEMENT, RAIL_ZONE).on(self.next_date(Rail.ACH, day))
+        settles = next((at for last, at in SAME_DAY_SETTLEMENTS if cutoff <= last), cutoff)
+        return LocalTime(settles, RAIL_ZONE).on(day)
 
     def near_cutoff(self, now: datetime) -> list[Slot]:
         """The windows that are near their soft cutoff, or between that and their hard one."""

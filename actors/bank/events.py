@@ -7,7 +7,7 @@ import trio
 
 from actors.bank.news import BankNews
 from actors.guard import RestoreGuard
-from gateway.bank import BankProvider, Event
+from gateway.bank import Event, EventfulBank
 from gateway.errors import Unanswered
 from storage import bank_events, exceptions, installation
 from storage.database import Database, Unavailable
@@ -33,22 +33,22 @@ async def mark_read(database: Database) -> datetime:
 
 class EventReader:
     def __init__(
-        self, database: Database, bank: BankProvider, news: BankNews, guard: RestoreGuard
+        self, database: Database, bank: EventfulBank, news: BankNews, guard: RestoreGuard
     ) -> None:
         self._database = database
-        self._bank = bank
+        self.bank = bank
         self._news = news
         self._guard = guard
 
     async def take(self, event: Event) -> None:
         # An id recorded before the guard has looked could hide the strays that are older.
         await self._guard.until_cleared()
-        await self._news.record(await self._bank.subject_of(event))
+        await self._news.record(await self.bank.subject_of(event))
 
     async def attend(self, _duty: Duty) -> datetime:
         async with self._database.session() as session:
             since = await installation.mark(session, NAME) - _OVERLAP
-        async for page in self._bank.list_events(since):
+        async for page in self.bank.list_events(since):
             async with self._database.session() as session:
                 applied = await bank_events.applied(session, [event.id for event in page])
             fresh = {e.subject_ref: e for e in page if e.id not in applied}

@@ -23,6 +23,7 @@ from timers.timetable import Timetable
 
 # The bank's events bring news sooner. These looks only make sure that none is missed.
 _ACH_LOOK_AGAIN = timedelta(minutes=20)
+_IF_NOT_PUSHED = timedelta(days=1)
 _FIRST_LOOK = timedelta(seconds=5)
 _AFTER_SETTLEMENT = timedelta(minutes=1)
 
@@ -109,6 +110,8 @@ def _settlement_date(settled_at: datetime, rail: Rail, acknowledgement: Outcome)
 
 
 def _next_look(transfer: Transfer, attempt: Attempt, now: datetime) -> datetime:
+    if transfer.pushed:
+        return max(transfer.settles_at or now, now) + _IF_NOT_PUSHED
     if transfer.settles_at and transfer.settles_at >= now:
         return transfer.settles_at + _AFTER_SETTLEMENT
     waited = now - attempt.claimed_at

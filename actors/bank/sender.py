@@ -21,16 +21,17 @@ from actors.bank.news import BankNews
 from actors.claims import Claim
 from actors.clock import Clock
 from actors.guard import RestoreGuard
+from actors.instructions.accounts import receiver_of
 from actors.observer import Observer
 from actors.outcomes import Outcomes
 from actors.rules.refusals import Conflict
 from actors.second_look import SecondLook
-from gateway.bank import BankProvider, Transfer, TransferRequest
+from gateway.bank import BankProvider, Receiver, Transfer, TransferRequest
 from gateway.errors import Refused, Unanswered
-from storage import exceptions, flights, methods, payments
+from storage import exceptions, flights, payments
 from storage.database import Transaction
 from storage.exceptions import Break, BreakKind
-from storage.records import Attempt, Payment, PaymentMethod, Reason
+from storage.records import Attempt, Payment, Reason
 from storage.warehouse import Hint
 from timers.rails import Rail
 
@@ -65,8 +66,9 @@ class Sender:
 
     async def carry(self, claim: Claim) -> None:
         attempt, give_up_at = claim.attempt, trio.current_time() + _QUICK_TRIES_SECONDS
+        receiver = receiver_of(self._vault, claim.method, claim.payment)
         try:
-            await self._news.record(await self._send(attempt.request, claim.method))
+            await self._news.record(await self._bank.send(attempt.request, receiver))
         except Refused as refusal:
             log.warning("the bank refused the request", code=refusal.code)
             await self._fail_if_sent_once(attempt)
@@ -75,19 +77,18 @@ class Sender:
                 await trio.sleep(pause)
                 if trio.current_time() > give_up_at:
                     break
-                if await self._settles_doubt(attempt, claim.method, may_send=True):
+                if await self._settles_doubt(attempt, receiver):
                     return
             await self._outcomes.postpone(attempt, self._clock.now())
 
     async def take_up(self, hint: Hint) -> None:
         if (look := await self._second_look.at(hint)) is None:
             return
-        may_send = not (look.situation.held or look.against)
+        receiver = None
+        if look.method and not (look.situation.held or look.against):
+            receiver = receiver_of(self._vault, look.method, look.payment)
         # An id recorded before the guard has looked could hide the strays that are older.
-        if not (
-            self._guard.has_cleared()
-            and await self._settles_doubt(look.attempt, look.method, may_send)
-        ):
+        if not (self._guard.has_cleared() and await self._settles_doubt(look.attempt, receiver)):
             await self._outcomes.postpone(look.attempt, self._clock.now())
 
     async def give_up(self, operator: str, payment: Payment) -> None:
@@ -131,23 +132,18 @@ class Sender:
                 await exceptions.add_breaks(session, [missing])
         return transfer
 
-    async def _settles_doubt(
-        self, attempt: Attempt, method: PaymentMethod | None, may_send: bool
-    ) -> bool:
+    async def _settles_doubt(self, attempt: Attempt, receiver: Receiver | None) -> bool:
+        """With no `receiver`, it is looked for but not sent again."""
         try:
             transfer = await self._look_up(attempt)
-            if transfer is None and may_send and method and await self._mark_resent(attempt):
-                transfer = await self._send(_REQUEST.validate_python(attempt.request), method)
+            if transfer is None and receiver and await self._mark_resent(attempt):
+                request = _REQUEST.validate_python(attempt.request)
+                transfer = await self._bank.send(request, receiver)
             await self._news.record(transfer)
         except (Unanswered, Refused) as error:
             log.warning("no answer yet", cause=str(error), checks=attempt.checks)
             return False
         return transfer is not None
-
-    async def _send(self, request: TransferRequest, method: PaymentMethod) -> Transfer:
-        holder = methods.open_holder(self._vault, method)
-        assert holder
-        return await self._bank.send(request, holder.name)
 
     async def _mark_resent(self, attempt: Attempt) -> bool:
         async with self._database.transaction(_ACTOR) as tx:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import count
 from typing import Literal
 from uuid import UUID
 
@@ -15,7 +14,7 @@ from actors.rules.agenda import Agenda
 from actors.rules.notices import notices_for
 from actors.rules.refusals import Conflict, Invalid
 from actors.rules.triggered import held_to_cap, triggered_payment
-from storage import balances, events, identity, methods, payments, schedules
+from storage import balances, events, methods, payments, schedules
 from storage.balances import Account
 from storage.conditions import OnBill, OnDeposit, OnLowBalance, Trigger, watch_key
 from storage.events import BalanceEvent, BillEvent, DepositEvent, Event, Received
@@ -103,26 +102,23 @@ async def _bill(desk: Desk, bill: BillEvent, earlier: list[Received]) -> list[Pa
 
 async def _pay_bill(desk: Desk, agenda: Agenda, bill: BillEvent) -> list[Payment]:
     schedule, now = agenda.schedule, desk.tx.now
-    for voided in count():
-        cause = bills.cause_of(bill, voided)
-        payment_id = identity.triggered_payment(schedule.id, cause)
-        was = await payments.get(desk.tx, schedule.user_id, payment_id, lock=True)
-        if was is None:
-            break
-        if was.reason != Reason.NOTHING_OWED:
-            return [bills.correct(agenda, was, bill, now)]
+    was = await payments.get(desk.tx, schedule.user_id, bills.payment_id(schedule, bill), lock=True)
+    if was:
+        return [bills.correct(agenda, was, bill, now)]
     if not bills.owed_cents(schedule, bill):
         return []
-    payment = agenda.add(bills.new_payment(agenda, bill, cause, now))
+    payment = agenda.add(bills.new_payment(agenda, bill, now))
     payment = await _admit(desk, agenda, bills.judged(payment, bill, agenda, now))
     if payment.state is State.WAREHOUSED:
         agenda.changes.notices.append(bills.announcement(payment, bill))
     return [payment]
 
 
-async def _pay(desk: Desk, agenda: Agenda, event: Event, cents: int) -> list[Payment]:
+async def _pay(
+    desk: Desk, agenda: Agenda, event: BalanceEvent | DepositEvent, cents: int
+) -> list[Payment]:
     schedule, cause, now = agenda.schedule, f"{event.type}:{event.id}", desk.tx.now
-    payment_id, payment = identity.triggered_payment(schedule.id, cause), None
+    payment_id, payment = triggers.payment_id(schedule, event), None
     # After a restore, the payment can be here although its event is not.
     if cents and not (payment := await payments.get(desk.tx, schedule.user_id, payment_id)):
         new = agenda.add(triggered_payment(schedule, payment_id, cause, cents, desk.timetable, now))

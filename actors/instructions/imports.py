@@ -1,29 +1,35 @@
 """Loading schedules in bulk, a chunk at a time, inside the caller's one transaction."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from uuid import UUID, uuid4
 
 import orjson
-import trio
 
-from actors.instructions import accounts
-from actors.instructions.accounts import NewAccount
-from actors.rules import intake
-from actors.rules.agenda import Agenda
-from actors.rules.refusals import Conflict, Refusal
-from gateway.bank import BankAccount
+from actors.instructions.accounts import Drafts, NewAccount
+from actors.instructions.upcoming import next_payments
+from actors.rules import edits, intake
+from actors.rules.agenda import Agenda, timing_for
+from actors.rules.refusals import Conflict, Invalid, Refusal
+from gateway.bank import BankProvider
 from storage import identity, methods, schedules, users
 from storage.changes import Changes
 from storage.database import Transaction
-from storage.records import Direction, MethodStatus, MethodType, PaymentMethod, User
+from storage.records import (
+    Direction,
+    MethodStatus,
+    MethodType,
+    Payment,
+    PaymentMethod,
+    Schedule,
+    User,
+)
 from storage.schedules import Prior
 from storage.vault import Vault
+from timers.calendars import ONE_DAY
 from timers.local import DEFAULT_ZONE
 from timers.timetable import Timetable
-
-Tokenise = Callable[[BankAccount, UUID], Awaitable[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +49,20 @@ class Row:
     terms: intake.Terms  # whose payment method is still to be found, from `method`
     paid_through: date | None
     paused: bool
+    paused_until: date | None = None
+    skip: tuple[date, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Added:
+    row: Row
+    first: Payment | None  # that will be paid
+    missed: date | None  # the first due date after `paid_through`, if that has already passed
 
 
 @dataclass(slots=True)
 class Loaded:
-    added: list[Row] = field(default_factory=list)
+    added: list[Added] = field(default_factory=list)
     unchanged: int = 0
     refused: list[tuple[int, Refusal]] = field(default_factory=list)
     new_cards: list[SavedCard] = field(default_factory=list)
@@ -58,12 +73,14 @@ async def load(
     vault: Vault,
     timetable: Timetable,
     rows: Sequence[Row],
-    tokenise: Tokenise | None,
+    bank: BankProvider | None,
+    *,
+    takes_tokens: bool,
 ) -> Loaded:
-    """With no `tokenise`, new accounts get no real tokens, and the caller must roll back."""
+    """With no `bank`, new accounts get no real tokens, and the caller must roll back."""
     ids = [identity.imported_schedule(row.user_id, row.terms.name) for row in rows]
     keys = [(row.user_id, id, row.terms.name) for row, id in zip(rows, ids, strict=True)]
-    tokens = {row.method.token for row in rows if isinstance(row.method, SavedCard)}
+    tokens = {row.method.token for row in rows if row.method.token}
     account_keys = {
         (row.user_id, _account_id(vault, row.user_id, row.method))
         for row in rows
@@ -73,9 +90,11 @@ async def load(
         tx,
         vault,
         timetable,
+        takes_tokens,
+        drafts=Drafts(vault, tx.now),
         prior=await schedules.prior(tx, keys),
         known_users=await users.existing(tx, {row.user_id for row in rows}),
-        cards=await methods.by_token(tx, tokens),
+        by_token=await methods.by_token(tx, tokens),
         accounts=await methods.several(tx, account_keys),
     )
     for row, schedule_id in zip(rows, ids, strict=True):
@@ -83,20 +102,23 @@ async def load(
             chunk.take(row, schedule_id)
         except Refusal as refusal:
             chunk.loaded.refused.append((row.line, refusal))
-    if tokenise and not chunk.loaded.refused:
-        async with trio.open_nursery() as nursery:  # the provider's lanes bound these
-            for method_id, (line, numbers) in chunk.untokenised.items():
-                nursery.start_soon(chunk.tokenise, tokenise, method_id, line, numbers)
+    if bank and not chunk.loaded.refused:
+        chunk.loaded.refused += await chunk.drafts.tokenise(bank)
     await users.add(tx, list(chunk.new_users.values()))
     await users.add_profiles(tx, list(chunk.new_profiles.values()))
-    await methods.add(tx, list(chunk.new_methods.values()))
+    await methods.add(tx, list(chunk.new_cards.values()))
+    await chunk.drafts.write(tx)
     await chunk.changes.write(tx)
     return chunk.loaded
 
 
 def _account_id(vault: Vault, user_id: str, account: NewAccount) -> UUID:
     """The same in every row and every run, so an account is saved and tokenised once."""
-    numbers = (user_id, account.numbers.routing_number, account.numbers.account_number)
+    numbers = (
+        user_id,
+        account.numbers.routing_number,
+        account.token or account.numbers.account_number,
+    )
     return identity.imported_account(vault.blind(orjson.dumps(numbers)))
 
 
@@ -105,14 +127,15 @@ class _Chunk:
     tx: Transaction
     vault: Vault
     timetable: Timetable
+    takes_tokens: bool
+    drafts: Drafts
     prior: dict[UUID, Prior]
     known_users: dict[str, User]
-    cards: dict[str, PaymentMethod]
+    by_token: dict[str, PaymentMethod]
     accounts: dict[UUID | None, PaymentMethod]
     new_users: dict[str, User] = field(default_factory=dict)
     new_profiles: dict[str, User] = field(default_factory=dict)
-    new_methods: dict[UUID, PaymentMethod] = field(default_factory=dict)
-    untokenised: dict[UUID, tuple[int, BankAccount]] = field(default_factory=dict)
+    new_cards: dict[UUID, PaymentMethod] = field(default_factory=dict)
     changes: Changes = field(default_factory=Changes)
     loaded: Loaded = field(default_factory=Loaded)
 
@@ -144,19 +167,33 @@ class _Chunk:
         )
         sealed = self.vault.seal(digest, place)
         schedule = replace(schedule, paused=row.paused, sealed_import_digest=sealed)
-        Agenda.begin(schedule, self.timetable, self.changes, prior.taken)
+        schedule = replace(schedule, paused_until=row.paused_until if row.paused else None)
+        missed = self._after_paid_through(schedule, row.paid_through)
+        agenda = Agenda.begin(schedule, self.timetable, self.changes, prior.taken)
+        for due_date in row.skip:
+            if due_date not in schedule.series:
+                raise Invalid("skip", f"No payment is due on {due_date}. Give due dates.")
+            if due_date >= schedule.next_due:
+                edits.skip(agenda, due_date)
         self.prior[schedule_id] = replace(prior, sealed_import_digest=sealed)
-        self.loaded.added.append(row)
+        plain = agenda.head if not (row.paused or row.skip) else None
+        first = plain or next(iter(next_payments(agenda, 1)), None)
+        self.loaded.added.append(Added(row, first, missed))
 
-    async def tokenise(
-        self, tokenise: Tokenise, method_id: UUID, line: int, numbers: BankAccount
-    ) -> None:
-        try:
-            token = await tokenise(numbers, method_id)
-        except Refusal as refusal:
-            self.loaded.refused.append((line, refusal))
-        else:
-            self.new_methods[method_id] = replace(self.new_methods[method_id], token=token)
+    def _after_paid_through(self, schedule: Schedule, paid_through: date | None) -> date | None:
+        """The next due date, if it has passed, so that neither system pays it."""
+        if not (
+            paid_through and (due := next(schedule.series.dates(paid_through + ONE_DAY), None))
+        ):
+            return None
+        paid_early = self.timetable.wanted_date(schedule.rail, timing_for(schedule, due))
+        if paid_early <= paid_through and paid_through not in schedule.series:
+            raise Invalid(
+                "paid_through",
+                f"The payment due on {due} is paid on {paid_early}, so this may mean that it has "
+                f"been. Give {due} if so, and otherwise the due date before it.",
+            )
+        return due if due < schedule.next_due else None
 
     def _user(self, row: Row) -> User:
         user = self.known_users.get(row.user_id)
@@ -178,12 +215,12 @@ class _Chunk:
         return user
 
     def _card(self, row: Row, given: SavedCard) -> PaymentMethod:
-        if (card := self.cards.get(given.token)) is None:
+        if (card := self.by_token.get(given.token)) is None:
             saved = (MethodType.CARD, given.token, given.last4, self.tx.now)
             card = PaymentMethod(
                 row.user_id, uuid4(), *saved, customer=given.customer, expires=given.expires
             )
-            self.cards[given.token] = self.new_methods[card.id] = card
+            self.by_token[given.token] = self.new_cards[card.id] = card
             self.loaded.new_cards.append(given)
         if card.user_id != row.user_id:
             raise Conflict("gateway_token", "This token is another user's. Give this user's own.")
@@ -200,24 +237,28 @@ class _Chunk:
 
     def _account(self, row: Row, given: NewAccount, user: User) -> PaymentMethod:
         method_id = _account_id(self.vault, row.user_id, given)
-        if (account := self.accounts.get(method_id)) is None:
-            credit, own = (
-                row.terms.direction is Direction.CREDIT,
-                users.open_profile(self.vault, user).name,
+        if given.token and not self.takes_tokens:
+            raise Invalid(
+                "gateway_token", "Nacha files need the `account_number`, and not a token."
             )
+        if given.mandate and given.mandate.given_at > self.tx.now:
+            raise Invalid("mandate_given_at", "This is in the future. Give when it was agreed.")
+        if (
+            account := self.by_token.get(given.token or "") or self.accounts.get(method_id)
+        ) is None:
+            credit = row.terms.direction is Direction.CREDIT
+            own = users.open_profile(self.vault, user).name
             name = given.holder_name or (row.terms.merchant if credit else own or user.id)
-            draft = (
-                row.user_id,
-                method_id,
-                replace(given, holder_name=name),
-                f"untokenised {method_id}",
-                self.tx.now,
+            account = self.drafts.add(
+                row.line, row.user_id, method_id, replace(given, holder_name=name)
             )
-            account = self.accounts[method_id] = accounts.as_method(self.vault, *draft)
-            self.new_methods[method_id], self.untokenised[method_id] = (
-                account,
-                (row.line, given.numbers),
-            )
+            self.accounts[method_id] = account
+        if account.user_id != row.user_id or account.type is not MethodType.BANK_ACCOUNT:
+            raise Conflict("gateway_token", "This is a card's token, or another user's. Check it.")
+        if given.verified:
+            account = self.accounts[method_id] = self.drafts.vouch(account, given.mandate)
+        if given.mandate and given.mandate != account.mandate:
+            raise Conflict("mandate_how", "This account already has another mandate. Match that.")
         if account.status is not MethodStatus.ACTIVE:
             raise Conflict(
                 "account_number", f"This account is {account.status}. Add it again through the API."

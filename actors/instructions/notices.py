@@ -11,9 +11,19 @@ from actors.rules.refusals import Conflict
 from storage import deliveries, notices, payments
 from storage.deliveries import Delivery
 from storage.notices import Kind, StoredNotice
+from storage.records import Payment, Reason, State
 
 _COPIES_IN_A_DAY = 5
-_OF_ITS_STATE = set(Kind) - {Kind.ACCOUNT_CORRECTED, Kind.CARD_EXPIRING, Kind.BILL_CORRECTED}
+_OF_A_STATE = {
+    State.SETTLED: (Kind.PAID,),
+    State.FAILED: (Kind.FAILED,),
+    State.RETURNED: (Kind.RETURNED,),
+    State.PARKED: (Kind.ON_HOLD,),
+    State.WAREHOUSED: (
+        *(Kind.FAILED, Kind.RETURNED, Kind.AWAITING_FUNDS),
+        *(Kind.REMINDER, Kind.DATE_CHANGED, Kind.AMOUNT_CHANGED),
+    ),
+}
 
 
 async def resend(
@@ -21,11 +31,14 @@ async def resend(
 ) -> tuple[StoredNotice, UUID]:
     """The notice, and its copy's id. That is new, or the receiver would drop it as a repeat."""
     tx, user = desk.tx, desk.user
-    if await payments.get(tx, user.id, payment_id) is None:
+    if (payment := await payments.get(tx, user.id, payment_id)) is None:
         raise no_such_payment()
-    latest = await notices.page(tx, user.id, limit=1, payment_id=payment_id, kinds=_OF_ITS_STATE)
-    if not latest:
-        raise Conflict(None, "There has been no notice of this payment yet. Read the payment.")
+    kinds = _OF_A_STATE.get(payment.state)
+    latest = kinds and await notices.page(tx, user.id, limit=1, payment_id=payment_id, kinds=kinds)
+    if not (latest and _still_holds(latest[0], payment)):
+        raise Conflict(
+            None, f"This payment is {payment.state}, and no notice says how it now stands."
+        )
     notice, copy_id = latest[0], uuid4()
     if not (names := [name for name, channel in channels.items() if channel.reaches(user)]):
         raise Conflict(None, "No channel reaches this user. Give them an `email` in PUT /v1/user.")
@@ -37,3 +50,13 @@ async def resend(
         tx, [Delivery(user.id, copy_id, name, notice.id, tx.now, tx.now) for name in names]
     )
     return notice, copy_id
+
+
+def _still_holds(notice: StoredNotice, payment: Payment) -> bool:
+    facts = notice.facts
+    if payment.state is not State.WAREHOUSED:
+        return True
+    if facts.tried_again_at or notice.kind is Kind.AWAITING_FUNDS:
+        return payment.awaiting_funds or facts.tried_again_at == payment.timing.not_before
+    same = (facts.amount_cents, facts.value_date) == (payment.amount_cents, payment.value_date)
+    return same and not payment.attempt_count and payment.reason != Reason.PAUSED

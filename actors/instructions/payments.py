@@ -115,8 +115,9 @@ async def amend(desk: Desk, payment_id: UUID, amendment: Amendment) -> Payment:
     if payment.awaiting_funds and payment.amount_cents != was.amount_cents:
         payment = woken(payment, desk.timetable, desk.tx.now)
     if locked.agenda:
-        payment = held_to_cap(payment, locked.agenda.schedule, desk.timetable, desk.tx.now)
-        payment = edits.marked_if_paused(payment, locked.agenda.schedule)
+        schedule, named = locked.agenda.schedule, amendment.amount_cents is not None
+        payment = held_to_cap(payment, schedule, desk.timetable, desk.tx.now, named=named)
+        payment = edits.marked_if_paused(payment, schedule)
     if payment.amount_cents != was.amount_cents:
         occasion, before = desk.tx.now.isoformat(), was.amount_cents
         told = notice(payment, Kind.AMOUNT_CHANGED, occasion, previous_amount_cents=before)
@@ -131,6 +132,19 @@ async def cancel(desk: Desk, payment_id: UUID) -> Payment:
     if locked.payment and locked.payment.state is State.CANCELLED:
         return locked.payment
     return await locked.become(desk.tx, cancelled(_waiting(locked.payment), Reason.CANCELLED))
+
+
+async def dismiss(desk: Desk, payment_id: UUID) -> Payment:
+    """Its payer has dealt with it, so that only a retry by name tries it again."""
+    locked = await _lock(desk, payment_id)
+    if (payment := locked.payment) is None:
+        raise no_such_payment()
+    if payment.state not in (State.FAILED, State.RETURNED):
+        raise Conflict(
+            None,
+            f"This payment is {payment.state}. Dismiss a failed one, and cancel a waiting one.",
+        )
+    return await locked.become(desk.tx, replace(payment, dismissed=True))
 
 
 async def unpark(desk: Desk, payment_id: UUID) -> Payment:
@@ -184,8 +198,8 @@ def _planned_date(locked: LockedPayment, payment_id: UUID) -> date | None:
 
 async def _for_amount(desk: Desk, payment: Payment, cents: int) -> Payment:
     """Giving a payment that is over its cap the amount that it has, agrees to that amount."""
-    if cents == payment.amount_cents and payment.reason != Reason.OVER_CAP:
-        return payment
+    if cents == payment.amount_cents:
+        return replace(payment, agreed_cents=cents) if payment.cause else payment
     if payment.attempt_count:
         raise Conflict("amount_cents", "It was tried for its amount. Cancel it and make another.")
     first_id = payment.first_leg_id
@@ -194,7 +208,8 @@ async def _for_amount(desk: Desk, payment: Payment, cents: int) -> Payment:
         raise Invalid(
             "amount_cents", f"Its first leg settled {first.amount_cents} cents. Give no more."
         )
-    return replace(payment, amount_cents=cents, amended=with_amended(payment, "amount_cents"))
+    amended, agreed = with_amended(payment, "amount_cents"), cents if payment.cause else None
+    return replace(payment, amount_cents=cents, amended=amended, agreed_cents=agreed)
 
 
 def _on_date(desk: Desk, payment: Payment, day: date) -> Payment:

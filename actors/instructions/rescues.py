@@ -15,7 +15,7 @@ from actors.rules.agenda import Agenda
 from actors.rules.dating import rewarehoused
 from actors.rules.refusals import Conflict, Refusal
 from storage import payments
-from storage.records import IN_FLIGHT, Payment, Reason
+from storage.records import IN_FLIGHT, Payment, Reason, State
 from timers.rails import Rail
 
 _MOST_RESCUED = 100
@@ -32,7 +32,7 @@ async def retry(desk: Desk, payment_id: UUID, method_id: UUID | None) -> Payment
     if locked.agenda and "payment_method_id" not in payment.amended:
         method_id = method_id or locked.agenda.schedule.payment_method_id
     earliest = max(tx.now, payment.release_after or tx.now)
-    payment = replace(payment, timing=replace(payment.timing, not_before=earliest))
+    payment = replace(payment, dismissed=False, timing=replace(payment.timing, not_before=earliest))
     payment = rewarehoused(payment, desk.timetable, earliest, Reason.RETRY)
     payment = locked.payment = await with_method(desk, payment, method_id)
     if locked.is_stopped(desk.today(payment.captured_zone)):
@@ -86,6 +86,13 @@ def _check_can_be_retried(payment: Payment) -> None:
         raise Conflict(
             None, "The provider has not yet said what became of the last attempt. Wait for that."
         )
+    if payment.state is State.PARKED and not retries.can_be_retried(payment):
+        remedy = (
+            "Give it an `amount_cents`"
+            if payment.reason == Reason.OVER_CAP
+            else "Wait for an operator"
+        )
+        raise Conflict(None, f"This payment is parked. {remedy}, or cancel it.")
     if not retries.can_be_retried(payment):
         raise Conflict(None, f"This payment is {payment.state}, and has no failure to try again.")
     if payment.attempt_count >= retries.MAX_ATTEMPTS:

@@ -17,7 +17,7 @@ from actors.rules.refusals import Conflict, Invalid, Missing
 from storage import identity, methods, schedules
 from storage.changes import Changes
 from storage.database import Duplicate
-from storage.records import PaymentMethod, Schedule
+from storage.records import MethodStatus, PaymentMethod, Schedule
 
 # Every edit reads all of a schedule's skipped dates to come, so there cannot be too many.
 SKIP_HORIZON = timedelta(days=3 * 366)
@@ -77,6 +77,10 @@ async def edit(desk: Desk, schedule_id: UUID, changed: Mapping[str, Any]) -> Age
         if (new.amount_cents, new.varies) != (old.amount_cents, old.varies):
             agenda.changes.notices.append(amount_changed(agenda, old, desk.tx.now))
         if new.is_open and any(getattr(old, name) != getattr(new, name) for name in _CHECKED):
+            if method.id == old.payment_method_id and method.status is MethodStatus.BLOCKED:
+                method = replace(
+                    method, status=MethodStatus.ACTIVE
+                )  # which is no fault of the edit
             intake.check_schedule(new, fitness.existing(method), desk.timetable, desk.tx.now)
     return agenda
 

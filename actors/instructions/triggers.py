@@ -67,6 +67,8 @@ async def _lock(desk: Desk, payment_id: UUID) -> Payment | None:
 
 
 async def _check_can_be_followed(desk: Desk, first: Payment) -> None:
+    if first.schedule_id:
+        raise Conflict("when.payment_id", "That payment has a schedule. Give its `schedule_id`.")
     if first.state is State.CANCELLED:
         raise Conflict("when.payment_id", "That payment is cancelled, and will never settle.")
     if await payments.get(desk.tx, first.user_id, identity.second_leg(first.id)):

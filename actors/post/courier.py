@@ -59,6 +59,14 @@ class Courier:
                     log.exception("notices could not be sorted")
                 await self._bell.wait(0 if sorted_some else _POLL_SECONDS)
 
+    async def next_summary_at(self) -> datetime | None:
+        """For the sandbox's clock, once all that is due has been sorted."""
+        while await self._sort():
+            pass
+        async with self._database.session() as session:
+            due_now, due_at = await notices.sorting_due(session)
+        return None if due_now else due_at
+
     async def until_idle(self) -> None:
         """For the sandbox's clock. It does not wait long for a server that is not answering."""
         tried, patient_until = self._tried, trio.current_time() + _PATIENCE_SECONDS
@@ -73,7 +81,7 @@ class Courier:
 
     async def _needs_sorting(self) -> bool:
         async with self._database.session() as session:
-            return await notices.needs_sorting(session)
+            return (await notices.sorting_due(session))[0]
 
     async def _channels_due(self) -> list[str]:
         async with self._database.session() as session:

@@ -63,9 +63,10 @@ class Lookout:
             page = [payment for payment in page if self._is_worth_a_reminder(payment)]
             async with self._database.transaction(NAME) as tx:
                 saved = await methods.several(tx, {(p.user_id, p.payment_method_id) for p in page})
-                changes = Changes(notices=[notices.reminder(payment) for payment in page])
+                changes = Changes()
                 for payment in page:
                     card = saved.get(payment.payment_method_id)
+                    changes.notices.append(notices.reminder(payment, card))
                     if card and card.expires and card.expires < payment.value_date:
                         changes.notices.append(notices.card_expiring(card, payment))
                 await changes.write(tx)

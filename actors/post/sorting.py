@@ -13,7 +13,7 @@ from storage.changes import Changes
 from storage.database import Transaction
 from storage.deliveries import Delivery
 from storage.notices import Example, Facts, Kind, Notice, StoredNotice, Summary
-from storage.records import User
+from storage.records import Direction, User
 
 _PAGE = 256
 _EXAMPLES = 10
@@ -46,13 +46,18 @@ def _wants(user: User, notice: Notice) -> bool:
 async def _gather(tx: Transaction, page: Sequence[StoredNotice]) -> dict[UUID, UUID]:
     """The id of each notice's summary."""
     found = await notices.open_summaries(tx, {notice.user_id for notice in page})
-    summaries, ids = {(s.user_id, s.kind, s.value_date): s for s in found}, {}
+    summaries, ids = {(s.user_id, s.kind, s.value_date, s.direction): s for s in found}, {}
     for notice in page:
         facts, at = notice.facts, notice.created_at
-        key = (notice.user_id, notice.kind, facts.value_date or at.date())
+        key = (
+            notice.user_id,
+            notice.kind,
+            facts.value_date or at.date(),
+            facts.direction or Direction.CREDIT,
+        )
         new_id = identity.notice(notice.id, Kind.PAYROLL, "")
         was = summaries.get(key) or Summary(*key, new_id, 0, 0, (), at, at)
-        example = Example(facts.merchant or "", facts.amount_cents or 0, facts.reason)
+        example = Example(facts.merchant or "", facts.amount_cents or 0, facts.reason, facts.last4)
         summaries[key] = replace(
             was,
             count=was.count + 1,
@@ -71,6 +76,7 @@ def _as_notice(summary: Summary) -> Notice:
         count=summary.count,
         amount_cents=summary.amount_cents,
         value_date=summary.value_date,
+        direction=summary.direction,
         examples=summary.examples,
     )
     return Notice(summary.user_id, summary.id, None, None, Kind.PAYROLL, facts)

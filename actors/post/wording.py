@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from actors.post.reasons import remedy_for_hold, short_cause
+from actors.rules.retries import NOT_RESCUED
 from gateway.documents.letters import Message
 from gateway.documents.words import counted, dollars, long_date, method_name
 from storage.notices import Facts, Kind, Notice
 from storage.records import Direction, Reason
 from timers.local import local_date
 from timers.rails import Rail
-
-_DISPUTED = {"authorization_revoked", "outside_terms", "payment_stopped", "unauthorized"}
 
 
 def message_for(notice: Notice, zone: str) -> Message:
@@ -97,14 +96,15 @@ def _what_next(t: _Telling) -> str:
             f"We will try again on {t.day(facts.tried_again_at)}. You can also retry it now or "
             "change how it is paid. If you pay it another way, cancel it here first."
         )
-    if not facts.method_blocked:
-        return "We will not try again. You can retry it yourself, or pay it another way."
-    paused = "" if facts.rail is Rail.CARD else ", and its schedules are paused"
-    blocked = f"We will not use the {t.method} again{paused}."
-    if facts.reason in _DISPUTED:
-        return f"{blocked} If you still owe this, pay it another way."
+    opening = "We will not try again unless you ask."
+    if facts.method_blocked:
+        paused = "" if facts.rail is Rail.CARD else ", and any schedules on it are paused"
+        opening = f"We will not use the {t.method} again{paused}."
+    if facts.reason in NOT_RESCUED:
+        return f"{opening} If you still owe this, please get in touch."
     return (
-        f"{blocked} If you replace it within 30 days, we will make this payment with the new one."
+        f"{opening} If you replace the {t.method} within 30 days, we will make this payment with "
+        "the new one. If you pay it another way, dismiss it here first."
     )
 
 
@@ -145,29 +145,29 @@ def _amount_changed(t: _Telling) -> Message:
         news = (
             f"Payments to {facts.merchant} may now be up to {dollars(facts.max_amount_cents)}{was}."
         )
-    elif not facts.amount_cents:
-        news = (
-            f"Your bill from {facts.merchant} was corrected. Nothing is owed, so we will not pay."
-        )
     elif facts.reason == Reason.PAUSED:
         news = f"Your {t.payment} will be skipped, unless you resume its schedule."
     else:
         when = f" on {t.on_date}" if facts.value_date else ""
         news = f"Your payment to {facts.merchant}{when} will be {t.amount}{was}."
     heading = "Your bill has arrived" if due and not before else "Your payment has a new amount"
-    return t.message(
-        f"{heading}: {facts.merchant}", heading, news, due if facts.amount_cents else ""
-    )
+    heading = "Your payments have a new limit" if facts.max_amount_cents else heading
+    return t.message(f"{heading}: {facts.merchant}", heading, news, due)
 
 
 def _bill_corrected(t: _Telling) -> Message:
+    owed = t.facts.bill_cents or 0
+    then = f"We will not make the payment of {t.amount}."
+    if t.facts.will_be_paid:
+        then = f"Your payment is still for {t.amount}. Please settle the difference with them."
+    elif owed:
+        then += " Please pay this bill yourself."
     return t.message(
         f"Your bill was corrected: {t.facts.merchant}",
         "Your bill was corrected",
-        f"The amount to pay to {t.facts.merchant} is now {dollars(t.facts.bill_cents or 0)}.",
-        f"Your payment of {t.amount} had already been sent or set, and has not changed. "
-        "Please settle the difference with them.",
-        urgent=True,
+        f"The amount to pay to {t.facts.merchant} is now {dollars(owed)}.",
+        then,
+        urgent=bool(owed or t.facts.will_be_paid),
     )
 
 
@@ -186,7 +186,9 @@ def _reminder(t: _Telling) -> Message:
         f"Coming up: {t.amount} to {t.facts.merchant}",
         "You have a payment coming up",
         f"Your {t.payment} is set for {t.on_date}.",
-        f"To change or cancel it, do so before {t.day(t.facts.release_at)}.",
+        f"We can no longer use the {t.method}. Replace it, or this will not be paid."
+        if t.facts.method_blocked
+        else f"To change or cancel it, do so before {t.day(t.facts.release_at)}.",
     )
 
 
@@ -220,6 +222,12 @@ _SUMMARIES = {
     Kind.REMINDER: "coming up",
     Kind.ACCOUNT_CORRECTED: "with corrected account details",
 }
+_AFTER_A_SUMMARY = {
+    Kind.FAILED: "Check each one's account, and then retry it or pay it another way.",
+    Kind.RETURNED: "Look at each one to see whether it will be tried again.",
+    Kind.ON_HOLD: "None of these will be paid until it is retried or released.",
+    Kind.AWAITING_FUNDS: "They will go once the balance covers them, unless their wait runs out.",
+}
 _TROUBLES = (Kind.FAILED, Kind.RETURNED, Kind.ON_HOLD)
 
 
@@ -229,18 +237,26 @@ def _payroll(t: _Telling) -> Message:
     assert facts.count
     news = f"{counted(facts.count, 'payment')} {_SUMMARIES.get(facts.summary_of, 'changed')}"
     trouble = facts.summary_of in _TROUBLES
-    details = [("Payments", f"{facts.count:,}"), ("Total", t.amount), ("Pay date", t.on_date)]
+    details = [("Payments", f"{facts.count:,}"), ("Total", t.amount), ("Date", t.on_date)]
     if trouble:
         details += [
-            (each.merchant, f"{dollars(each.amount_cents)}: {short_cause(each.reason)}")
+            (
+                f"{each.merchant}, {method_name(None, each.last4)}",
+                f"{dollars(each.amount_cents)}: {short_cause(each.reason)}",
+            )
             for each in examples
         ]
     more = trouble and facts.count > len(examples)
-    paragraphs = [f"Your payroll for {t.on_date} has {news}, {t.amount} in all."]
+    what = "Payroll" if facts.direction is Direction.CREDIT else "Batch of debits"
+    paragraphs = [f"Your {what.lower()} for {t.on_date} has {news}, {t.amount} in all."]
+    if trouble:
+        causes = sorted({short_cause(each.reason) for each in examples})
+        paragraphs.append(f"This is because {', or because '.join(causes)}.")
     paragraphs += [f"The first {len(examples)} are listed here."] if more else []
+    paragraphs += filter(None, [_AFTER_A_SUMMARY.get(facts.summary_of)])
     urgent = trouble or facts.summary_of is Kind.AWAITING_FUNDS
-    subject = f"Payroll for {t.on_date}: {news}"
-    return Message(subject, f"Payroll: {news}", tuple(paragraphs), tuple(details), urgent)
+    subject = f"{what} for {t.on_date}: {news}"
+    return Message(subject, f"{what}: {news}", tuple(paragraphs), tuple(details), urgent)
 
 
 _WRITERS: dict[Kind, Callable[[_Telling], Message]] = {

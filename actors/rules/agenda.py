@@ -91,7 +91,8 @@ class Agenda:
 
     @property
     def head(self) -> Payment | None:
-        payment = self.on(self.schedule.next_due) if self.schedule.is_open else None
+        has_dates = self.schedule.is_open and self.schedule.trigger is None
+        payment = self.on(self.schedule.next_due) if has_dates else None
         return payment if payment and payment.state is State.WAREHOUSED else None
 
     def on(self, due_date: date) -> Payment | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
+from uuid import UUID
 
 from actors.rules import edits
 from actors.rules.agenda import Agenda, cancelled
@@ -9,7 +10,7 @@ from actors.rules.dating import dated
 from actors.rules.notices import notice, notices_for
 from actors.rules.refusals import Invalid
 from actors.rules.release import LATEST, parked
-from actors.rules.triggered import held_to_cap, triggered_payment
+from actors.rules.triggered import back_in_line, held_to_cap, triggered_payment
 from storage import identity
 from storage.conditions import OnBill
 from storage.events import BillEvent
@@ -22,11 +23,12 @@ from timers.timetable import Timetable
 
 _GRACE = timedelta(days=3)
 _REPORTED_AT = time(9)
+_UNPAID = (State.FAILED, State.RETURNED)
 
 
-def cause_of(bill: BillEvent, voided: int) -> str:
-    """A correction to nothing cancels a payment for good, so the next one needs another."""
-    return f"bill:{voided}:{bill.id}"
+def payment_id(schedule: Schedule, bill: BillEvent) -> UUID:
+    """The same for every revision, so that no correction can pay a bill twice."""
+    return identity.triggered_payment(schedule.id, f"bill:{bill.id}")
 
 
 def owed_cents(schedule: Schedule, bill: BillEvent) -> int:
@@ -36,12 +38,12 @@ def owed_cents(schedule: Schedule, bill: BillEvent) -> int:
     return max(cents, 0)
 
 
-def new_payment(agenda: Agenda, bill: BillEvent, cause: str, now: datetime) -> Payment:
+def new_payment(agenda: Agenda, bill: BillEvent, now: datetime) -> Payment:
     schedule, timetable = agenda.schedule, agenda.timetable
     payment = triggered_payment(
         schedule,
-        identity.triggered_payment(schedule.id, cause),
-        cause,
+        payment_id(schedule, bill),
+        f"bill:{bill.id}",
         owed_cents(schedule, bill),
         timetable,
         now,
@@ -58,22 +60,41 @@ def judged(payment: Payment, bill: BillEvent, agenda: Agenda, now: datetime) -> 
 
 
 def correct(agenda: Agenda, was: Payment, bill: BillEvent, now: datetime) -> Payment:
-    """A waiting payment follows its bill, but for what was amended on it. Any other is left."""
     schedule, owed = agenda.schedule, owed_cents(agenda.schedule, bill)
-    payment, free = was, was.state in WAITING and not was.attempt_count
-    if free and "value_date" not in was.amended:
-        pay_on = _pay_on(schedule, bill.due_date, agenda.timetable)
-        if pay_on != was.due_date:
-            moved = replace(was, due_date=pay_on)
-            payment = dated(moved, agenda.timetable, target=pay_on, not_before=now)
-    if free and "amount_cents" not in was.amended:
-        payment = _itemised(replace(payment, amount_cents=owed or was.amount_cents), bill)
-        payment = payment if owed else cancelled(payment, Reason.NOTHING_OWED)
+    if was.state in WAITING and not was.attempt_count:
+        payment = _following(was, bill, owed, agenda, now)
+    elif was.amount_cents <= _most_to_pay(was, bill, owed):
+        payment = was
+    elif was.state in WAITING:  # its amount is frozen, and is now too much to try again
+        payment = cancelled(was, Reason.NOTHING_OWED if not owed else Reason.BILL_CORRECTED)
+    else:
+        payment = replace(was, dismissed=was.state in (State.FAILED, State.RETURNED))
     if payment != was:
-        payment = edits.marked_if_paused(judged(payment, bill, agenda, now), schedule)
         agenda.put(payment)
     agenda.changes.notices += _of_correction(was, payment, bill, owed, schedule)
     return payment
+
+
+def _following(was: Payment, bill: BillEvent, owed: int, agenda: Agenda, now: datetime) -> Payment:
+    """What was amended on it stands, unless that would now overpay the bill."""
+    schedule, timetable, payment = agenda.schedule, agenda.timetable, was
+    most = _most_to_pay(was, bill, owed)
+    if not (cents := min(was.amount_cents, most) if "amount_cents" in was.amended else owed):
+        return cancelled(was, Reason.NOTHING_OWED)
+    if cents != was.amount_cents or "amount_cents" not in was.amended:
+        payment = _itemised(replace(payment, amount_cents=cents), bill)
+    pay_on = _pay_on(schedule, bill.due_date, timetable)
+    if "value_date" not in was.amended and pay_on != was.due_date:
+        payment = dated(replace(payment, due_date=pay_on), timetable, target=pay_on, not_before=now)
+    if payment == was:
+        return was
+    if was.reason in (Reason.OVER_CAP, Reason.TOO_LATE, Reason.AWAITING_FUNDS):
+        payment = back_in_line(payment, timetable, now)  # to be judged afresh
+    return edits.marked_if_paused(judged(payment, bill, agenda, now), schedule)
+
+
+def _most_to_pay(payment: Payment, bill: BillEvent, owed: int) -> int:
+    return max(bill.total_cents, 0) if "amount_cents" in payment.amended else owed
 
 
 def announcement(payment: Payment, bill: BillEvent, **facts: object) -> Notice:
@@ -105,16 +126,18 @@ def missed(schedule: Schedule, now: datetime) -> Schedule:
 def _of_correction(
     was: Payment, payment: Payment, bill: BillEvent, owed: int, schedule: Schedule
 ) -> list[Notice]:
-    if was.state is State.CANCELLED:
+    if payment.state is State.PARKED and payment != was:
+        cap = schedule.amount_cents if payment.reason == Reason.OVER_CAP else None
+        return notices_for(payment, max_amount_cents=cap)
+    if payment.amount_cents != was.amount_cents:
+        return [announcement(payment, bill, previous_amount_cents=was.amount_cents)]
+    stopped = payment.dismissed or payment.reason in (Reason.NOTHING_OWED, Reason.BILL_CORRECTED)
+    if stopped or (owed != payment.amount_cents and payment.state is not State.CANCELLED):
+        facts = {"bill_cents": owed, "will_be_paid": not stopped and payment.state not in _UNPAID}
+        return [notice(payment, Kind.BILL_CORRECTED, str(bill.revision), **facts)]
+    if payment.state is not State.WAREHOUSED:
         return []
-    if payment.state is State.PARKED and was.state is not State.PARKED:
-        return notices_for(payment, max_amount_cents=schedule.amount_cents)
-    if payment.state is State.CANCELLED or payment.amount_cents != was.amount_cents:
-        before = {"previous_amount_cents": was.amount_cents, "amount_cents": owed}
-        return [announcement(payment, bill, **before)]
-    if owed != payment.amount_cents:
-        return [notice(payment, Kind.BILL_CORRECTED, str(bill.revision), bill_cents=owed)]
-    return notices_for(payment, was) if payment.state is State.WAREHOUSED else []
+    return [announcement(payment, bill)] if was.state is State.PARKED else notices_for(payment, was)
 
 
 def _itemised(payment: Payment, bill: BillEvent) -> Payment:

@@ -201,7 +201,7 @@ def close(agenda: Agenda) -> None:
 
 def marked_if_paused(payment: Payment, schedule: Schedule) -> Payment:
     """A warehoused payment says so when a pause is going to skip it."""
-    if payment.state is not State.WAREHOUSED or payment.attempt_count:
+    if payment.state is not State.WAREHOUSED or payment.outlasts_a_pause:
         return payment
     if schedule.pauses(payment):
         return replace(payment, reason=Reason.PAUSED)

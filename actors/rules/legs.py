@@ -29,7 +29,7 @@ def second_leg(schedule: Schedule, first: Payment, timetable: Timetable, now: da
     leg = triggered_payment(
         schedule, leg_id, f"leg:{first.id}", cents, timetable, now, not_before=wait
     )
-    reason = leg.reason or (Reason.RETURN_PERIOD if wait and wait > now else None)
+    reason = Reason.RETURN_PERIOD if wait and wait > now else None
     return replace(leg, first_leg_id=first.id, reason=reason)
 
 

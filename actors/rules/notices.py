@@ -8,7 +8,7 @@ from typing import Any
 from actors.rules.agenda import Agenda
 from storage import identity
 from storage.notices import Facts, Kind, Notice
-from storage.records import Payment, PaymentMethod, Reason, Schedule, State
+from storage.records import MethodStatus, Payment, PaymentMethod, Reason, Schedule, State
 
 _KINDS = {
     State.SETTLED: Kind.PAID,
@@ -32,8 +32,9 @@ def notices_for(payment: Payment, was: Payment | None = None, **facts: Any) -> l
     """Of the state that it has reached or, given what it `was`, of a wait or a new value date."""
     if kind := _KINDS.get(payment.state):
         # The id names the occasion, so the same news gets the same id from a restored database.
-        finished = payment.state is not State.PARKED
-        occasion = f"{payment.attempt_count} {'' if finished else payment.release_at.isoformat()}"
+        occasion = str(payment.attempt_count)
+        if payment.state is State.PARKED:
+            occasion += f" {payment.release_at.isoformat()} {payment.version}"
         return [notice(payment, kind, occasion, **facts)]
     if payment.awaiting_funds:
         deadline = payment.release_at
@@ -52,7 +53,7 @@ def notice(payment: Payment, kind: Kind, occasion: str, **more: Any) -> Notice:
         "value_date": payment.settlement_date or payment.value_date,
         "rail": payment.rail,
         "direction": payment.direction,
-        "payroll": payment.payroll,
+        "payroll": payment.payroll or payment.batch_id is not None,
         "payment_method_id": payment.payment_method_id,
         "reason": Reason.REVIEW if payment.reason in _UNDER_REVIEW else payment.reason,
         "receipt_number": payment.receipt_number,
@@ -83,8 +84,10 @@ def amount_changed(agenda: Agenda, old: Schedule, now: datetime) -> Notice:
     return Notice(new.user_id, notice_id, None, new.id, Kind.AMOUNT_CHANGED, facts)
 
 
-def reminder(payment: Payment) -> Notice:
-    return notice(payment, Kind.REMINDER, str(payment.value_date), release_at=payment.release_at)
+def reminder(payment: Payment, method: PaymentMethod | None) -> Notice:
+    blocked = method is not None and method.status is MethodStatus.BLOCKED
+    facts = {"release_at": payment.release_at, "method_blocked": blocked or None}
+    return notice(payment, Kind.REMINDER, str(payment.value_date), **facts)
 
 
 def card_expiring(card: PaymentMethod, first_after: Payment) -> Notice:

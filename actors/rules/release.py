@@ -48,11 +48,9 @@ def judge(payment: Payment, facts: Facts) -> Payment | None:
     if schedule and schedule.status is ScheduleStatus.CLOSED:
         return cancelled(payment, Reason.SCHEDULE_CLOSED)
     if schedule and schedule.pauses(payment):
-        # One that was tried is still owed, so it is kept for an operator and not called skipped.
-        tried = payment.attempt_count > 0
-        return (
-            parked(payment, Reason.SCHEDULE_PAUSED) if tried else cancelled(payment, Reason.SKIPPED)
-        )
+        if payment.outlasts_a_pause:
+            return parked(payment, Reason.SCHEDULE_PAUSED)
+        return cancelled(payment, Reason.SKIPPED)
     if payment.window_date:
         if payment.calendar_version != timetable.calendar(payment.rail).version:
             was, payment = payment, dating.redated(payment, timetable, now)

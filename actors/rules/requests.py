@@ -1,9 +1,18 @@
 """What is asked of a provider for a payment that has just been released."""
 
-from gateway.bank import EntryClass, TransferRequest
+from pydantic import TypeAdapter
+
+from gateway.bank import Company, EntryClass, TransferRequest
 from gateway.cards import ChargeRequest
+from storage import identity
 from storage.records import Direction, Payment, PaymentMethod
 from timers.rails import Rail
+
+_COMPANY = TypeAdapter(Company)
+
+
+def company_of(payment: Payment) -> Company | None:
+    return _COMPANY.validate_python(payment.company) if payment.company else None
 
 
 def charge_request(payment: Payment, card: PaymentMethod) -> ChargeRequest:
@@ -27,18 +36,22 @@ def charge_request(payment: Payment, card: PaymentMethod) -> ChargeRequest:
 
 def transfer_request(payment: Payment, account: PaymentMethod, again: bool) -> TransferRequest:
     credit, ach = payment.direction is Direction.CREDIT, payment.rail is Rail.ACH
-    if account.holder_type == "business":
+    company = company_of(payment) if ach else None
+    if company:
+        entry_class = company.entry_class
+    elif account.holder_type == "business":
         entry_class = EntryClass.CCD
     elif not credit and account.mandate and account.mandate.how == "online":
         entry_class = EntryClass.WEB
     else:
         entry_class = EntryClass.PPD
-    description = "RETRY PYMT" if again and not credit else "PAYROLL" if payment.payroll else None
+    description = company.description if company else "PAYROLL" if payment.payroll else None
+    description = "RETRY PYMT" if again and not credit else description
     return TransferRequest(
         user_id=payment.user_id,
         payment_id=payment.id,
         attempt=payment.attempt_count,
-        scheduled=payment.schedule_id is not None and payment.cause is None,
+        scheduled=identity.names_its_schedule(payment.id, payment.schedule_id),
         rail=payment.rail,
         credit=credit,
         value_date=payment.value_date,
@@ -48,4 +61,7 @@ def transfer_request(payment: Payment, account: PaymentMethod, again: bool) -> T
         reference=payment.reference,
         entry_class=entry_class if ach else None,
         entry_description=description if ach else None,
+        company=company,
+        window_date=payment.window_date,
+        window_name=payment.window_name,
     )

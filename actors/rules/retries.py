@@ -15,7 +15,7 @@ RESCUED_WITHIN = timedelta(days=30)
 _LEAST_GAP = timedelta(hours=12)
 _SOFT = {DeclineReason.DECLINED, DeclineReason.INSUFFICIENT_FUNDS, DeclineReason.OVER_LIMIT}
 # The payer has stopped or disputed these, or the cause was not the method.
-_NOT_RESCUED = {
+NOT_RESCUED = {
     "authorization_revoked",
     "duplicate",
     "outside_terms",
@@ -66,4 +66,4 @@ def can_be_retried(payment: Payment) -> bool:
 def new_method_rescues(payment: Payment) -> bool:
     if payment.state is State.PARKED:
         return payment.reason in {*_PARKED_FOR_ITS_METHOD, Reason.SCHEDULE_PAUSED}
-    return can_be_retried(payment) and payment.reason not in _NOT_RESCUED
+    return can_be_retried(payment) and payment.reason not in NOT_RESCUED

@@ -10,7 +10,7 @@ from storage.records import Payment, Reason, Schedule, State
 from timers.local import local_date
 from timers.timetable import Timetable
 
-# One that has been over its cap for longer may have been paid by hand, so it is approved alone.
+# One that has been over its cap for longer may have been paid by hand, so it must be named.
 _FREED_BY_A_NEW_CAP = timedelta(days=3)
 
 
@@ -44,21 +44,30 @@ def triggered_payment(
 
 
 def is_over_cap(payment: Payment, schedule: Schedule | None) -> bool:
-    """An amount that was given for this one payment needs no other consent."""
-    if schedule is None or "amount_cents" in payment.amended or payment.attempt_count:
+    """A fixed amount is a cap too, on the payments that were made before it was set."""
+    if schedule is None or payment.cause is None:
         return False
-    return schedule.varies and payment.amount_cents > schedule.amount_cents
+    return payment.amount_cents > max(schedule.amount_cents, payment.agreed_cents or 0)
 
 
 def held_to_cap(
-    payment: Payment, schedule: Schedule, timetable: Timetable, now: datetime
+    payment: Payment,
+    schedule: Schedule,
+    timetable: Timetable,
+    now: datetime,
+    *,
+    named: bool = False,
 ) -> Payment:
     """Parked if it is over the cap, and back in line if it was parked for that and no longer is."""
     if is_over_cap(payment, schedule):
         over = replace(payment, state=State.PARKED, reason=Reason.OVER_CAP)
         return over if payment.state is State.WAREHOUSED else payment
-    recent = now - payment.release_at <= _FREED_BY_A_NEW_CAP or "amount_cents" in payment.amended
-    if payment.state is State.PARKED and payment.reason == Reason.OVER_CAP and recent:
-        freed = replace(payment, state=State.WAREHOUSED, reason=None)
-        return dated(freed, timetable, not_before=max(now, payment.timing.not_before))
+    recent = now - payment.release_at <= _FREED_BY_A_NEW_CAP
+    if payment.reason == Reason.OVER_CAP and payment.state is State.PARKED and (recent or named):
+        return back_in_line(payment, timetable, now)
     return payment
+
+
+def back_in_line(payment: Payment, timetable: Timetable, now: datetime) -> Payment:
+    freed = replace(payment, state=State.WAREHOUSED, reason=None)
+    return dated(freed, timetable, not_before=max(now, payment.timing.not_before))

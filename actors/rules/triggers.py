@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from datetime import datetime, timedelta
+from uuid import UUID
 
-from actors.rules.agenda import Agenda
+from actors.rules.agenda import Agenda, cancelled
+from storage import identity
 from storage.conditions import OnDeposit, OnLowBalance
 from storage.events import BalanceEvent, DepositEvent
-from storage.records import IN_FLIGHT, Schedule, State
+from storage.records import IN_FLIGHT, Reason, Schedule, State
 from timers.local import local_date
 
 # Like a payment that is too late, older news starts nothing.
@@ -17,12 +19,24 @@ def has_begun(schedule: Schedule, at: datetime) -> bool:
     return local_date(at, schedule.time_zone) >= schedule.series.start
 
 
+def payment_id(schedule: Schedule, event: BalanceEvent | DepositEvent) -> UUID:
+    """A top-up is known by its day, whichever of that day's reports asks for it."""
+    if isinstance(event, DepositEvent):
+        return identity.triggered_payment(schedule.id, f"deposit:{event.id}")
+    return identity.scheduled_payment(
+        schedule.id, local_date(event.occurred_at, schedule.time_zone)
+    )
+
+
 def top_up_cents(agenda: Agenda, event: BalanceEvent, now: datetime) -> int:
     """It fires once for each fall: only a balance at or above the threshold arms it again."""
     schedule, trigger = agenda.schedule, agenda.schedule.trigger
     assert isinstance(trigger, OnLowBalance)
     if event.balance_cents >= trigger.below_cents:
         agenda.set(replace(schedule, disarmed=False))
+        for stuck in agenda.waiting():
+            if stuck.attempt_count or stuck.state is State.PARKED:
+                agenda.put(cancelled(stuck, Reason.NOTHING_OWED))
         return 0
     today = local_date(now, schedule.time_zone)
     too_soon = schedule.fired_on and (today - schedule.fired_on).days < trigger.at_most_every_days

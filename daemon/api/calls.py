@@ -19,15 +19,17 @@ from actors.rules.refusals import Conflict, Forbidden, Invalid
 from daemon.api.gate import Moment, Services, TheCaller, TheServices, reply
 from daemon.api.tokens import Caller
 from daemon.fields import UserId
+from daemon.terms import RouteFields
 from storage import replies, schedules
-from storage.database import Session
+from storage.database import Session, Transaction
 from storage.records import Direction
 
 KEY_HEADER = "Idempotency-Key"
+_IDLE_SECONDS = 600
 
 ForUser = Annotated[UserId | None, Query(description="The user whom the service acts for.")]
 Rescue = Annotated[bool, Query(description="Try on the new method what the old left unpaid.")]
-_Key = Annotated[str | None, Header(alias=KEY_HEADER, min_length=1, max_length=255)]
+Key = Annotated[str | None, Header(alias=KEY_HEADER, min_length=1, max_length=255)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,11 @@ class Call:
         if direction is Direction.CREDIT:
             self.need_service("direction")
 
+    def check_stated(self, body: RouteFields) -> None:
+        self.check_direction(body.direction)
+        if body.funding and body.funding.group:  # one more in a payroll's group could stop it
+            self.need_service("funding.group")
+
     async def check_credits(self, desk: Desk, direction: Direction, *ids: UUID | None) -> None:
         """For a change to these schedules or payments, which a credit may follow."""
         self.check_direction(direction)
@@ -65,13 +72,25 @@ class Call:
     async def write(
         self, change: Callable[[Desk], Awaitable[BaseModel]], status: int = 200
     ) -> Response:
+        async def at_desk(tx: Transaction) -> BaseModel:
+            store = self.services.store
+            return await change(await Desk.open(tx, self.user_id, store.almanacs, store.vault))
+
+        return await self.commit(at_desk, status)
+
+    async def commit(
+        self, change: Callable[[Transaction], Awaitable[object]], status: int, *, long: bool = False
+    ) -> Response:
+        """A `long` change takes no lock on its user, who can go on meanwhile."""
         store = self.services.store
-        async with store.database.transaction(self.actor) as tx:
+        async with store.database.transaction(self.actor, long=long) as tx:
+            if long:
+                await tx.end_if_idle(_IDLE_SECONDS)
             if self.key and not await replies.try_lock(tx, self._key_digest):
                 raise Conflict(KEY_HEADER, "A request with this key is still running. Try again.")
             if replayed := await self.replay(tx):
                 return replayed
-            body = await change(await Desk.open(tx, self.user_id, store.almanacs, store.vault))
+            body = await change(tx)
             response = reply(body, status)
             if self.key:
                 kept = orjson.dumps([self.fingerprint, status, bytes(response.body).decode()])
@@ -110,7 +129,7 @@ async def _call(services: TheServices, caller: TheCaller, user_id: ForUser = Non
 TheCall = Annotated[Call, Depends(_call)]
 
 
-async def _keyed_call(request: Request, call: TheCall, key: _Key = None) -> Call:
+async def _keyed_call(request: Request, call: TheCall, key: Key = None) -> Call:
     body = await request.json() or {}
     if isinstance(body, dict):
         # Not even a hash of these is kept: there are too few of them to hide behind one.

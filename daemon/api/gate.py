@@ -35,6 +35,10 @@ from storage.database import Session
 from timers.timetable import Timetable
 
 MAX_BODY_BYTES = 64 * 1024
+# For a route that reads its own body.
+TAKES_A_FILE = {
+    "requestBody": {"required": True, "content": {"text/plain": {"schema": {"type": "string"}}}}
+}
 _BODY_SECONDS = 10
 _bearer = HTTPBearer(auto_error=False, bearerFormat="JWT", scheme_name="OAuth2AccessToken")
 
@@ -60,6 +64,8 @@ class Services:
     verifier: Verifier
     limiter: RateLimiter = field(default_factory=RateLimiter)
     press: Press = field(default_factory=Press)
+    # Each holds a connection for minutes, and the rest of the API needs the others.
+    long_work: trio.Lock = field(default_factory=trio.Lock)
 
     def cards(self) -> CardProvider:
         if self.providers.cards is None:
@@ -167,6 +173,8 @@ class _GuardedRoute(APIRoute):
                         raise Invalid(name, "This parameter is not known. Check its spelling.")
                     if len(request.query_params.getlist(name)) > 1:
                         raise Invalid(name, "This parameter takes one value. Give it once.")
+                if self.openapi_extra == TAKES_A_FILE:
+                    return await handle(request)
                 await request.load()
                 if self.body_field is None and await request.json():
                     raise Invalid("body", "This request takes no fields. Send it with no body.")

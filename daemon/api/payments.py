@@ -81,6 +81,8 @@ class PaymentOut(BaseModel, validate_by_name=True):
     line_items: list[LineItem]
     funding: Funding | None
     first_leg_id: UUID | None
+    batch_id: UUID | None
+    dismissed: bool
     rail: Rail
     direction: Direction
     priority: int
@@ -151,7 +153,7 @@ async def make_payment(call: ThePost, body: PaymentIn) -> Response:
     if (key := call.key) is None:
         detail = f"Send an {KEY_HEADER} header, unique to this payment, so a repeat pays only once."
         raise HTTPException(400, detail)
-    call.check_direction(body.direction)
+    call.check_stated(body)
     order = instructions.Order(**body.with_values())
     return await _instruct(call, lambda desk: instructions.make(desk, order, key), 201)
 
@@ -203,6 +205,12 @@ async def cancel_payment(call: TheCall, id: UUID) -> Response:
 async def retry_payment(call: ThePost, id: UUID, body: RetryIn | None = None) -> Response:
     method_id = body.payment_method_id if body else None
     return await _instruct(call, lambda desk: rescues.retry(desk, id, method_id))
+
+
+@router.post("/{id}/dismiss", operation_id="dismissPayment", response_model=PaymentOut)
+async def dismiss_payment(call: ThePost, id: UUID) -> Response:
+    """For a failed or returned one that was paid another way: a new method will not retry it."""
+    return await _instruct(call, lambda desk: instructions.dismiss(desk, id))
 
 
 def _position(cursor: str) -> upcoming.Position:

@@ -15,6 +15,7 @@ from actors.rules.refusals import Conflict, Forbidden, Invalid, Missing, Refusal
 from daemon.fields import explain
 from gateway.errors import Unanswered
 from storage.database import Unavailable
+from storage.file_record import RecordError
 
 log = structlog.get_logger()
 
@@ -60,7 +61,7 @@ def as_problem(error: Exception) -> Response:
         return _about_fields(404 if in_path else 422, explain(errors))
     if isinstance(error, HTTPException):
         return _problem(error.status_code, error.detail, headers=error.headers)
-    if isinstance(error, Unavailable | Unanswered):
+    if isinstance(error, Unavailable | Unanswered | RecordError):
         culprit = "The database" if isinstance(error, Unavailable) else "A service that Duly needs"
         detail = f"{culprit} is not answering. Try again shortly, with the same Idempotency-Key."
         return _problem(503, detail, headers={"Retry-After": "1"})

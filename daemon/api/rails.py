@@ -68,11 +68,10 @@ async def list_rails(services: TheServices, _: TheCaller, user_id: ForUser = Non
 async def increase_webhook(services: TheServices, request: Request) -> Response:
     """Signed by Increase. It only says where to look: the object itself is fetched."""
     try:
-        bank, reader = services.providers.bank, services.engine.events
         try:
-            if bank is None or reader is None:
+            if (reader := services.engine.events) is None:
                 raise BadSignature
-            event = bank.open_webhook(await read_body(request), request.headers)
+            event = reader.bank.open_webhook(await read_body(request), request.headers)
         except BadSignature:
             raise HTTPException(
                 401, "This is not signed with DULY_BANK__WEBHOOK_SECRET, or is stale."

@@ -130,7 +130,7 @@ async def _instruct(
 
 @router.post("", operation_id="scheduleTransaction", response_model=ScheduleOut, status_code=201)
 async def create_schedule(call: ThePost, body: ScheduleIn) -> Response:
-    call.check_direction(body.direction)
+    call.check_stated(body)
     terms = body.as_terms()
     return await _instruct(call, lambda desk: instructions.create(desk, terms, call.key), 201)
 
@@ -192,7 +192,7 @@ async def get_schedule(call: TheCall, id: UUID) -> Response:
 async def edit_schedule(
     call: TheCall, id: UUID, body: ScheduleFields, retry: Rescue = True
 ) -> Response:
-    call.check_direction(body.direction)
+    call.check_stated(body)
     changed = body.as_edit()
     return await _instruct(
         call, lambda desk: rescues.edit_schedule(desk, id, changed, rescue=retry)

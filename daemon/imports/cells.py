@@ -7,7 +7,7 @@ from datetime import date, time
 from enum import StrEnum
 
 from actors.instructions.cards import last_day
-from daemon.fields import check_date_range, check_routing_number
+from daemon.fields import check_account_number, check_date_range, check_routing_number
 
 _MONTHS = {name.lower(): n for names in (month_abbr, month_name) for n, name in enumerate(names)}
 _MONTHS |= {"sept": 9}
@@ -36,11 +36,16 @@ class DateOrder(StrEnum):
 
 
 def identifier(text: str) -> str:
-    if re.fullmatch(r"[0-9](?:[.,][0-9]+)?E\+[0-9]+", text):
+    if re.fullmatch(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+", text):
         raise ValueError(
-            "A spreadsheet has rounded this id. Format the column as text, and retype it."
+            "A spreadsheet has rounded this to scientific notation. Import the .xlsx itself, or "
+            "format the column as text and retype it."
         )
     return text
+
+
+def account_number(text: str) -> str:
+    return check_account_number(identifier(text))
 
 
 def amount_cents(text: str, comma_may_be_decimal: bool = False) -> int:

@@ -3,29 +3,37 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from datetime import date, datetime, time
 from enum import StrEnum
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, get_args
 from uuid import UUID
 
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
 from actors.instructions.accounts import NewAccount
 from actors.instructions.imports import Row, SavedCard
 from actors.rules.intake import Terms
 from daemon import fields
+from daemon.conditions import FundingIn, LineItems, as_line_items
 from daemon.imports import cells
 from daemon.imports.cells import DateOrder
-from daemon.imports.table import Cells, Table
+from daemon.imports.sheets import Unusable
+from daemon.imports.table import Cells, Reading, Table
+from daemon.terms import RepeatIn
 from gateway.bank import AccountType, BankAccount, HolderType
 from gateway.cards import TOKEN_PATTERN
-from storage.records import Direction
+from storage.records import Direction, Mandate, MandateKind
 from timers.calendars import Convention
-from timers.rails import Rail
+from timers.local import LocalTime
+from timers.rails import RAIL_ZONE, Rail
 from timers.recurrence import Unit
 from timers.repeat import Repeat
 from timers.rrule import MAX_COUNT
 
-_REPEATS = {
+REPEATS = {
     "once": None,
     "daily": Repeat(Unit.DAY),
     "weekly": Repeat(Unit.WEEK),
@@ -38,7 +46,12 @@ _REPEATS = {
 _REQUIRED = ("user_id", "name", "amount", "start")
 _FOR_A_CARD = ("gateway_customer", "gateway_token", "last4", "expires")
 _FOR_AN_ACCOUNT = ("routing_number", "account_number")
+_FOR_A_SAVED_ACCOUNT = ("routing_number", "gateway_token", "last4")
+_OF_BOTH = {"routing_number", "gateway_customer"}
+_OF_A_MANDATE = ("mandate_how", "mandate_given_at", "mandate_expires", "mandate_max_amount")
 _AS_IN_TERMS = (
+    "funding",
+    "line_items",
     "name",
     "start",
     "reference",
@@ -61,20 +74,25 @@ class Fault:
 
 
 class ScheduleFile:
-    def __init__(
-        self, path: Path, encoding: str = "utf-8-sig", date_order: DateOrder | None = None
-    ) -> None:
-        def dates(column: str) -> Callable[[str], object]:
+    def __init__(self, path: Path, reading: Reading | None = None) -> None:
+        reading = reading or Reading()
+
+        def dates(column: str) -> Callable[[str], date]:
             def survey() -> DateOrder | None:
                 return cells.order_of(row.by_column.get(column, "") for row in self._table)
 
-            return partial(cells.calendar_date, order=cache(lambda: date_order or survey()))
+            return partial(cells.calendar_date, order=cache(lambda: reading.date_order or survey()))
+
+        def amount(text: str) -> int:
+            return cells.amount_cents(text, self._table.by_semicolons)
+
+        skipped = dates("skip")
 
         self._readers: dict[str, Callable[[str], object]] = {
             "user_id": lambda text: fields.check_user_id(cells.identifier(text)),
             "name": _name,
             "merchant": _name,
-            "amount": lambda text: cells.amount_cents(text, self._table.delimiter == ";"),
+            "amount": amount,
             "start": dates("start"),
             "repeat": _repeat,
             "time_zone": fields.check_zone,
@@ -84,7 +102,7 @@ class ScheduleFile:
             "last4": cells.last4,
             "expires": cells.expiry,
             "routing_number": cells.routing_number,
-            "account_number": lambda text: fields.check_account_number(cells.identifier(text)),
+            "account_number": cells.account_number,
             "account_type": partial(_word, get_args(AccountType)),
             "holder_name": _name,
             "holder_type": partial(_word, get_args(HolderType)),
@@ -102,9 +120,18 @@ class ScheduleFile:
             "convention": partial(_choice, Convention),
             "paid_through": dates("paid_through"),
             "paused": cells.truth,
+            "paused_until": dates("paused_until"),
+            "skip": lambda text: tuple(skipped(day.strip()) for day in text.split(";")),
+            "mandate_how": partial(_word, get_args(MandateKind)),
+            "mandate_given_at": partial(_instant, dates("mandate_given_at")),
+            "mandate_expires": dates("mandate_expires"),
+            "mandate_max_amount": amount,
+            "funding": lambda text: _json(FundingIn, text).as_record(),
+            "line_items": lambda text: as_line_items(_json(LineItems, text)),
         }
-        self._table = Table(path, encoding, self._readers)
-        if missing := _lacking(self._table.columns):
+        self._table = Table(path, reading, self._readers)
+        columns = self._table.columns
+        if missing := min(_lacking(columns, _FOR_A_CARD), _lacking(columns), key=len):
             raise self._table.error(f"The header lacks {', '.join(missing)}. Add them.")
 
     def __iter__(self) -> Iterator[Row | Fault]:
@@ -121,13 +148,20 @@ class ScheduleFile:
         values, faults = {}, []
         for column, text in row.by_column.items():
             try:
+                if isinstance(text, Unusable):
+                    raise ValueError(text)
                 values[column] = self._readers[column](text)
             except ValueError as error:
                 faults.append(Fault(row.line, column, str(error)))
-        if row.by_column.keys() & _FOR_AN_ACCOUNT and row.by_column.keys() & _FOR_A_CARD[:2]:
+        given = row.by_column.keys()
+        if ("gateway_token" in given and "account_number" in given) or given >= _OF_BOTH:
             faults.append(Fault(row.line, None, "Give a card or a bank account, and not both."))
-        elif empty := _lacking(row.by_column):
+        elif empty := _lacking(given):
             faults.append(Fault(row.line, ", ".join(empty), "This cannot be empty."))
+        elif given & _OF_A_MANDATE and "routing_number" not in given:
+            faults.append(Fault(row.line, "mandate_how", "Only a bank account has a mandate."))
+        elif given & _OF_A_MANDATE and (empty := [n for n in _OF_A_MANDATE[:2] if n not in given]):
+            faults.append(Fault(row.line, ", ".join(empty), "A mandate needs this."))
         if not faults and values.keys() & {"count", "until"} and not values.get("repeat"):
             faults.append(Fault(row.line, "repeat", "`count` and `until` need a repeat."))
         return values, faults
@@ -137,7 +171,9 @@ def _row(line: int, values: dict[str, Any]) -> Row:
     terms = {name: values[name] for name in _AS_IN_TERMS if name in values}
     terms |= {name: values[column] for column, name in _RENAMED.items() if column in values}
     if repeat := values.get("repeat"):
-        terms["repeat"] = replace(repeat, count=values.get("count"), until=values.get("until"))
+        terms["repeat"] = replace(
+            repeat, **{n: values[n] for n in ("count", "until") if n in values}
+        )
     return Row(
         line=line,
         user_id=values["user_id"],
@@ -150,23 +186,54 @@ def _row(line: int, values: dict[str, Any]) -> Row:
             **terms,
         ),
         paid_through=values.get("paid_through"),
-        paused=values.get("paused", False),
+        paused=values.get("paused", "paused_until" in values),
+        paused_until=values.get("paused_until"),
+        skip=values.get("skip", ()),
     )
 
 
-def _lacking(columns: Collection[str]) -> list[str]:
-    by_bank = any(name in columns for name in _FOR_AN_ACCOUNT)
-    needed = (*_REQUIRED, *(_FOR_AN_ACCOUNT if by_bank else _FOR_A_CARD))
-    return [name for name in needed if name not in columns]
+def _lacking(columns: Collection[str], method: tuple[str, ...] | None = None) -> list[str]:
+    if method is None and any(name in columns for name in _FOR_AN_ACCOUNT):
+        saved = "gateway_token" in columns and "account_number" not in columns
+        method = _FOR_A_SAVED_ACCOUNT if saved else _FOR_AN_ACCOUNT
+    return [name for name in (*_REQUIRED, *(method or _FOR_A_CARD)) if name not in columns]
 
 
 def _method(values: dict[str, Any]) -> SavedCard | NewAccount:
-    if "account_number" not in values:
+    if "routing_number" not in values:
         return SavedCard(*(values[name] for name in _FOR_A_CARD))
     kinds = {name: values[name] for name in ("account_type", "holder_type") if name in values}
-    numbers = BankAccount(values["routing_number"], values["account_number"], **kinds)
-    # Whoever runs an import speaks for the service.
-    return NewAccount(numbers, values.get("holder_name", ""), values.get("verified", True))
+    number = values.get("account_number") or values["last4"]
+    numbers, mandate = BankAccount(values["routing_number"], number, **kinds), None
+    if "mandate_how" in values:
+        limits = (values.get("mandate_expires"), values.get("mandate_max_amount"))
+        mandate = Mandate(values["mandate_given_at"], values["mandate_how"], *limits)
+    # Whoever runs an import speaks for the service. Being paid is no consent to being debited.
+    debited = values.get("direction") is not Direction.CREDIT
+    holder, verified = values.get("holder_name", ""), values.get("verified", debited)
+    return NewAccount(numbers, holder, verified, mandate, token=values.get("gateway_token"))
+
+
+def _instant(day: Callable[[str], date], text: str) -> datetime:
+    """A date alone is its start in New York."""
+    if re.search(r"T.*(Z|[+-][0-9:]{5})$", text):
+        return fields.parse_instant(text)
+    return LocalTime(time(0), RAIL_ZONE).on(day(text))
+
+
+def _json(kind: Any, text: str) -> Any:
+    try:
+        return _adapter(kind).validate_python(orjson.loads(text))
+    except ValidationError as error:
+        field, message = fields.explain(error.errors())[0]
+        raise ValueError(f"{field}: {message}" if field else message) from None
+    except orjson.JSONDecodeError:
+        raise ValueError("Give this as JSON, as the API takes it.") from None
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
 
 
 def _word(words: tuple[str, ...], text: str) -> str:
@@ -194,11 +261,13 @@ def _token(text: str) -> str:
 
 
 def _repeat(text: str) -> Repeat | None:
-    if (word := re.sub("[ -]", "", text.lower())) in _REPEATS:
-        return _REPEATS[word]
+    if (word := re.sub("[ -]", "", text.lower())) in REPEATS:
+        return REPEATS[word]
+    if text.startswith("{"):
+        return Repeat(**dict(_json(RepeatIn, text)))
     if "FREQ=" in text.upper() and re.fullmatch(r"[ -~]{1,500}", text):
         return Repeat(rrule=text)
-    raise ValueError(f"Give one of {', '.join(_REPEATS)}, or an RRULE.")
+    raise ValueError(f"Give one of {', '.join(REPEATS)}, or an RRULE.")
 
 
 def _choice(kind: type[StrEnum], text: str) -> StrEnum:

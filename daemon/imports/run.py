@@ -1,13 +1,11 @@
-"""`duly import`: the whole file in one transaction, or none of it."""
+"""Importing schedules: the whole file in one transaction, or none of it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import islice
 
-from actors.instructions import accounts, imports
-from actors.instructions.imports import Row, SavedCard, Tokenise
+from actors.instructions import imports
+from actors.instructions.imports import Added, Loaded, Row, SavedCard
 from daemon.errors import CannotProceed
 from daemon.imports.rows import Fault, ScheduleFile
 from daemon.settings import Settings
@@ -15,11 +13,11 @@ from daemon.wiring import Store, open_ledger
 from gateway.bank import BankProvider
 from gateway.sandbox.stripe_objects import KnownCard, make_known
 from storage import schedules
-from storage.database import Duplicate, Transaction
+from storage.database import Duplicate
 from storage.records import Direction
 
 _CHUNK_ROWS = 1000
-_FAULTS_SHOWN = 200
+_FAULTS_SHOWN = 50_000
 
 
 @dataclass(slots=True)
@@ -28,6 +26,13 @@ class Summary:
     unchanged: int = 0
     debit_cents: int = 0
     credit_cents: int = 0
+
+    def add(self, loaded: Loaded) -> None:
+        self.added += len(loaded.added)
+        self.unchanged += loaded.unchanged
+        for terms in (added.row.terms for added in loaded.added):
+            self.debit_cents += terms.amount_cents * (terms.direction is Direction.DEBIT)
+            self.credit_cents += terms.amount_cents * (terms.direction is Direction.CREDIT)
 
 
 @dataclass(slots=True)
@@ -49,10 +54,6 @@ class _Faults:
         return "\n".join([*lines, "Nothing was imported."])
 
 
-class _RollBack(Exception):
-    pass
-
-
 async def import_file(
     settings: Settings,
     store: Store,
@@ -62,27 +63,37 @@ async def import_file(
     dry_run: bool = False,
     only_user: str | None = None,
     on_progress: Callable[[int], None] = lambda _: None,
+    on_added: Callable[[Added], None] = lambda _: None,
 ) -> Summary:
     """A dry run does all the same work, and then rolls it back."""
-    summary, faults = Summary(), _Faults()
+    summary, faults, items = Summary(), _Faults(), _of_user(file, only_user)
     try:
-        with suppress(_RollBack):
-            async with store.database.transaction("import", long=True) as tx:
-                await schedules.lock_imports(tx)
-                items = _of_user(file, only_user)
-                while chunk := list(islice(items, _CHUNK_ROWS)):
-                    for_real = not (
-                        dry_run or faults.count or any(isinstance(i, Fault) for i in chunk)
-                    )
-                    tokenise = partial(accounts.tokenise, bank) if bank and for_real else None
-                    cards = await _load(tx, store, chunk, tokenise, summary, faults)
-                    if settings.is_sandbox and for_real and not faults.count:
-                        _tell_simulator(settings, cards)
-                    on_progress(chunk[-1].line)
-                if faults.count:
-                    raise CannotProceed(faults.report())
-                if dry_run:
-                    raise _RollBack
+        async with (
+            store.database.transaction("import", long=True) as tx,
+            tx.rehearsal(undo=dry_run),
+        ):
+            await schedules.lock_imports(tx)
+            timetable = (await store.almanacs.of(tx)).timetable
+            while chunk := list(islice(items, _CHUNK_ROWS)):
+                rows = [row for row in chunk if isinstance(row, Row)]
+                for_real = not (dry_run or faults.count or len(rows) < len(chunk))
+                loaded = await imports.load(
+                    tx,
+                    store.vault,
+                    timetable,
+                    rows,
+                    bank if for_real else None,
+                    takes_tokens=not settings.sends_files,
+                )
+                faults.add(_faults_of(chunk, loaded))
+                summary.add(loaded)
+                if settings.is_sandbox and for_real and not faults.count:
+                    _tell_simulator(settings, loaded.new_cards)
+                for added in loaded.added:
+                    on_added(added)
+                on_progress(chunk[-1].line)
+            if faults.count:
+                raise CannotProceed(faults.report())
     except Duplicate:
         raise CannotProceed(
             "A name or a token in this file was taken while it was loading. "
@@ -99,33 +110,12 @@ def _of_user(file: ScheduleFile, user_id: str | None) -> Iterator[Row | Fault]:
             yield item
 
 
-async def _load(
-    tx: Transaction,
-    store: Store,
-    chunk: list[Row | Fault],
-    tokenise: Tokenise | None,
-    summary: Summary,
-    faults: _Faults,
-) -> list[SavedCard]:
-    rows, timetable = (
-        [row for row in chunk if isinstance(row, Row)],
-        (await store.almanacs.of(tx)).timetable,
-    )
-    loaded = await imports.load(tx, store.vault, timetable, rows, tokenise)
-    cards = {row.line for row in rows if isinstance(row.method, SavedCard)}
-    refused = [
-        Fault(line, _column(refusal.field, line in cards), str(refusal))
+def _faults_of(chunk: list[Row | Fault], loaded: Loaded) -> list[Fault]:
+    rows = {row.line: row for row in chunk if isinstance(row, Row)}
+    return [fault for fault in chunk if isinstance(fault, Fault)] + [
+        Fault(line, _column(refusal.field, rows[line]), str(refusal))
         for line, refusal in loaded.refused
     ]
-    faults.add([fault for fault in chunk if isinstance(fault, Fault)] + refused)
-    summary.added += len(loaded.added)
-    summary.unchanged += loaded.unchanged
-    for row in loaded.added:
-        if row.terms.direction is Direction.DEBIT:
-            summary.debit_cents += row.terms.amount_cents
-        else:
-            summary.credit_cents += row.terms.amount_cents
-    return loaded.new_cards
 
 
 def _tell_simulator(settings: Settings, cards: list[SavedCard]) -> None:
@@ -140,8 +130,10 @@ def _tell_simulator(settings: Settings, cards: list[SavedCard]) -> None:
         )
 
 
-def _column(field: str | None, by_card: bool) -> str | None:
+def _column(field: str | None, row: Row) -> str | None:
     """The column that holds what the API calls `field`."""
-    method = "expires" if by_card else "verified"
+    method = "expires"
+    if not isinstance(row.method, SavedCard):
+        method = "mandate_expires" if row.method.mandate and row.method.verified else "verified"
     columns = {"amount_cents": "amount", "repeat.rrule": "repeat", "payment_method_id": method}
     return columns.get(field or "", field)

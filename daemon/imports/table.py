@@ -1,6 +1,5 @@
-"""A CSV file as people save it: finding its header, and reading rows by column name."""
+"""A table as people save it: finding its header, and reading rows by column name."""
 
-import csv
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -8,11 +7,21 @@ from itertools import islice
 from pathlib import Path
 
 from daemon.errors import CannotProceed
+from daemon.imports.cells import DateOrder
+from daemon.imports.sheets import Sheet, Unusable, is_workbook, sheets_of
+from gateway.documents.sheets import unguarded
 
-MAX_FILE_BYTES = 1024**3
-MAX_LINE_CHARS = 16_384
-_DELIMITERS = ",;\t|"
 _HEADER_WITHIN_ROWS = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """The options that settle what a file leaves open."""
+
+    encoding: str = "utf-8-sig"
+    date_order: DateOrder | None = None
+    sheet: str | None = None
+    ignored_columns: Collection[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,71 +32,71 @@ class Cells:
 
 
 class Table:
-    def __init__(self, path: Path, encoding: str, known: Collection[str]) -> None:
+    def __init__(self, path: Path, reading: Reading, known: Collection[str]) -> None:
         self._path = path
-        self._encoding = encoding
-        if not path.is_file():
-            raise CannotProceed(f"{path} is not a file. Check the path.")
-        if path.suffix.lower() in (".xlsx", ".xls", ".numbers", ".ods"):
-            raise CannotProceed(f"{path} is a workbook. Save it as CSV UTF-8, and import that.")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise CannotProceed(f"{path} is over 1 GiB. Split it, and import each part.")
-        self.delimiter, self.header_line, headings = self._find_header(known)
-        self.columns = [_column(heading, known) for heading in headings]
-        for heading, column in zip(headings, self.columns, strict=True):
-            if column and column not in known:
-                raise self.error(
-                    f'"{heading}" is not a column. Rename or remove it. '
-                    f"The columns are {', '.join(known)}."
-                )
-            if column and self.columns.count(column) > 1:
+        self._sheet, self.header_line, headings = self._find_header(reading, known)
+        self.by_semicolons = self._sheet.name == ";" and not is_workbook(path)
+        ignored = set(map(_letters, reading.ignored_columns))
+        self._columns = [None if _letters(h) in ignored else _column(h, known) for h in headings]
+        self.columns = list(filter(None, self._columns))
+        if unknown := [column for column in self.columns if column not in known]:
+            options = " ".join(f'--ignore-column "{heading}"' for heading in unknown)
+            raise self.error(
+                f'"{unknown[0]}" is not a column. Rename or remove it, or give {options}. '
+                f"The columns are {', '.join(known)}."
+            )
+        for column in self.columns:
+            if self.columns.count(column) > 1:
                 raise self.error(f"There are two {column} columns. Remove one.")
 
     def error(self, message: str, line: int | None = None) -> CannotProceed:
         return CannotProceed(f"{self._path}, line {line or self.header_line}: {message}")
 
     def __iter__(self) -> Iterator[Cells]:
-        for line, row in self._rows(self.delimiter):
-            if line > self.header_line and any(cells := [cell.strip() for cell in row]):
-                named = {c: cell for c, cell in zip(self.columns, cells, strict=False) if cell}
-                unheaded = named.pop("", None) is not None or any(cells[len(self.columns) :])
+        for line, row in self._sheet.rows():
+            if line > self.header_line and any(cells := list(map(_plain, row))):
+                pairs = zip(self._columns, cells, strict=False)
+                named = {column: cell for column, cell in pairs if cell and column is not None}
+                unheaded = named.pop("", None) is not None or any(cells[len(self._columns) :])
                 yield Cells(line, named, unheaded)
 
-    def _find_header(self, known: Collection[str]) -> tuple[str, int, list[str]]:
-        for delimiter in _DELIMITERS:
-            for line, row in islice(self._rows(delimiter), _HEADER_WITHIN_ROWS):
-                if sum(_column(heading, known) in known for heading in row) >= 3:
-                    return delimiter, line, row
-        raise self.error("There is no header. Begin with user_id,name,merchant,amount,start,...", 1)
-
-    def _rows(self, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(self._lines(), delimiter=delimiter, skipinitialspace=True)
-        line = 1
-        try:
-            for row in reader:
-                yield line, row
-                line = reader.line_num + 1
-        except csv.Error:
-            raise self.error("A quotation mark here is never closed.", line) from None
-
-    def _lines(self) -> Iterator[str]:
-        try:
-            with self._path.open(encoding=self._encoding, newline="") as file:
-                lines = iter(lambda: file.readline(MAX_LINE_CHARS + 1), "")
-                for number, line in enumerate(lines, 1):
-                    if len(line) > MAX_LINE_CHARS:
-                        raise self.error(f"A line may have {MAX_LINE_CHARS:,} characters.", number)
-                    yield line
-        except UnicodeError:
+    def _find_header(
+        self, reading: Reading, known: Collection[str]
+    ) -> tuple[Sheet, int, list[str]]:
+        sheets, workbook = sheets_of(self._path, reading.encoding), is_workbook(self._path)
+        if reading.sheet and workbook:
+            names = ", ".join(sheet.name for sheet in sheets)
+            if not (sheets := [sheet for sheet in sheets if sheet.name == reading.sheet]):
+                raise CannotProceed(f"{self._path} has no sheet of that name. It has {names}.")
+        headed = (found for sheet in sheets if (found := _header_of(sheet, known)))
+        if (first := next(headed, None)) is None:
+            raise self.error(
+                "There is no header. Begin with user_id,name,merchant,amount,start,...", 1
+            )
+        if workbook and (second := next(headed, None)):
             raise CannotProceed(
-                f"{self._path} is not {self._encoding.removesuffix('-sig').upper()} text. Save it "
-                "as CSV UTF-8, or name its encoding: --encoding cp1252, or --encoding utf-16."
-            ) from None
-        except LookupError:
-            raise CannotProceed(f"{self._encoding} is not an encoding. Try cp1252.") from None
+                f'{self._path} has schedules in "{first[0].name}" and in "{second[0].name}". '
+                "Name one with --sheet."
+            )
+        return first
+
+
+def _header_of(sheet: Sheet, known: Collection[str]) -> tuple[Sheet, int, list[str]] | None:
+    for line, row in islice(sheet.rows(), _HEADER_WITHIN_ROWS):
+        if sum(_column(heading, known) in known for heading in row) >= 3:
+            return sheet, line, row
+    return None
+
+
+def _plain(cell: str) -> str:
+    return cell if isinstance(cell, Unusable) else unguarded(cell.strip())
+
+
+def _letters(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading).lower() or heading.strip()
 
 
 def _column(heading: str, known: Collection[str]) -> str:
     """`User ID`, `user-id` and `UserId` are all user_id."""
-    letters = re.sub(r"[\W_]", "", heading).lower()
+    letters = _letters(heading)
     return next((name for name in known if name.replace("_", "") == letters), heading.strip())

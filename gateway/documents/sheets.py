@@ -1,12 +1,14 @@
 """CSV that a spreadsheet opens without running any of it."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from io import StringIO
 
-# With their full-width forms, which some spreadsheets also take.
-_STARTS_A_FORMULA = tuple("=+-@\t\r\uff1d\uff0b\uff0d\uff20")
+# With their full-width forms, which some spreadsheets also take. Text that already has apostrophes
+# before one gets another, so that taking one off always gives the text back.
+_FORMULA = re.compile("'* *[=+\\-@\t\r\uff1d\uff0b\uff0d\uff20]")
 
 
 def amount(cents: int) -> Decimal:
@@ -20,6 +22,10 @@ def csv_rows(rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode()
 
 
+def unguarded(cell: str) -> str:
+    """The text that `csv_rows` was given for this cell."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
 def _inert(cell: object) -> object:
-    formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_STARTS_A_FORMULA)
-    return f"'{cell}" if formula else cell
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -51,6 +51,19 @@ class EffectiveDate(Parameters):
     settlement_schedule: Literal["same_day", "future_dated"] | None = None
 
 
+class _AddendaEntry(Parameters):
+    payment_related_information: Annotated[str, _text(80)]
+
+
+class _Freeform(Parameters):
+    entries: list[_AddendaEntry] = Field(max_length=1)
+
+
+class _Addenda(Parameters):
+    category: Literal["freeform"]
+    freeform: _Freeform
+
+
 class AchTransfer(Parameters):
     account_id: AccountId
     external_account_id: str
@@ -60,6 +73,9 @@ class AchTransfer(Parameters):
     company_entry_description: Annotated[str, _text(10)] | None = None
     individual_name: Annotated[str, _text(22)] | None = None
     individual_id: Annotated[str, _text(15)] | None = None
+    company_discretionary_data: Annotated[str, _text(20)] | None = None
+    company_descriptive_date: Annotated[str, _text(6)] | None = None
+    addenda: _Addenda | None = None
     standard_entry_class_code: EntryClass = "corporate_credit_or_debit"
     preferred_effective_date: EffectiveDate = EffectiveDate(settlement_schedule="same_day")
 

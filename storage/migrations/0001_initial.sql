@@ -62,7 +62,7 @@ create table leases (
     unique (shard, epoch)
 );
 
--- Work that one process does for all: each rail's day, the bank's events, and looking ahead.
+-- Work that one process does for all: each rail's day, the bank's files and events, and looking ahead.
 create table duties (
     name text primary key,
     owner text,
@@ -73,7 +73,7 @@ create table duties (
     unique (name, epoch)
 );
 insert into duties (name) values ('card'), ('ach'), ('wire'), ('instant'), ('bank_events'),
-                                 ('lookout');
+                                 ('ach_files'), ('lookout');
 
 -- How far a provider's lists have been read, by its own clock, or how far ahead Duly has looked.
 create table marks (
@@ -232,6 +232,20 @@ create trigger recorded after update on schedules for each row
 ---------------------------------------------------------------------------------------------------
 -- Payments
 
+-- The payments of one Nacha file that was imported.
+create table batches (
+    user_id text not null references users,
+    id uuid not null,
+    created_at timestamptz not null,
+    created_by text not null default current_actor(),
+    company_name text not null,
+    value_date date not null, -- the earliest
+    entries integer not null,
+    debit_cents bigint not null,
+    credit_cents bigint not null,
+    primary key (user_id, id)
+);
+
 create table payments (
     user_id text not null references users,
     id uuid not null,
@@ -242,11 +256,18 @@ create table payments (
     payment_method_id uuid,
     cause text, -- the event or the first leg that made it
     first_leg_id uuid,
+    -- What it keeps of the Nacha file that it came in. The digest is blind, and finds repeats.
+    batch_id uuid,
+    company jsonb,
+    sealed_addenda bytea,
+    entry_digest bytea,
     merchant text not null,
     reference text,
     amount_cents bigint not null check (amount_cents > 0),
     line_items jsonb not null,
     funding jsonb,
+    agreed_cents bigint, -- what its payer has allowed for this one, whatever its schedule's cap
+    dismissed boolean not null default false, -- so that a new method does not try it again
     funds_deadline timestamptz,
     awaiting_funds boolean not null,
     rail text not null check (rail in ('card', 'ach', 'wire', 'instant')),
@@ -288,6 +309,8 @@ create unique index payments_occurrence on payments (user_id, schedule_id, due_d
     nulls not distinct where schedule_id is not null;
 create unique index payments_receipt on payments (receipt_number) where receipt_number is not null;
 create index payments_by_value_date on payments (user_id, value_date, id);
+create index payments_by_batch on payments (user_id, batch_id, id) where batch_id is not null;
+create index payments_by_entry on payments (entry_digest) where entry_digest is not null;
 create index payments_released_on on payments (user_id, released_on) where released_on is not null;
 -- These hold live rows only, so finished payments never slow the payment path.
 create index payments_warehoused
@@ -299,7 +322,8 @@ create index payments_in_flight on payments (shard, check_at)
 create index payments_parked on payments (id) where state = 'parked';
 create index payments_funded
     on payments (user_id, (funding ->> 'account'), (funding ->> 'group'), due_date)
-    where funding is not null and state in ('warehoused', 'released', 'submitted', 'acknowledged');
+    where funding is not null
+      and state in ('warehoused', 'parked', 'released', 'submitted', 'acknowledged');
 create index payments_awaiting_funds on payments (user_id, (funding ->> 'account'), id)
     where state = 'warehoused' and awaiting_funds;
 create index payments_retrying on payments (user_id, payment_method_id)
@@ -562,7 +586,7 @@ create table outbox (
     summary_id uuid,
     primary key (user_id, id)
 );
-create index outbox_in_order on outbox (user_id, number);
+create index outbox_in_order on outbox (user_id, summary_id, number);
 create index outbox_by_payment on outbox (user_id, payment_id);
 create index outbox_unsorted on outbox (number) where not sorted;
 
@@ -576,19 +600,20 @@ create table summaries (
     user_id text not null,
     kind text not null,
     value_date date not null,
+    direction text not null,
     id uuid not null,
     count integer not null,
     amount_cents bigint not null,
     examples jsonb not null,
     first_at timestamptz not null,
     last_at timestamptz not null,
-    primary key (user_id, kind, value_date)
+    primary key (user_id, kind, value_date, direction)
 );
 
 -- Quiet for a quarter of an hour, or open for four hours.
-create view ripe_summaries as
-select * from summaries
-where least(last_at + interval '15 minutes', first_at + interval '4 hours') <= (select business_now());
+create view summaries_due as
+select id, least(last_at + interval '15 minutes', first_at + interval '4 hours') as due_at
+from summaries;
 
 create table deliveries (
     user_id text not null,
@@ -755,6 +780,89 @@ create table breaks (
 );
 create index breaks_open on breaks (id) where resolved_at is null;
 
+-- With Nacha files, each ACH attempt or prenote is an entry, which joins one file for good.
+create table ach_entries (
+    ref text primary key,
+    number bigint generated always as identity,
+    user_id text,
+    payment_id uuid,
+    attempt smallint,
+    scheduled boolean not null,
+    token text not null,
+    merchant text not null,
+    credit boolean not null,
+    amount_cents bigint not null,
+    batch text not null, -- its batch header, as JSON
+    sealed_record bytea not null,
+    window_date date not null,
+    window_name text not null,
+    created_at timestamptz not null,
+    file_number integer,
+    trace_number text check ((file_number is null) = (trace_number is null)),
+    abandoned boolean not null check (not abandoned or file_number is null),
+    return_code text
+);
+create index ach_entries_unfiled on ach_entries (window_date, window_name, batch, number)
+    where file_number is null and not abandoned;
+create index ach_entries_by_file on ach_entries (file_number, trace_number)
+    where file_number is not null;
+create index ach_entries_by_trace on ach_entries (trace_number) where trace_number is not null;
+
+create table ach_files (
+    number integer primary key,
+    name text not null unique,
+    created_at timestamptz not null,
+    created_on date not null,
+    modifier text not null,
+    window_date date not null,
+    window_name text not null,
+    hard_cutoff timestamptz not null,
+    last_trace integer not null,
+    totals jsonb not null,
+    -- Both are later than planned if it goes after its cutoff.
+    business_date date not null,
+    settles_at timestamptz not null,
+    state text not null
+        check (state in ('ready', 'publishing', 'in_doubt', 'sent', 'acknowledged', 'rejected')),
+    round smallint not null, -- rises when an operator has it sent again
+    staged_name text,
+    changed_at timestamptz not null,
+    acknowledged_at timestamptz,
+    -- What its payments have been told: acknowledged, settled or rejected.
+    told text,
+    log jsonb not null,
+    unique (created_on, modifier)
+);
+
+create table ach_archives (
+    number integer primary key references ach_files on delete cascade,
+    sealed_archive bytea not null
+);
+create index ach_files_live on ach_files (number)
+    where told is null or told = 'acknowledged';
+
+create trigger frozen before update on ach_files for each row
+    when ((old.number, old.name, old.totals) <> (new.number, new.name, new.totals))
+    execute function refuse('a file is written once');
+create trigger kept before delete on ach_files for each row when (old.state <> 'ready' or old.round > 1)
+    execute function refuse('a file that may have left is kept');
+create trigger one_file before update on ach_entries for each row
+    when (old.file_number <> new.file_number)
+    execute function refuse('an entry joins one file');
+
+create table incoming_files (
+    digest text primary key,
+    name text not null,
+    applied_at timestamptz not null default business_now()
+);
+
+-- What was in the bank's folder when it was last read, so that only changes are fetched.
+create table seen_files (
+    name text primary key,
+    size bigint not null,
+    modified bigint not null
+);
+
 -- The provider's events that have been applied, for as long as a poll could list them again.
 create table bank_events (
     id text primary key,
@@ -860,6 +968,13 @@ from (select coalesce((select at from marks where name = 'bank_events_read'), st
 where greatest(read.at, (select coalesce(min(created_at), 'infinity') from payment_methods
                          where type = 'bank_account'))
       < (select now from clock) - interval '30 minutes'
+union all
+select case state when 'in_doubt' then 'file_in_doubt' else 'file_unsent' end, null, name,
+       (totals ->> 'debit_cents')::bigint + (totals ->> 'credit_cents')::bigint, changed_at,
+       format('It is %s', state)
+from ach_files
+where told is null and (state = 'in_doubt' or (state in ('ready', 'publishing')
+                        and changed_at < (select now from clock) - interval '5 minutes'))
 union all
 select 'stray_charge', user_id, payment_id::text, amount_cents, found_at,
        format('The provider has %s, which matches no open payment', provider_ref)

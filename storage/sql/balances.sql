@@ -47,9 +47,11 @@ insert into earmarks select * from new where left_cents > 0
 on conflict (user_id, account, name, due_date) do update set left_cents = excluded.left_cents;
 
 -- name: waiting
+-- Those parked for want of funds still count, or what is left would look affordable.
 select key.*,
        (select coalesce(sum(amount_cents), 0)::bigint from payments p
-        where p.user_id = key.user_id and p.funding is not null and p.state = 'warehoused'
+        where p.user_id = key.user_id and p.funding is not null and p.state in ('warehoused', 'parked')
+          and (p.state = 'warehoused' or p.reason = 'not_funded')
           and p.funding ->> 'account' = key.account and p.funding ->> 'group' = key.name
           and p.due_date = key.due_date and p.reason is distinct from 'paused') as cents
 from unnest($1::text[], $2::text[], $3::text[], $4::date[]) as key (user_id, account, name, due_date);

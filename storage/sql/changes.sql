@@ -3,13 +3,14 @@ insert into payments (
     user_id, id, schedule_id, payment_method_id, merchant, reference, amount_cents, rail,
     direction, priority, state, reason, due_date, value_date, captured_at, captured_zone,
     release_after, release_at, amended, request_digest, payroll, timing, window_date, window_name,
-    calendar_version, cause, first_leg_id, line_items, funding, awaiting_funds, shard, capture_order)
+    calendar_version, cause, first_leg_id, line_items, funding, awaiting_funds, batch_id, company,
+    sealed_addenda, entry_digest, shard, capture_order)
 select
     user_id, id, schedule_id, payment_method_id, merchant, reference, amount_cents, rail,
     direction, priority, state, reason, due_date, value_date, captured_at, captured_zone,
     release_after, release_at, amended, request_digest, payroll, timing, window_date, window_name,
-    calendar_version, cause, first_leg_id, line_items, funding, awaiting_funds,
-    shard_of(user_id, (select shards from installation)),
+    calendar_version, cause, first_leg_id, line_items, funding, awaiting_funds, batch_id, company,
+    sealed_addenda, entry_digest, shard_of(user_id, (select shards from installation)),
     coalesce((select capture_order from schedules s
               where s.user_id = new.user_id and s.id = new.schedule_id), nextval('capture_order'))
 from jsonb_populate_recordset(null::payments, $1) new;
@@ -25,7 +26,7 @@ set state = new.state, reason = new.reason, payment_method_id = new.payment_meth
     window_name = new.window_name, calendar_version = new.calendar_version,
     released_on = new.released_on, settlement_date = new.settlement_date, due_date = new.due_date,
     line_items = new.line_items, funding = new.funding, funds_deadline = new.funds_deadline,
-    awaiting_funds = new.awaiting_funds
+    awaiting_funds = new.awaiting_funds, agreed_cents = new.agreed_cents, dismissed = new.dismissed
 from jsonb_populate_recordset(null::payments, $1) new
 where payments.user_id = new.user_id and payments.id = new.id;
 

@@ -35,3 +35,6 @@ set status = new.status, token = new.token, last4 = new.last4, sealed_holder = n
     prenote_ref = new.prenote_ref, debits_from = new.debits_from
 from jsonb_populate_record(null::payment_methods, $1) new
 where m.user_id = new.user_id and m.id = new.id;
+
+-- name: newest_account_token
+select token from payment_methods where type = 'bank_account' order by created_at desc limit 1;

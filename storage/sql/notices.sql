@@ -1,8 +1,13 @@
 -- name: page
 select * from outbox
-where user_id = $1 and number < coalesce($2, 9e18::bigint)
+where user_id = $1 and summary_id is null and number < coalesce($2, 9e18::bigint)
   and (cardinality($3::text[]) = 0 or kind = any($3))
-  and summary_id is not distinct from $5::uuid
+order by summary_id desc, number desc limit $4;
+
+-- name: of_summary
+select * from outbox
+where user_id = $1 and summary_id = $5 and number < coalesce($2, 9e18::bigint)
+  and (cardinality($3::text[]) = 0 or kind = any($3))
 order by number desc limit $4;
 
 -- name: of_payment
@@ -31,13 +36,16 @@ select * from summaries where user_id = any($1);
 
 -- name: save_summaries
 insert into summaries select * from jsonb_populate_recordset(null::summaries, $1)
-on conflict (user_id, kind, value_date) do update
+on conflict (user_id, kind, value_date, direction) do update
 set count = excluded.count, amount_cents = excluded.amount_cents, examples = excluded.examples,
     last_at = excluded.last_at;
 
 -- name: take_ripe_summaries
-delete from summaries where id in (select id from ripe_summaries order by first_at limit $1)
+delete from summaries
+where id in (select id from summaries_due where due_at <= $2 order by due_at limit $1)
 returning *;
 
--- name: needs_sorting
-select exists (select from outbox where not sorted) or exists (select from ripe_summaries);
+-- name: sorting_due
+select now, case when exists (select from outbox where not sorted) then now
+                 else (select min(due_at) from summaries_due) end as due_at
+from business_now() as now;

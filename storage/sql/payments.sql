@@ -64,11 +64,14 @@ where user_id = $1 and payment_method_id = $2 and value_date >= $3
   and state in ('warehoused', 'parked', 'failed', 'returned');
 
 -- name: stranded
--- A later bill includes the unpaid one, and a later top-up takes the place of the last.
+-- A later bill includes the unpaid one. A top-up is not wanted once the balance has recovered.
 select * from payments p
 where user_id = $1 and value_date >= $4
   and ($2::uuid is null or payment_method_id = $2) and ($3::uuid is null or schedule_id = $3)
   and (state in ('failed', 'returned', 'parked') or (state = 'warehoused' and attempt_count > 0))
+  and not dismissed
+  and (coalesce(cause, '') !~ '^balance:' or (
+      select disarmed from schedules where user_id = $1 and id = p.schedule_id))
   and (coalesce(cause, '') !~ '^(bill|balance):' or not exists (
       select from payments later
       where later.user_id = $1 and later.schedule_id = p.schedule_id

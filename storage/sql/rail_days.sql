@@ -72,9 +72,12 @@ select exists (select from payments
                where state = 'warehoused' and rail = $1 and window_date = $2 and release_at <= $3);
 
 -- name: hurry_unacknowledged
+-- Past so many, the bank itself is late, and the rest are looked up in their own time.
 update payments set check_at = null
-where state in ('released', 'submitted') and rail = $1 and check_at is not null
-  and coalesce(window_date, business_date) = $2;
+where (user_id, id) in (
+    select user_id, id from payments
+    where state in ('released', 'submitted') and rail = $1 and check_at is not null
+      and coalesce(window_date, business_date) = $2 limit 2000);
 
 -- name: statement
 select direction, coalesce(outcome, 'pending') as outcome, count(*),

@@ -77,10 +77,7 @@ lateral (select * from schedules
 with recursive legs as (
     select id, direction from schedules
     where user_id = $1 and status = 'active' and watches = any(
-        array(select 'settled:' || id from unnest($2::uuid[]) as id
-              union all
-              select 'settled:' || id from payments
-              where user_id = $1 and schedule_id = any($2) and state in ('warehoused', 'parked')))
+        array(select 'settled:' || id from unnest($2::uuid[]) as id))
     union
     select s.id, s.direction from legs
     join schedules s on s.user_id = $1 and s.status = 'active' and s.watches = 'settled:' || legs.id

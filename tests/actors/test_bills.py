@@ -1,6 +1,6 @@
 import pytest
 
-from tests.rig.clients import NO_FUNDS, fields_of
+from tests.rig.clients import NO_FUNDS, SHORT_AT_FIRST, STOLEN, fields_of
 from tests.rig.examples import make
 
 BILL = {
@@ -61,16 +61,73 @@ async def test_a_correction_amends_the_waiting_payment_and_after_release_only_te
     assert "is now $700.00" in late["text"]
 
 
-async def test_a_bill_corrected_to_nothing_and_back_is_paid_once(world):
+async def test_a_bill_corrected_to_nothing_has_had_its_payment_and_its_payer_is_told(world):
     user = world.user()
     await make(user, "Visa")
     await bill(world)
     await bill(world, revision=2, total_cents=0, minimum_cents=0)
-    assert [p["reason"] for p in await user.payments()] == ["nothing_owed"]
     await bill(world, revision=3, total_cents=8000)
-    await bill(world, revision=4, total_cents=8100)
     await world.advance("2027-01-20")
-    assert world.charged() == [8100]
+    assert ([p["reason"] for p in await user.payments()], world.charged()) == (["nothing_owed"], [])
+    last = (await user.told())[-1]["text"]
+    assert "now $80.00. We will not make the payment of $842.10. Please pay this bill" in last
+
+
+@pytest.mark.parametrize("number", [SHORT_AT_FIRST, STOLEN])
+@pytest.mark.parametrize("change", ["bill", "cap"])
+async def test_a_declined_bill_is_not_tried_again_for_more_than_is_now_right(world, number, change):
+    user = world.user()
+    card = await user.add_card(number)
+    schedule = await make(user, "Visa", using=card)
+    await bill(world, due_date="2027-01-04")
+    await world.settle()
+    if change == "bill":
+        await bill(world, due_date="2027-01-04", revision=2, total_cents=15000)
+    else:
+        await user.patch(f"/v1/schedules/{schedule['id']}", {"max_amount_cents": 10000})
+    await user.delete(f"/v1/payment-methods/{card}", replacement_id=await user.card())
+    await world.advance("2027-01-10")
+    assert world.charged() == []
+
+
+@pytest.mark.parametrize("given", [350000, 200000])
+async def test_an_amount_that_the_payer_gave_never_overpays_a_corrected_bill(world, given):
+    await make(world.user(), "Visa")
+    (id,) = (await bill(world, total_cents=350000))["payment_ids"]
+    await world.user().patch(f"/v1/payments/{id}", {"amount_cents": given})
+    await bill(world, revision=2, total_cents=35000)
+    await world.advance("2027-01-20")
+    assert world.charged() == [35000]
+
+
+async def test_the_last_notice_is_true_as_a_bill_goes_over_and_under_its_cap(world):
+    user = world.user()
+    await make(user, "Visa")
+    for revision, cents in enumerate((400000, 200000, 500000, 600000), 1):
+        await bill(world, revision=revision, total_cents=cents)
+    told = [(n["kind"], n["facts"]["amount_cents"]) for n in await user.told()]
+    assert [kind for kind, _ in told] == ["on_hold", "amount_changed", "on_hold", "on_hold"]
+    assert told[-1][1] == 600000
+
+
+@pytest.mark.parametrize("mistake", [{"due_date": "2026-01-19"}, {"total_cents": 8421000}])
+async def test_a_correction_frees_a_bill_that_was_parked_for_a_mistake(world, mistake):
+    await make(world.user(), "Visa", when={"business_days_before": 10})
+    await bill(world, **mistake)
+    await world.advance("2027-01-10")
+    await bill(world, revision=2)
+    await world.settle()
+    assert world.charged() == [84210]
+
+
+async def test_a_correction_that_the_balance_covers_goes_without_waiting(world):
+    await make(world.user(), "Visa", funding={"account": "checking", "wait_days": 9})
+    await world.balance(50000)
+    await bill(world, due_date="2027-01-04")
+    await world.settle()
+    await bill(world, due_date="2027-01-04", revision=2, total_cents=40000)
+    await world.settle()
+    assert world.charged() == [40000]
 
 
 async def test_a_correction_does_not_bring_back_what_the_payer_cancelled_or_amended(world):
@@ -168,11 +225,7 @@ async def test_a_bill_reported_again_after_a_restore_meets_its_payment(world):
     backup = world.database.dump()
     await bill(world, due_date="2027-01-04")
     await world.settle()
-    await world.stop()
-    world.database.restore(backup)
-    world.expire_all()
-    await world.start()
-    await world.until_held()
+    await world.restore(backup)
     await bill(world, due_date="2027-01-04")
     await world.operator.post("/hold/lift", {"reason": "events have been sent again"})
     await world.advance("2027-01-10")

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.rig.clients import STOLEN
 from tests.rig.examples import make
 
@@ -87,8 +89,20 @@ async def test_a_payroll_goes_whole_or_not_at_all(world):
     assert [p["settlement_date"] for p in await service.payments()] == ["2027-01-08"] * 12
 
 
+@pytest.mark.parametrize("wait_days", [0, 1])
+async def test_a_payroll_that_is_never_covered_pays_nobody(world, wait_days):
+    service = world.service()
+    account, funding = await service.add_account(), {"account": "checking", "group": "wages"}
+    wages = {"direction": "credit", "value_date": "2027-01-06", "using": account}
+    for _ in range(5):
+        await service.pay(funding=funding | {"wait_days": wait_days}, **wages)
+    await world.balance(4500 * 5 - 1)
+    await world.advance("2027-01-08")
+    assert [p["reason"] for p in await service.payments()] == ["not_funded"] * 5
+
+
 async def test_money_is_kept_for_the_rest_of_a_group_that_has_begun(world):
-    user = world.user()
+    user = world.service()
     await world.balance(10000)
     group = {"funding": CHECKING | {"group": "both"}, "value_date": "2027-01-02"}
     await user.pay(time="06:00", amount_cents=4000, **group)

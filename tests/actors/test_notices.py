@@ -164,6 +164,18 @@ async def test_notify_sends_a_copy_under_a_new_id_and_says_how_that_went(empty_w
         await world.user("u2").post(path, status=404)
 
 
+async def test_notify_never_repeats_a_promise_that_no_longer_holds(world):
+    user = world.user()
+    await user.put("/v1/user", ANA)
+    path = f"/v1/payments/{(await user.pay(using=await user.add_card(NO_FUNDS)))['id']}"
+    await world.settle()
+    assert (await user.post(f"{path}/notify"))["kind"] == "failed"
+    await user.patch(path, {"value_date": "2027-01-09"})
+    await user.post(f"{path}/notify", status=409)
+    await user.delete(path)
+    await user.post(f"{path}/notify", status=409)
+
+
 async def test_a_user_can_turn_off_receipts_but_not_failures_and_all_are_on_record(world):
     user = world.user()
     refusal = await user.put("/v1/user", {"notifications": {"failed": False}}, 422)

@@ -19,7 +19,7 @@ async def test_a_soft_decline_is_tried_again_one_three_and_seven_days_after_it(w
     *earlier, last = [notice["text"] for notice in await user.told("failed")]
     for text, day in zip(earlier, (6, 8, 12), strict=True):
         assert f"the balance was too low. We will try again on January {day}, 2027." in text
-    assert "We will not try again." in last
+    assert "We will not try again unless you ask. If you replace the card" in last
     assert await world.findings() == []
 
 
@@ -111,3 +111,14 @@ async def test_a_decline_that_arrives_after_a_close_plans_no_retry(world):
     await world.advance("2027-01-10")
     assert (await user.states())["2027-01-01"] == ("failed", "insufficient_funds")
     assert len(world.provider.intents()) == 1
+
+
+async def test_a_dismissed_payment_is_not_rescued(world):
+    user = world.user()
+    old = await user.add_card(STOLEN)
+    payment = await user.pay(using=old)
+    await world.settle()
+    await user.post(f"/v1/payments/{payment['id']}/dismiss")
+    await user.delete(f"/v1/payment-methods/{old}", replacement_id=await user.card())
+    await world.settle()
+    assert world.charged() == []

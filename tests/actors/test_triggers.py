@@ -1,7 +1,7 @@
 import pytest
 import trio
 
-from tests.rig.clients import fields_of
+from tests.rig.clients import SHORT_AT_FIRST, STOLEN, fields_of
 from tests.rig.examples import make
 
 
@@ -42,6 +42,43 @@ async def test_no_top_up_is_sent_while_the_last_is_on_its_way(world):
         await world.balance(cents, "wallet")
     await world.advance("2027-01-03")
     assert (await world.balance(8000, "wallet"))["payment_ids"] == []
+
+
+@pytest.mark.parametrize("number", [SHORT_AT_FIRST, STOLEN])
+async def test_a_declined_top_up_is_dropped_once_the_balance_has_recovered(world, number):
+    user = world.user()
+    card = await user.add_card(number)
+    await make(user, "Top up", using=card)
+    await world.balance(1000, "wallet")
+    await world.settle()
+    await world.balance(90000, "wallet")
+    await user.delete(f"/v1/payment-methods/{card}", replacement_id=await user.card())
+    await world.advance("2027-01-05")
+    assert world.charged() == []
+
+
+@pytest.mark.parametrize("by_card", [True, False])
+async def test_a_restore_does_not_forget_that_a_low_balance_was_topped_up(world, by_card):
+    service = world.service()
+    await make(service, "Top up", using=None if by_card else await service.add_account())
+    backup = world.database.dump()
+    await world.balance(8000, "wallet")
+    await world.advance("2027-01-05")
+    await world.restore(backup)
+    await world.operator.post("/hold/lift", {"reason": "nothing to enter again"})
+    assert (await world.balance(7000, "wallet"))["payment_ids"] == []
+    assert [p["state"] for p in await service.payments()] == ["settled"]
+
+
+async def test_a_change_to_a_fixed_amount_does_not_free_what_was_over_the_cap(world):
+    user = world.user()
+    schedule = await make(user, "Savings")
+    await deposit(world, 5000000)
+    fixed = {"amount_cents": 5000, "when": schedule["when"] | {"percent": None}}
+    await user.patch(f"/v1/schedules/{schedule['id']}", fixed)
+    await deposit(world, 5000000)
+    await world.settle()
+    assert world.charged() == [5000]
 
 
 async def test_stale_events_are_ignored_and_one_from_the_future_is_refused(world):
@@ -152,6 +189,22 @@ async def test_a_second_leg_goes_only_if_a_returned_first_is_paid_after_all(worl
     assert await world.findings() == []
 
 
+async def test_a_return_after_the_second_leg_has_gone_is_a_break(world):
+    await two_legs(world, "7707")
+    await world.advance("2027-01-29")
+    (found,) = await world.operator.all("/breaks")
+    assert (found["kind"], found["amount_cents"]) == ("unbacked_leg", 4500)
+
+
+async def test_a_pause_parks_a_second_leg_whose_money_has_been_collected(world):
+    _, second = await two_legs(world)
+    service = world.service()
+    await service.post(f"/v1/schedules/{second['id']}/pause")
+    await world.advance("2027-01-12")
+    assert [p["reason"] for p in await service.payments()] == [None, "schedule_paused"]
+    assert len(await service.told("on_hold")) == 1
+
+
 async def test_a_payment_is_passed_on_once_however_many_schedules_follow_it(world):
     service = world.service()
     first, payee = await service.pay(), await service.add_account()
@@ -184,4 +237,7 @@ async def test_a_user_cannot_change_what_a_credit_follows(world):
     await user.patch(f"/v1/payments/{first['next_payments'][0]['id']}", {"amount_cents": 9000}, 403)
     other = await user.add_card()
     await user.delete(f"/v1/payment-methods/{user.card_id}", 403, replacement_id=other)
+    rival = {"schedule_id": None, "payment_id": first["next_payments"][0]["id"]}
+    await make(user, "Landlord", 409, direction="debit", name="Rival", when=rival)
+    await user.pay(403, funding={"account": "checking", "group": "wages"})
     await make(world.user("u2"), "Landlord", 404, **follows)

@@ -6,6 +6,7 @@ from daemon.errors import CannotProceed
 from daemon.imports import cells
 from daemon.imports.cells import DateOrder
 from daemon.imports.rows import Fault, ScheduleFile
+from daemon.imports.table import Reading
 from tests.rig.clients import next_dates
 from tests.rig.world import CSV_HEADER, csv_row
 
@@ -20,7 +21,7 @@ def read(tmp_path):
     def read(content, **options):
         path = tmp_path / "schedules.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        items = ScheduleFile(path, **options)
+        items = ScheduleFile(path, Reading(**options))
         return [item if isinstance(item, Fault) else replace(item, line=0) for item in items]
 
     return read

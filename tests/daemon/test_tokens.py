@@ -114,7 +114,10 @@ async def test_every_route_needs_a_token_and_every_admin_route_a_scope(world):
         return {
             (verb, path): (
                 await client.request(
-                    verb, path.format(id=uuid4(), rail="ach", month="2027-01", date="2027-01-05")
+                    verb,
+                    path.format(
+                        id=uuid4(), rail="ach", name="a.ach", month="2027-01", date="2027-01-05"
+                    ),
                 )
             ).status_code
             for path, verbs in paths.items()

@@ -1,5 +1,5 @@
 from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from email import message_from_bytes, policy
 
@@ -19,7 +19,9 @@ from tests.rig.clients import Client, Payer, eventually, new_http
 from tests.rig.provider import Provider
 
 START = "2027-01-01T12:00:00Z"
-_LEASED = ("leases", "duties", "processes")
+_EXPIRE_ALL = ";".join(
+    f"update {t} set expires_at = now()" for t in ("leases", "duties", "processes")
+)
 CSV_HEADER = "user_id,name,amount,start,repeat,gateway_customer,gateway_token,last4,expires"
 
 
@@ -111,12 +113,30 @@ class World:
             f"update processes set expires_at = now() where name = '{name}'"
         )
 
-    def expire_all(self):
-        self.database.query(";".join(f"update {table} set expires_at = now()" for table in _LEASED))
-
-    async def until_held(self):
+    async def restore(self, backup, **overrides):
+        """Stop, put the backup in place with the clock where it was, and start until it is held."""
+        now = await self.now()
+        await self.stop()
+        self.database.restore(backup)
+        self.database.query(_EXPIRE_ALL)
+        self.pass_time_while_down(now)
+        await self.start(**overrides)
         await eventually(self.is_held)
         await eventually(self.running[0].engine.guard.has_cleared)
+
+    @asynccontextmanager
+    async def clone(self, **overrides):
+        """A second daemon, on a copy of the database and the same folders."""
+        copy = replace(self.database, name=f"{self.database.name}_clone")
+        copy.create()
+        copy.restore(self.database.dump())
+        copy.query(_EXPIRE_ALL)
+        other = World(self._nursery, copy, self.folder, self.http, self.provider.ledger)
+        other.provider = self.provider
+        await other.start(**overrides)
+        yield other
+        await other.stop()
+        copy.drop()
 
     @property
     def services(self):
@@ -172,7 +192,7 @@ class World:
         path = self.folder / "schedules.csv"
         path.write_text("\n".join([header, *rows]))
         return await import_file(
-            self.settings(),
+            self.services.settings,
             self.services.store,
             self.services.providers.bank,
             ScheduleFile(path),

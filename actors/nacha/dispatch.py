@@ -1,0 +1,108 @@
+"""Getting a file to the bank exactly once.
+
+    commit its bytes -> record them -> stage a copy -> commit the copy's name -> rename it -> commit
+
+A staged copy moves nothing. Only the one whose name was committed is ever renamed into the bank's
+folder, and a rename uses it up. So any number of processes may repeat any step, and it arrives
+once.
+
+While that copy is still staged, the file has certainly not gone. Once it is not, and the file is
+not in the bank's folder either, the bank has probably picked it up. But it may have cleared the
+staging folder instead, so an operator decides.
+"""
+
+import secrets
+from datetime import datetime
+
+import structlog
+
+from actors.nacha.archive import Archive
+from actors.nacha.provider import Office
+from actors.nacha.states import is_in, move
+from actors.rules.release import LATEST
+from gateway.nacha.exchange import Visit
+from storage import ach_files, installation
+from storage.ach_files import AchFile, FileState
+from storage.database import Unavailable
+
+log = structlog.get_logger()
+
+_ACTOR = "duly"
+
+
+class Behind(Unavailable):
+    """The record knows more of this file than the database does. The restore guard will see it."""
+
+
+async def record(office: Office, file: AchFile) -> bytes:
+    """Put its sealed archive in the record, and return that."""
+    async with office.database.session() as session:
+        sealed = await ach_files.archive(session, file.number)
+    if sealed is None or not await office.record.keep_archive(file.number, sealed):
+        raise Behind(f"another file has the number of {file.name}")
+    return sealed
+
+
+async def send(office: Office, file: AchFile, now: datetime) -> None:
+    """Of one that is ready or publishing."""
+    content = Archive(office.vault, file.number, await record(office, file)).content()
+    async with office.exchange.visit() as visit:
+        if file.state is FileState.READY:
+            if _is_too_late(file, now):
+                await _doubt(office, file, "it was never sent, and is over three days late")
+                return
+            if (staged := await _stage(office, visit, file, content)) is None:
+                return
+            file = staged
+        if await _publish(office, visit, file, len(content), now):
+            await _sent(office, file)
+        for name in await visit.staged():
+            if name.startswith(f"{file.name}.") and name != file.staged_name:
+                await visit.unstage(name)
+
+
+async def _stage(office: Office, visit: Visit, file: AchFile, content: bytes) -> AchFile | None:
+    name = f"{file.name}.{secrets.token_hex(6)}.part"
+    await visit.stage(name, content)
+    ready = is_in(FileState.READY)
+    return await move(
+        office, file, FileState.PUBLISHING, _ACTOR, "staged", may=ready, staged_name=name
+    )
+
+
+async def _publish(office: Office, visit: Visit, file: AchFile, size: int, now: datetime) -> bool:
+    """Whether the file is known to have reached the bank's folder."""
+    assert file.staged_name
+    if not await office.record.keep_mark(file.number, file.round, file.state, file.staged_name):
+        raise Behind(f"{file.name} has been staged under another name")
+    staged_size = (await visit.staged()).get(file.staged_name)
+    if file.name in await visit.published():
+        return True
+    if staged_size != size:
+        await _doubt(office, file, "its staged copy has gone, and it is not in the bank's folder")
+        return False
+    async with office.database.session() as session:
+        if (await installation.status(session)).held:
+            return False
+    if _is_too_late(file, now):
+        await visit.unstage(file.staged_name)
+        await _doubt(office, file, "it was withdrawn from staging, as over three days late")
+        return False
+    await visit.publish(file.staged_name, file.name)
+    return True
+
+
+async def _sent(office: Office, file: AchFile) -> None:
+    unsure = is_in(FileState.PUBLISHING, FileState.IN_DOUBT)
+    if await move(office, file, FileState.SENT, _ACTOR, "sent", may=unsure):
+        log.info("a file was sent", file=file.name)
+
+
+async def _doubt(office: Office, file: AchFile, why: str) -> None:
+    if await move(office, file, FileState.IN_DOUBT, _ACTOR, why, may=is_in(file.state)):
+        log.error("a file waits for an operator", file=file.name, cause=why)
+
+
+def _is_too_late(file: AchFile, now: datetime) -> bool:
+    """From its cutoff or, if an operator has had it sent again, from then."""
+    return now - max(file.hard_cutoff, file.changed_at) > LATEST

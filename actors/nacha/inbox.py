@@ -1,0 +1,215 @@
+"""Reading the bank's files: acknowledgements, returns and notifications of change.
+
+Duly leaves them where they are, and keeps a sealed copy in the record. Each part of one is applied
+by itself and can be applied again, so a file that is read twice, or in part, changes nothing more.
+"""
+
+import re
+from dataclasses import asdict, replace
+from datetime import date, datetime
+from io import BytesIO, TextIOWrapper
+
+import structlog
+import trio
+
+from actors.bank.news import BankNews
+from actors.nacha import entries
+from actors.nacha.provider import Office, transfers_of
+from actors.nacha.states import is_in, move
+from gateway.bank import BankAccount, Prenote
+from gateway.errors import Unanswered
+from gateway.nacha import replies
+from gateway.nacha.exchange import Listed
+from gateway.nacha.reading import Placed, Reader
+from gateway.nacha.records import ACCOUNT_TYPES, Entry, Reply
+from storage import ach_entries, ach_files, exceptions
+from storage.ach_entries import StoredEntry
+from storage.ach_files import FileState
+from storage.database import Unavailable
+from storage.exceptions import Break, BreakKind
+from timers.local import local_date
+from timers.rails import RAIL_ZONE, Rail
+
+log = structlog.get_logger()
+
+MAX_FILE_BYTES = 128 * 1024**2
+_MAY_BE_ACKNOWLEDGED = is_in(FileState.PUBLISHING, FileState.IN_DOUBT, FileState.SENT)
+_ENDS_WHOLE = re.compile(rb"(9{94}|9[0-9]{54} *)[\r\n\x1a]*\Z")
+_UNFINISHED = (".part", ".tmp", ".filepart")
+
+
+class Inbox:
+    def __init__(self, office: Office, news: BankNews) -> None:
+        self._office = office
+        self._news = news
+        self._last_listing: set[Listed] = set()
+
+    async def collect(self, now: datetime) -> None:
+        office = self._office
+        async with office.exchange.visit() as visit:
+            listed = [file for file in await visit.incoming() if _is_finished(file.name)]
+            async with office.database.session() as session:
+                unseen = await ach_files.unseen(
+                    session, [(f.name, f.size, f.modified) for f in listed]
+                )
+            unchanged, self._last_listing = self._last_listing, set(listed)
+            for file in (file for file in listed if file.name in unseen):
+                content = await visit.fetch(file.name, MAX_FILE_BYTES) if file.size else b""
+                # One that does not end in a control record may still be on its way.
+                if file in unchanged or _ENDS_WHOLE.search(content[-200:]):
+                    await self._take(file, content, now)
+
+    async def read_again(self, now: datetime) -> None:
+        """The recorded files that this database has not applied, as after a restore."""
+        office, kept = self._office, await self._office.record.received()
+        async with office.database.session() as session:
+            unapplied = await ach_files.unapplied(session, list(kept))
+        for digest in (digest for digest in kept if digest in unapplied):
+            sealed = await office.record.received_copy(kept[digest])
+            name, _, content = office.vault.open(sealed, f"received/{digest}").partition(b"\0")
+            await self._apply(digest, name.decode(), content, now)
+
+    async def _take(self, file: Listed, content: bytes, now: datetime) -> None:
+        office, digest = self._office, self._office.vault.blind(content).hex()[:32]
+        async with office.database.session() as session:
+            is_new = await ach_files.unapplied(session, [digest])
+        if is_new and content:
+            sealed = office.vault.seal(f"{file.name}\0".encode() + content, f"received/{digest}")
+            await office.record.keep_received(now, digest, sealed)
+            await self._apply(digest, file.name, content, now)
+        async with office.database.session() as session:
+            await ach_files.mark_seen(session, file.name, file.size, file.modified)
+
+    async def _apply(self, digest: str, name: str, content: bytes, now: datetime) -> None:
+        reader = Reader(
+            TextIOWrapper(BytesIO(content.replace(b"\0", b" ")), "utf-8-sig", "replace")
+        )
+        today, others = local_date(now, RAIL_ZONE), 0
+        for placed in reader:
+            await trio.lowlevel.checkpoint()
+            if reply := placed.entry.reply:
+                await self._add_breaks(await self._apply_reply(name, placed, reply, today))
+            else:
+                others += 1
+        if faults := await self._faults(reader, others, len(content)):
+            detail = f"{name}: {' '.join(faults[:3])}"
+            await self._add_breaks([Break(BreakKind.BAD_FILE, Rail.ACH, today, digest, detail)])
+        async with self._office.database.session() as session:
+            await ach_files.mark_applied(session, digest, name)
+        log.info("a file was read", file=name, entries=reader.totals.entries)
+
+    async def _faults(self, reader: Reader, others: int, size: int) -> list[str]:
+        """What is wrong with it, once it has been tried as an acknowledgement."""
+        totals, stated = reader.totals, reader.stated
+        if size >= MAX_FILE_BYTES:
+            return ["It is over 128 MiB, and only that much was read."]
+        if stated and stated.records and others == totals.entries:
+            return await self._acknowledge(reader)
+        faults = [
+            f"Line {flaw.line}: {flaw.detail}" for flaw in reader.flaws if not flaw.only_missing
+        ]
+        if others:
+            faults.append(
+                f"{others} of its entries are neither returns nor notifications of change."
+            )
+        elif not (totals.entries or stated or faults):
+            faults.append("It has no entries and no file control, so it may be cut short.")
+        return faults
+
+    async def _acknowledge(self, reader: Reader) -> list[str]:
+        """By the header and the control of one of Duly's files, with or without its entries."""
+        office, header, file = self._office, reader.header, None
+        assert reader.stated
+        if header and (created_on := _date(header.date)):
+            async with office.database.session() as session:
+                file = await ach_files.by_header(session, created_on, header.modifier)
+        if file is None:
+            return ["It has no returns, and its header is not that of a file that Duly sent."]
+        theirs, ours = asdict(reader.stated), asdict(file.totals)
+        if differing := [n for n in ours if n != "entries" and theirs[n] != ours[n]]:
+            return [
+                f"It gives {file.name} {theirs[n]} {n}, and Duly sent {ours[n]}." for n in differing
+            ]
+        did = "acknowledged it"
+        if await move(office, file, FileState.ACKNOWLEDGED, "bank", did, may=_MAY_BE_ACKNOWLEDGED):
+            return []
+        return (
+            [] if file.state is FileState.ACKNOWLEDGED else [f"{file.name} is {file.state} here."]
+        )
+
+    async def _apply_reply(
+        self, name: str, placed: Placed, reply: Reply, today: date
+    ) -> list[Break]:
+        came_back, trace = placed.entry, reply.original_trace_number
+        where = f"{name}, line {placed.line}: {reply.code} for trace number {trace}"
+        subject = f"{trace} {reply.code} {came_back.trace_number} {came_back.amount_cents}"
+
+        def broken(kind: BreakKind, words: str, sent: StoredEntry | None = None) -> list[Break]:
+            whose = (sent.user_id, sent.payment_id) if sent else ()
+            about = (subject, f"{where} {words}.", came_back.amount_cents)
+            return [Break(kind, Rail.ACH, today, *about, *whose)]
+
+        if len(found := await self._matches(came_back, reply)) != 1:
+            return broken(
+                BreakKind.UNMATCHED, f"matches {len(found) or 'no'} entries that were sent"
+            )
+        ((sent, record),) = found
+        numbers = (record.routing_number, record.account_number, ACCOUNT_TYPES[record.code[0]])
+        correction = replies.corrected(BankAccount(*numbers), reply)
+        if not (correction or replies.is_return(reply)):
+            return broken(BreakKind.UNKNOWN_CODE, "was not applied", sent)
+        try:
+            await self._record(sent, None if correction else reply.code, correction)
+        except (Unanswered, Unavailable):
+            raise
+        except Exception as error:
+            log.exception("a reply could not be applied", subject=sent.ref)
+            return broken(
+                BreakKind.UNAPPLIED, f"could not be applied: {type(error).__name__}", sent
+            )
+        if correction or replies.is_known_return(reply):
+            return []
+        return broken(
+            BreakKind.UNKNOWN_CODE, "is not a known code, and was taken as a return", sent
+        )
+
+    async def _matches(self, came_back: Entry, reply: Reply) -> list[tuple[StoredEntry, Entry]]:
+        if not reply.original_trace_number.isdecimal():
+            return []
+        async with self._office.database.session() as session:
+            traced = await ach_entries.by_trace(session, reply.original_trace_number)
+        opened = [(each, entries.open_record(self._office.vault, each)) for each in traced]
+        found = [
+            (each, record) for each, record in opened if replies.answers(came_back, reply, record)
+        ]
+        named = [pair for pair in found if pair[1].identification[:15] == came_back.identification]
+        return named or found
+
+    async def _record(
+        self, sent: StoredEntry, return_code: str | None, correction: BankAccount | None
+    ) -> None:
+        async with self._office.database.transaction("bank") as tx:
+            if return_code:
+                await ach_entries.mark_returned(tx, sent.ref, return_code)
+            sent = replace(sent, return_code=sent.return_code or return_code)
+            (transfer,) = await transfers_of(tx, [sent])
+        if transfer.origin:
+            await self._news.record(replace(transfer, correction=correction))
+        else:
+            await self._news.record(Prenote(sent.ref, return_code is not None, correction))
+
+    async def _add_breaks(self, breaks: list[Break]) -> None:
+        if breaks:
+            async with self._office.database.session() as session:
+                await exceptions.add_breaks(session, breaks)
+
+
+def _is_finished(name: str) -> bool:
+    return name.isprintable() and not (name.startswith(".") or name.endswith(_UNFINISHED))
+
+
+def _date(text: str) -> date | None:
+    try:
+        return date.fromisoformat(f"20{text}")
+    except ValueError:
+        return None

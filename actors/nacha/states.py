@@ -1,0 +1,57 @@
+"""How a file moves from state to state. Each move is committed, and then marked in the record."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+
+from actors.nacha.provider import Office
+from storage import ach_files
+from storage.ach_files import AchFile, FileState
+from storage.rail_days import LogLine
+from timers.rails import Rail
+from timers.timetable import Timetable
+
+# In order. A later one in the record than in the database means that the database is behind.
+MARKED = (FileState.PUBLISHING, FileState.SENT, FileState.ACKNOWLEDGED, FileState.REJECTED)
+
+
+def moved(file: AchFile, state: FileState, timetable: Timetable, at: datetime) -> AchFile:
+    """A file that arrives after its cutoff settles with the first window that it does make."""
+    arrives = state is FileState.SENT and file.state is not FileState.IN_DOUBT
+    if arrives and at >= file.hard_cutoff:
+        slot = timetable.next_slot(Rail.ACH, at)
+        settles_at = max(file.settles_at, timetable.ach_settles_at(slot))
+        file = replace(file, business_date=slot.business_date, settles_at=settles_at)
+    acknowledged_at = at if state is FileState.ACKNOWLEDGED else None
+    return replace(file, state=state, changed_at=at, acknowledged_at=acknowledged_at)
+
+
+async def move(
+    office: Office,
+    file: AchFile,
+    state: FileState,
+    actor: str,
+    did: str,
+    *,
+    may: Callable[[AchFile], bool],
+    staged_name: str | None = None,
+) -> AchFile | None:
+    """None if the file, as it is found under its lock, `may` not move, or is in another round."""
+    async with office.database.transaction(actor) as tx:
+        found = await ach_files.lock(tx, file.number)
+        if found is None or found.round != file.round or not may(found):
+            return None
+        file = replace(
+            moved(found, state, (await office.almanacs.of(tx)).timetable, tx.now),
+            round=found.round + (state is FileState.READY),
+            staged_name=None if state is FileState.READY else staged_name or found.staged_name,
+            log=(*found.log, LogLine(tx.now, actor, did)),
+        )
+        await ach_files.save(tx, file)
+    if state in MARKED[1:]:
+        await office.record.keep_mark(file.number, file.round, state, file.changed_at.isoformat())
+    return file
+
+
+def is_in(*states: FileState) -> Callable[[AchFile], bool]:
+    return lambda file: file.state in states

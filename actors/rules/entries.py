@@ -1,0 +1,79 @@
+"""Which of a Nacha file's entries Duly can take as payments, and what it keeps of each."""
+
+from datetime import date
+
+import orjson
+
+from gateway.bank import BankAccount, Company, EntryClass
+from gateway.nacha.reading import Placed
+from gateway.nacha.records import ACCOUNT_TYPES, BatchHeader, Entry
+from storage.vault import Vault
+
+
+def objection(placed: Placed) -> str | None:
+    batch, entry = placed.batch, placed.entry
+    if entry.reply or batch is None:
+        return (
+            "This is a return or a notification of change, and not a payment. "
+            "Duly reads those from the bank's incoming folder."
+        )
+    if batch.entry_class not in list(EntryClass):
+        return f"Duly sends PPD, CCD and WEB entries, and this is {batch.entry_class!r}."
+    if batch.description.upper() in ("REVERSAL", "RETRY PYMT", "RECLAIM"):
+        return f"A {batch.description} entry is about an earlier one. Ask your bank to send it."
+    if entry.code[0] not in ACCOUNT_TYPES or entry.code[1] not in "2378":
+        return f"Code {entry.code} is not a payment to or from a checking or savings account."
+    if not (entry.account_number and entry.name and batch.company_name and batch.company_id):
+        return "Its account number, its name, or its batch's company name or id is blank."
+    if not all(text.isprintable() for text in (*_texts(batch, entry), *entry.addenda)):
+        return "This entry or its batch header has a control character."
+    if not entry.account_number.isascii():
+        return "Its account number is not ASCII."
+    if entry.is_prenote != (entry.amount_cents == 0):
+        return "A payment needs an amount, and a prenote must have none."
+    if len(entry.addenda) > 1 or any(text[:2] != "05" for text in entry.addenda):
+        return "An entry of this class can have one addenda record, of type 05."
+    return None
+
+
+def effective_date(batch: BatchHeader) -> date | None:
+    try:
+        return date.fromisoformat(f"20{batch.effective_date}")
+    except ValueError:
+        return None
+
+
+def digest(vault: Vault, user_id: str, placed: Placed) -> bytes:
+    """What makes it the same payment. A file that is written again has new traces and times."""
+    batch, entry = placed.batch, placed.entry
+    about = (batch.company_id, batch.description, batch.effective_date) if batch else ()
+    money = (entry.code, entry.routing_number, entry.account_number, entry.amount_cents)
+    return vault.blind(
+        orjson.dumps([user_id, about, money, entry.identification, entry.remittance])
+    )[:16]
+
+
+def company(batch: BatchHeader) -> Company:
+    named = (batch.company_name, batch.company_id, EntryClass(batch.entry_class))
+    return Company(*named, batch.description, batch.discretionary_data, batch.descriptive_date)
+
+
+def account(placed: Placed) -> BankAccount:
+    entry, business = placed.entry, placed.batch and placed.batch.entry_class == EntryClass.CCD
+    return BankAccount(
+        entry.routing_number,
+        entry.account_number,
+        ACCOUNT_TYPES[entry.code[0]],
+        "business" if business else "individual",
+    )
+
+
+def _texts(batch: BatchHeader, entry: Entry) -> tuple[str, ...]:
+    of_batch = (batch.company_name, batch.company_id, batch.description, batch.discretionary_data)
+    return (
+        *of_batch,
+        batch.descriptive_date,
+        entry.account_number,
+        entry.identification,
+        entry.name,
+    )

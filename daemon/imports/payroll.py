@@ -1,0 +1,250 @@
+"""Importing a Nacha file of payments, from the command and from the API alike.
+
+It is read twice. The first reading checks its controls and works out its identity, so a file that
+is wrong, or has come before, is answered at once. The second loads it, in the caller's transaction.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+from io import TextIOWrapper
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+from uuid import UUID
+
+import trio
+
+from actors.instructions import batches as instructions
+from actors.instructions.batches import Loader, Remark, Wanted
+from actors.rules import entries, fitness, intake
+from actors.rules.refusals import Invalid
+from daemon.wiring import Store
+from gateway.bank import BankProvider
+from gateway.nacha.reading import Placed, Reader
+from gateway.nacha.records import Totals
+from storage import batches, schedules, users
+from storage.batches import Batch
+from storage.conditions import Funding
+from storage.database import Transaction
+from storage.records import State
+from timers.local import local_date
+from timers.rails import RAIL_ZONE, Rail
+from timers.timetable import Timetable
+
+MAX_FILE_BYTES = 200 * 1024**2  # two million entries
+TOO_LARGE = "A Nacha file may have up to 200 MiB. Split it, and send each part."
+
+_CHUNK = 250
+_KINDS_OF_REMARK = 1000
+_BEGINS_AS_NACHA = re.compile(
+    rb"(\xef\xbb\xbf)?\s*(101[ 0-9]{10}.{10}[0-9]{6}|5[0-9]{3}[^,;\t\n]{46}[A-Z]{3})"
+)
+
+
+def is_nacha(path: Path) -> bool:
+    """Banks name these anything, so it goes by the first record too."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() == ".ach" or bool(_BEGINS_AS_NACHA.match(file.read(200)))
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    user_id: str
+    content: BinaryIO
+    encoding: str = "utf-8-sig"
+    value_date: date | None = None
+    funding_account: str | None = None
+    wait_days: int = 0
+    dry_run: bool = False
+
+    @contextmanager
+    def reader(self) -> Iterator[Reader]:
+        self.content.seek(0)
+        try:
+            text = TextIOWrapper(self.content, self.encoding)
+        except LookupError:
+            raise Invalid("encoding", f"{self.encoding} is not an encoding. Try cp1252.") from None
+        try:
+            yield Reader(text)
+        except UnicodeError:
+            name = self.encoding.removesuffix("-sig").upper()
+            raise Invalid(
+                "encoding", f"This is not {name} text. Name its encoding, like cp1252."
+            ) from None
+        finally:
+            text.detach()
+
+
+@dataclass(slots=True)
+class Report:
+    added: int = 0
+    unchanged: int = 0
+    debit_cents: int = 0
+    credit_cents: int = 0
+    batches: int = 0  # in the file's own sense
+    entries: int = 0
+    batch_id: UUID | None = None
+    findings: list[str] = field(default_factory=list)  # a real import is refused for any of these
+    notes: list[str] = field(default_factory=list)
+
+
+class _Remarks:
+    """Each is said once, with its first line and how many more it is true of."""
+
+    def __init__(self) -> None:
+        self._lines: dict[str, tuple[int, int]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._lines)
+
+    def add(self, *remarks: Remark) -> None:
+        for line, text in remarks:
+            if text in self._lines or len(self._lines) < _KINDS_OF_REMARK:
+                first, more = self._lines.get(text, (line, -1))
+                self._lines[text] = first, more + 1
+
+    def said(self) -> list[str]:
+        return [
+            f"line {line}{f' and {more:,} more' if more else ''}: {text}"
+            for text, (line, more) in sorted(self._lines.items(), key=lambda item: item[1])
+        ]
+
+
+@dataclass(slots=True)
+class _Survey:
+    totals: Totals = field(default_factory=Totals)
+    digest: int = 0  # the sum of its entries', so that their order does not matter
+    payments: int = 0
+    company_name: str = ""
+    dates: dict[date | None, int] = field(default_factory=dict)  # each one's first line
+    findings: _Remarks = field(default_factory=_Remarks)
+    notes: _Remarks = field(default_factory=_Remarks)
+
+
+async def import_payments(
+    tx: Transaction,
+    store: Store,
+    bank: BankProvider | None,
+    order: Order,
+    on_progress: Callable[[int], None] = lambda _: None,
+) -> Report:
+    """The caller rolls a dry run back. A real one is refused if anything is found."""
+    survey, timetable = await _survey(store, order), (await store.almanacs.of(tx)).timetable
+    fitness.check_served(Rail.ACH, timetable, "file")
+    totals = survey.totals
+    report = Report(
+        survey.payments, 0, totals.debit_cents, totals.credit_cents, totals.batches, totals.entries
+    )
+    await schedules.lock_imports(tx)
+    digest = survey.digest.to_bytes(32)
+    batch_id, known = await instructions.identify(tx, order.user_id, digest, order.value_date)
+    if known:
+        notes = [await _came_before(tx, known)]
+        return Report(0, known.entries, 0, 0, totals.batches, totals.entries, batch_id, notes=notes)
+
+    dates = _value_dates(survey, order.value_date, local_date(tx.now, RAIL_ZONE), timetable)
+    if survey.payments and (order.dry_run or not survey.findings):
+        await users.add(tx, [user := await users.get(tx, order.user_id)])
+        intake.check_user(user)
+        account, report.batch_id = order.funding_account, batch_id
+        funding = Funding(account, order.wait_days, f"batch {batch_id}") if account else None
+        loader = Loader(tx, store.vault, timetable, user, batch_id, funding)
+        await _load(
+            loader, None if order.dry_run else bank, order, dates, survey, report, on_progress
+        )
+        about = (survey.company_name, min(dates.values()), survey.payments)
+        await batches.add(
+            tx, Batch(user.id, batch_id, tx.now, *about, totals.debit_cents, totals.credit_cents)
+        )
+    report.findings, report.notes = survey.findings.said(), survey.notes.said()
+    if report.findings and not order.dry_run:
+        raise _refusal(report.findings)
+    return report
+
+
+async def _survey(store: Store, order: Order) -> _Survey:
+    survey, replies = _Survey(), 0
+    with order.reader() as reader:
+        for placed in reader:
+            if reader.totals.entries % _CHUNK == 0:
+                await trio.lowlevel.checkpoint()
+            replies += placed.entry.reply is not None
+            if objection := entries.objection(placed):
+                survey.findings.add((placed.line, objection))
+            elif placed.entry.is_prenote:
+                survey.notes.add((placed.line, "This is a prenote, and is not sent."))
+            if placed.batch and not (placed.entry.reply or placed.entry.is_prenote):
+                survey.payments += 1
+                survey.digest += int.from_bytes(entries.digest(store.vault, order.user_id, placed))
+                survey.company_name = survey.company_name or placed.batch.company_name
+                survey.dates.setdefault(entries.effective_date(placed.batch), placed.line)
+    survey.totals, flaws = reader.totals, _Remarks()
+    all_replies = 0 < replies == reader.totals.entries
+    flaws.add(*((f.line, f.detail) for f in reader.flaws if not (f.only_missing and all_replies)))
+    if flaws:
+        raise _refusal(flaws.said())
+    return survey
+
+
+def _value_dates(
+    survey: _Survey, new: date | None, today: date, timetable: Timetable
+) -> dict[date | None, date]:
+    """A new date takes the place of those that have passed or, if none has, of all."""
+    if new:
+        intake.check_not_past(new, today, "value_date")
+    past = {day for day in survey.dates if day is None or day < today}
+    for day in past if new is None else ():
+        fault = f"Its effective date, {day}, has passed" if day else "It has no effective date"
+        remedy = "Give a new one with --value-date, or `value_date` in the API"
+        survey.findings.add((survey.dates[day], f"{fault}. {remedy}."))
+    replaced = past or (survey.dates.keys() if new else set())
+    new = new or timetable.calendar(Rail.ACH).shift(today, 2)  # so that a dry run can go on
+    return {day: new if day is None or day in replaced else day for day in survey.dates}
+
+
+async def _load(
+    loader: Loader,
+    bank: BankProvider | None,
+    order: Order,
+    dates: dict[date | None, date],
+    survey: _Survey,
+    report: Report,
+    on_progress: Callable[[int], None],
+) -> None:
+    with order.reader() as reader:
+        wanted = (
+            Wanted(place, placed, dates[entries.effective_date(placed.batch)])
+            for place, placed in enumerate(reader)
+            if placed.batch and not (placed.entry.is_prenote or entries.objection(placed))
+        )
+        while chunk := list(islice(wanted, _CHUNK)):
+            taken = await loader.load(chunk, None if survey.findings else bank)
+            survey.findings.add(*taken.findings)
+            survey.notes.add(*taken.notes)
+            for placed in taken.unchanged:
+                _count_as_unchanged(report, placed)
+            on_progress(chunk[-1].placed.line)
+    if (reader.totals, bool(reader.flaws)) != (survey.totals, False) and not survey.findings:
+        raise _refusal(["The file changed while it was being read."])
+
+
+def _count_as_unchanged(report: Report, placed: Placed) -> None:
+    report.added, report.unchanged = report.added - 1, report.unchanged + 1
+    report.credit_cents -= placed.entry.amount_cents * placed.entry.is_credit
+    report.debit_cents -= placed.entry.amount_cents * (not placed.entry.is_credit)
+
+
+async def _came_before(tx: Transaction, batch: Batch) -> str:
+    said = f"These entries came on {local_date(batch.created_at, RAIL_ZONE)}, as batch {batch.id}."
+    if {State.CANCELLED, State.FAILED}.issuperset(await batches.states(tx, batch)):
+        return f"{said} None was paid. To send them after all, give them a new value date."
+    return said
+
+
+def _refusal(lines: list[str]) -> Invalid:
+    return Invalid(None, "\n".join([*lines, "Nothing was imported."]))

@@ -1,0 +1,178 @@
+"""The rows of a CSV file or of a workbook's sheets, each cell as text."""
+
+import csv
+import warnings
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any, Protocol
+from zipfile import BadZipFile, ZipFile
+
+from daemon.errors import CannotProceed
+
+MAX_ROWS = 2_000_000
+MAX_FILE_BYTES = 1024**3
+MAX_LINE_CHARS = 16_384
+_MAX_COLUMNS = 200
+_DELIMITERS = ",;\t|"
+_WORKBOOKS = (".xlsx", ".xlsm")
+_OTHER_WORKBOOKS = (".xls", ".xlsb", ".numbers", ".ods")
+_EXACT_DIGITS = 15
+
+
+class Unusable(str):
+    """In place of a cell that has no value to be trusted. It says why."""
+
+
+class Sheet(Protocol):
+    @property
+    def name(self) -> str:
+        """A workbook's sheet's, or a CSV file's delimiter."""
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]: ...
+
+
+def sheets_of(path: Path, encoding: str) -> list[Sheet]:
+    """For a CSV file, one for each delimiter that it might have."""
+    if not path.is_file():
+        raise CannotProceed(f"{path} is not a file. Check the path.")
+    if path.suffix.lower() in _OTHER_WORKBOOKS:
+        raise CannotProceed(f"{path} is a workbook of a kind that is not read. Save it as .xlsx.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise CannotProceed(f"{path} is over 1 GiB. Split it, and import each part.")
+    if is_workbook(path):
+        return _worksheets(path)
+    with path.open("rb") as file:
+        lines = sum(block.count(b"\n") for block in iter(lambda: file.read(1024**2), b""))
+    if lines > MAX_ROWS:
+        raise CannotProceed(f"{path} has over {MAX_ROWS:,} lines. Split it, and import each part.")
+    return [_Text(path, encoding, delimiter) for delimiter in _DELIMITERS]
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in _WORKBOOKS
+
+
+@dataclass(frozen=True, slots=True)
+class _Text:
+    path: Path
+    encoding: str
+    name: str
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(self._lines(), delimiter=self.name, skipinitialspace=True)
+        line = 1
+        try:
+            for row in reader:
+                yield line, row
+                line = reader.line_num + 1
+        except csv.Error:
+            raise CannotProceed(
+                f"{self.path}, line {line}: A quotation mark here is never closed."
+            ) from None
+
+    def _lines(self) -> Iterator[str]:
+        try:
+            with self.path.open(encoding=self.encoding, newline="") as file:
+                lines = iter(lambda: file.readline(MAX_LINE_CHARS + 1), "")
+                for number, line in enumerate(lines, 1):
+                    if len(line) > MAX_LINE_CHARS:
+                        limit = f"A line may have {MAX_LINE_CHARS:,} characters."
+                        raise CannotProceed(f"{self.path}, line {number}: {limit}")
+                    yield line
+        except UnicodeError:
+            raise CannotProceed(
+                f"{self.path} is not {self.encoding.removesuffix('-sig').upper()} text. Save it "
+                "as CSV UTF-8, or name its encoding: --encoding cp1252, or --encoding utf-16."
+            ) from None
+        except LookupError:
+            raise CannotProceed(f"{self.encoding} is not an encoding. Try cp1252.") from None
+
+
+@dataclass(frozen=True, slots=True)
+class _Worksheet:
+    path: Path
+    name: str
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """A formula's saved result comes from a second reading, begun only if there is one."""
+        with closing(self._cells(results=True)) as results:
+            for line, row in self._cells(results=False):
+                if any(cell.data_type == "f" for cell in row):
+                    saved = next(cells for number, cells in results if number == line)
+                    yield line, [_result(*pair) for pair in zip(row, saved, strict=True)]
+                else:
+                    yield line, [_text(cell) for cell in row]
+
+    def _cells(self, *, results: bool) -> Generator[tuple[int, tuple[Any, ...]], None, None]:
+        with _workbook(self.path, results) as workbook:
+            sheet = workbook[self.name]
+            sheet.reset_dimensions()  # some programs state them wrongly
+            for line, row in enumerate(islice(sheet.iter_rows(), MAX_ROWS), 1):
+                if any(cell.value is not None for cell in row[_MAX_COLUMNS:]):
+                    raise CannotProceed(
+                        f"{self.path}, line {line}: This has over {_MAX_COLUMNS} columns."
+                    )
+                yield line, row[:_MAX_COLUMNS]
+
+
+def _worksheets(path: Path) -> list[Sheet]:
+    with suppress(BadZipFile), ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
+            raise CannotProceed(f"{path} unpacks to over 1 GiB. Split it, or save it as CSV.")
+    with _workbook(path, results=False) as workbook:
+        return [_Worksheet(path, sheet.title) for sheet in workbook.worksheets]
+
+
+@contextmanager
+def _workbook(path: Path, results: bool) -> Iterator[Any]:
+    from openpyxl import load_workbook  # slow to import, and seldom needed
+
+    warnings.filterwarnings("ignore", module="openpyxl")  # of styles and the like
+    try:
+        with closing(
+            load_workbook(path, read_only=True, data_only=results, keep_links=False)
+        ) as book:
+            yield book
+    except CannotProceed:
+        raise
+    except Exception:  # a damaged workbook fails in as many ways as it has parts
+        raise CannotProceed(
+            f"{path} cannot be read as a workbook. It may be damaged, or have a password. "
+            "Save it again, as .xlsx or as CSV UTF-8."
+        ) from None
+
+
+def _result(cell: Any, saved: Any) -> str:
+    if cell.data_type == "f" and saved.value is None and saved.data_type != "str":
+        return Unusable("This formula has no saved result. Open the workbook, and save it again.")
+    return _text(saved)
+
+
+def _text(cell: Any) -> str:
+    match cell.value:
+        case None:
+            return ""
+        case _ if cell.data_type == "e":
+            return Unusable(f"This cell is the error {cell.value}. Mend its formula.")
+        case bool(truth):
+            return "yes" if truth else "no"
+        case datetime() as moment if moment.time() == time(0):
+            return moment.date().isoformat()
+        case date() | time() as moment:
+            return moment.isoformat()
+        case int(number) | float(number):
+            return _number(number, cell.number_format)
+    return str(cell.value)
+
+
+def _number(number: float, shown_as: str) -> str:
+    """To the fifteen digits that a spreadsheet keeps, with any leading zeros that it shows."""
+    if abs(number) >= 10**_EXACT_DIGITS:
+        return Unusable("A spreadsheet has rounded this. Format the column as text, and retype it.")
+    digits = format(Decimal(f"{number:.{_EXACT_DIGITS}g}"), "f")
+    return digits.zfill(len(shown_as)) if set(shown_as) == {"0"} else digits

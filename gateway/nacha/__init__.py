@@ -1,0 +1,1 @@
+"""Nacha files: reading them, writing them, and exchanging them with a bank."""

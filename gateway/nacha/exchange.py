@@ -1,0 +1,149 @@
+"""The place where files are left for the bank, and where it leaves its own."""
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import anyio
+
+from gateway.errors import Unanswered
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Places:
+    """The bank takes from `outgoing`. A file is written in `staging`, then moved there whole."""
+
+    outgoing: str
+    incoming: str
+    staging: str
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    name: str
+    size: int
+    modified: int
+
+
+class Shelves(Protocol):
+    """Its calls block, and raise `OSError`. Paths are from its root."""
+
+    def list(self, folder: str) -> list[Listed]: ...
+
+    def read(self, path: str, most_bytes: int) -> bytes: ...
+
+    def write(self, path: str, content: bytes) -> None: ...
+
+    def rename(self, old: str, new: str) -> None:
+        """At once, and only if `old` is still there."""
+
+    def remove(self, path: str) -> None: ...
+
+    def make_folder(self, folder: str) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    places: Places
+    connect: Callable[[], AbstractContextManager[Shelves]]
+
+    @asynccontextmanager
+    async def visit(self) -> AsyncIterator["Visit"]:
+        stack = ExitStack()
+        try:
+            yield Visit(self.places, await _blocking(lambda: stack.enter_context(self.connect())))
+        finally:
+            stack.close()
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    """Any call may raise `Unanswered`."""
+
+    places: Places
+    shelves: Shelves
+
+    async def stage(self, name: str, content: bytes) -> None:
+        await _blocking(lambda: self.shelves.make_folder(self.places.staging))
+        await _blocking(lambda: self.shelves.write(f"{self.places.staging}/{name}", content))
+
+    async def staged(self) -> dict[str, int]:
+        """Each one's size."""
+        found = await _blocking(lambda: self.shelves.list(self.places.staging))
+        return {file.name: file.size for file in found}
+
+    async def unstage(self, name: str) -> None:
+        await _blocking(lambda: self.shelves.remove(f"{self.places.staging}/{name}"))
+
+    async def publish(self, staged_name: str, name: str) -> None:
+        old, new = f"{self.places.staging}/{staged_name}", f"{self.places.outgoing}/{name}"
+        await _blocking(lambda: self.shelves.rename(old, new))
+
+    async def published(self) -> set[str]:
+        return {
+            file.name for file in await _blocking(lambda: self.shelves.list(self.places.outgoing))
+        }
+
+    async def incoming(self) -> list[Listed]:
+        found = await _blocking(lambda: self.shelves.list(self.places.incoming))
+        return sorted(found, key=lambda file: (file.modified, file.name))
+
+    async def fetch(self, name: str, most_bytes: int) -> bytes:
+        return await _blocking(
+            lambda: self.shelves.read(f"{self.places.incoming}/{name}", most_bytes)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    root: Path
+
+    def connect(self) -> AbstractContextManager[Shelves]:
+        return nullcontext(self)
+
+    def list(self, folder: str) -> list[Listed]:
+        found = []
+        for path in (self.root / folder).iterdir():
+            with suppress(FileNotFoundError):  # the bank has just taken it
+                if path.is_file():
+                    found.append(Listed(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns))
+        return found
+
+    def read(self, path: str, most_bytes: int) -> bytes:
+        with (self.root / path).open("rb") as file:
+            return file.read(most_bytes)
+
+    def write(self, path: str, content: bytes) -> None:
+        # It holds account numbers: for Duly, and for the group that carries it to the bank.
+        with open(self.root / path, "xb", opener=partial(os.open, mode=0o640)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def rename(self, old: str, new: str) -> None:
+        moved = (self.root / old).rename(self.root / new)
+        for folder in {moved.parent, (self.root / old).parent}:
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def remove(self, path: str) -> None:
+        (self.root / path).unlink(missing_ok=True)
+
+    def make_folder(self, folder: str) -> None:
+        (self.root / folder).mkdir(mode=0o750, exist_ok=True)
+
+
+async def _blocking(call: Callable[[], T]) -> T:
+    try:
+        return await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
+    except OSError as error:
+        raise Unanswered(f"the bank's folder cannot be used: {error}") from None

@@ -1,0 +1,180 @@
+"""Reading a Nacha file as banks really send them, an entry at a time.
+
+Trimmed lines, any line ending or none, and missing padding change nothing. Whatever else is wrong
+is kept as a flaw while reading goes on, and the caller decides what the flaws mean.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import TextIO
+
+from gateway.bank import is_routing_number
+from gateway.nacha.records import WIDTH, BatchHeader, Entry, FileHeader, Totals
+
+_MOST_FLAWS = 10_000
+_MOST_ADDENDA = 9_999
+_SHORTEST_CONTROL = 55
+_PADDING = "9" * WIDTH
+_ENTRY = re.compile("6[0-9]{11}.{17}[0-9]{10}.{39}[01][0-9]{15}")
+_CONTROL_FIELDS = {
+    "8": {
+        "records": (4, 10),
+        "entry_hash": (10, 20),
+        "debit_cents": (20, 32),
+        "credit_cents": (32, 44),
+    },
+    "9": {
+        "batches": (1, 7),
+        "records": (13, 21),
+        "entry_hash": (21, 31),
+        "debit_cents": (31, 43),
+        "credit_cents": (43, 55),
+    },
+}
+_FIELD_NAMES = {
+    "batches": "batch count",
+    "records": "entry and addenda count",
+    "entry_hash": "entry hash",
+    "debit_cents": "debit total, in cents,",
+    "credit_cents": "credit total, in cents,",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Flaw:
+    line: int
+    detail: str
+    only_missing: bool = False  # a header or a control record, as returns often lack
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    line: int
+    batch: BatchHeader | None
+    entry: Entry
+
+
+class Reader:
+    """Iterate over it once. Its attributes are complete when that ends."""
+
+    def __init__(self, text: TextIO) -> None:
+        self.header: FileHeader | None = None
+        self.stated: Totals | None = None  # by the file's control record
+        self.totals = Totals()
+        self.flaws: list[Flaw] = []
+        self._text = text
+        self._batch: BatchHeader | None = None
+        self._batch_totals = Totals()
+        self._line = 0
+
+    def __iter__(self) -> Iterator[Placed]:
+        held: Placed | None = None
+        addenda: list[str] = []
+        for number, record in enumerate(self._records()):
+            if record[0] == "7" and held and len(addenda) < _MOST_ADDENDA:
+                addenda.append(record[1:])
+                continue
+            if held:
+                yield self._counted(held, addenda)
+            if number == 0 and record[0] != "1":
+                self._flaw("The file header is missing.", only_missing=True)
+            held, addenda = self._take(record, first=number == 0), []
+        if held:
+            yield self._counted(held, addenda)
+        self._end_batch_uncontrolled()
+        if self.stated is None:
+            self._flaw("The file control is missing. The file may be cut short.", only_missing=True)
+
+    def _take(self, record: str, first: bool) -> Placed | None:
+        if self.stated is not None:
+            self._flaw("This comes after the file control. Give each file by itself.")
+        match record[0]:
+            case "1" if first:
+                self.header = FileHeader(
+                    *_cut(record, 3, 13, 23, 29, 33, 34), *_cut(record, 40, 63, 86)
+                )
+            case "5":
+                self._end_batch_uncontrolled()
+                name, data, company, kind, about, dated, effective = _cut(
+                    record, 4, 20, 40, 50, 53, 63, 69, 75
+                )
+                self._batch = BatchHeader(name, company, kind, about, effective, data, dated)
+                self.totals.batches += 1
+            case "6":
+                return self._entry(record)
+            case "8":
+                self._check(record, self._batch_totals, "batch")
+                self._batch, self._batch_totals = None, Totals()
+            case "9":
+                self._end_batch_uncontrolled()
+                self.stated = self._check(record, self.totals, "file")
+            case "1" | "7":
+                self._flaw("This header or addenda record is out of place.")
+            case _:
+                self._flaw("This is not a Nacha record, which begins with 1, 5, 6, 7, 8 or 9.")
+        return None
+
+    def _entry(self, record: str) -> Placed | None:
+        if not _ENTRY.fullmatch(record):
+            self._flaw(
+                "This entry is cut short, or its code, routing, amount or trace is not digits."
+            )
+            return None
+        if self._batch is None:
+            self._flaw("This entry has no batch header.", only_missing=True)
+        code, routing, account, amount, identification, name, data = _cut(
+            record, 1, 3, 12, 29, 39, 54, 76, 78
+        )
+        if not is_routing_number(routing):
+            self._flaw("The routing number's check digit is wrong.")
+        entry = Entry(code, routing, account, int(amount), identification, name, data, record[79:])
+        return Placed(self._line, self._batch, entry)
+
+    def _counted(self, held: Placed, addenda: list[str]) -> Placed:
+        entry = replace(held.entry, addenda=tuple(addenda)) if addenda else held.entry
+        self.totals.add(entry)
+        self._batch_totals.add(entry)
+        return Placed(held.line, held.batch, entry)
+
+    def _check(self, record: str, counted: Totals, what: str) -> Totals:
+        stated = Totals()
+        for name, (start, end) in _CONTROL_FIELDS[record[0]].items():
+            if not re.fullmatch("[0-9]+", text := record[start:end]):
+                self._flaw(f"The {what} control's {_FIELD_NAMES[name]} is not a number.")
+                continue
+            setattr(stated, name, int(text))
+            if int(text) != (actual := getattr(counted, name)):
+                self._flaw(
+                    f"The {what} control's {_FIELD_NAMES[name]} is {int(text)}, "
+                    f"but the {what}'s records come to {actual}."
+                )
+        return stated
+
+    def _end_batch_uncontrolled(self) -> None:
+        if self._batch:
+            self._flaw("The batch before this has no control record.", only_missing=True)
+        self._batch, self._batch_totals = None, Totals()
+
+    def _records(self) -> Iterator[str]:
+        """Where the file has no line breaks, each record counts as a line."""
+        line_open = has_breaks = False
+        while len(self.flaws) < _MOST_FLAWS and (piece := self._text.readline(WIDTH)):
+            record, ends_line = piece.rstrip("\n\x1a"), piece.endswith("\n")
+            overflows = line_open and (
+                has_breaks or (ends_line and len(record) < _SHORTEST_CONTROL)
+            )
+            self._line += not (overflows or (line_open and not record.strip()))
+            line_open, has_breaks = not ends_line, has_breaks or ends_line
+            if record.strip() and overflows:
+                self._flaw(f"This line has more than {WIDTH} characters.")
+            elif record.strip() and record != _PADDING:
+                yield record.ljust(WIDTH)
+
+    def _flaw(self, detail: str, *, only_missing: bool = False) -> None:
+        self.flaws.append(Flaw(max(self._line, 1), detail, only_missing))
+
+
+def _cut(record: str, *edges: int) -> list[str]:
+    return [record[start:end].strip() for start, end in pairwise(edges)]

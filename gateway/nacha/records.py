@@ -1,0 +1,103 @@
+"""What a Nacha file holds. A record is 94 characters, and its first says what kind it is."""
+
+from dataclasses import dataclass, field
+
+from gateway.bank import AccountType
+
+WIDTH = 94
+LARGEST_AMOUNT_CENTS = 10**10 - 1
+LARGEST_TOTAL_CENTS = 10**12 - 1
+
+ACCOUNT_TYPES: dict[str, AccountType] = {"2": "checking", "3": "savings"}
+_HASH_MODULUS = 10**10
+
+
+def transaction_code(account_type: AccountType, *, credit: bool, prenote: bool = False) -> str:
+    kind = "3" if account_type == "savings" else "2"
+    return f"{kind}{(2 if credit else 7) + prenote}"
+
+
+@dataclass(frozen=True, slots=True)
+class FileHeader:
+    destination: str
+    origin: str
+    date: str  # YYMMDD
+    time: str  # HHMM
+    modifier: str
+    destination_name: str
+    origin_name: str
+
+
+@dataclass(frozen=True, slots=True)
+class BatchHeader:
+    company_name: str
+    company_id: str
+    entry_class: str
+    description: str
+    effective_date: str = ""  # YYMMDD
+    discretionary_data: str = ""
+    descriptive_date: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    code: str
+    routing_number: str = field(repr=False)
+    account_number: str = field(repr=False)
+    amount_cents: int
+    identification: str
+    name: str = field(repr=False)
+    discretionary_data: str = ""
+    trace_number: str = ""
+    # Each is its record less the first character: the type, and then what that type holds.
+    addenda: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def is_credit(self) -> bool:
+        return self.code[1] < "5"
+
+    @property
+    def is_prenote(self) -> bool:
+        return self.code[1] in "38"
+
+    @property
+    def remittance(self) -> str | None:
+        return next((text[2:82].rstrip() for text in self.addenda if text[:2] == "05"), None)
+
+    @property
+    def reply(self) -> "Reply | None":
+        for text in self.addenda:
+            if text[:2] in ("98", "99"):
+                return Reply(text[2:5], text[5:20], text[26:34], text[34:63])
+        return None
+
+
+def remittance_addenda(text: str | None) -> tuple[str, ...]:
+    return (f"05{text}",) if text else ()
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """What another bank says of an entry: a return, or a notification of change."""
+
+    code: str
+    original_trace_number: str
+    original_bank: str = field(repr=False)
+    corrected_data: str = field(repr=False)
+
+
+@dataclass(slots=True)
+class Totals:
+    batches: int = 0
+    entries: int = 0
+    records: int = 0  # entries and their addenda
+    entry_hash: int = 0
+    debit_cents: int = 0
+    credit_cents: int = 0
+
+    def add(self, entry: Entry) -> None:
+        self.entries += 1
+        self.records += 1 + len(entry.addenda)
+        self.entry_hash = (self.entry_hash + int(entry.routing_number[:8])) % _HASH_MODULUS
+        self.credit_cents += entry.amount_cents * entry.is_credit
+        self.debit_cents += entry.amount_cents * (not entry.is_credit)

@@ -1,0 +1,37 @@
+"""Reading everyone's schedules and payments, a page at a time, for an export."""
+
+from datetime import date
+from uuid import UUID
+
+from storage import queries
+from storage.database import Session
+from storage.records import Payment, Schedule, from_rows
+
+_SQL = queries.load("exports")
+_PAGE = 1000
+
+
+async def schedules(
+    session: Session, user_id: str | None, after: Schedule | None
+) -> list[Schedule]:
+    """The open ones, user by user."""
+    position = (after.user_id, after.id) if after else (user_id or "", UUID(int=0))
+    return from_rows(Schedule, await session.rows(_SQL["schedules"], user_id, *position, _PAGE))
+
+
+async def coming(session: Session, of: list[Schedule]) -> list[Payment]:
+    """These schedules' payments that are waiting, or whose due dates are not yet behind them."""
+    keys = [(schedule.user_id, schedule.id, schedule.next_due) for schedule in of]
+    return from_rows(Payment, await session.rows(_SQL["coming"], *zip(*keys, strict=True)))
+
+
+async def payments(
+    session: Session, user_id: str | None, first: date, last: date, after: Payment | None
+) -> list[Payment]:
+    position = (
+        (after.user_id, after.value_date, after.id)
+        if after
+        else (user_id or "", first, UUID(int=0))
+    )
+    rows = await session.rows(_SQL["payments"], user_id, first, last, *position, _PAGE)
+    return from_rows(Payment, rows)

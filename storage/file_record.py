@@ -1,0 +1,110 @@
+"""The record of Nacha files that is kept outside the database, so that a restore cannot forget one.
+
+    sent/00000042            the sealed archive of file 42, written before it leaves
+    sent/00000042.1.sent     a mark: in its first round, it reached this state
+    received/<time>-<digest> a sealed copy of a file from the bank
+
+Everything here is written once, whole, and the first writer wins. So of two databases that both
+have a file 42, or two processes that have both staged it, exactly one can go on.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import TypeVar
+from uuid import UUID
+
+import anyio
+
+T = TypeVar("T")
+
+
+class RecordError(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class FileRecord:
+    folder: Path
+
+    async def claim(self, installation: UUID, *, is_new: bool) -> None:
+        """Only a database that has made no file can begin a record."""
+        stamp = await self._read("installation")
+        if stamp is None and is_new:
+            stamp = await self._keep("installation", str(installation).encode())
+        if stamp is None:
+            raise RecordError(
+                f"{self.folder} does not hold the record of the files that have been sent. "
+                "Mount it there, or correct DULY_NACHA__RECORD_FOLDER."
+            )
+        if stamp.decode() != str(installation):
+            raise RecordError(
+                f"{self.folder} is the record of another database. Restore that one: a new one "
+                "would send its payments again. A new installation needs a folder of its own."
+            )
+
+    async def archive(self, number: int) -> bytes | None:
+        return await self._read(f"sent/{number:08}")
+
+    async def keep_archive(self, number: int, sealed: bytes) -> bool:
+        """False if another file has that number."""
+        return await self._keep(f"sent/{number:08}", sealed) == sealed
+
+    async def mark(self, number: int, round: int, name: str) -> str | None:
+        content = await self._read(f"sent/{number:08}.{round}.{name}")
+        return None if content is None else content.decode()
+
+    async def keep_mark(self, number: int, round: int, name: str, text: str) -> bool:
+        """False if the mark is there with another text."""
+        return await self._keep(f"sent/{number:08}.{round}.{name}", text.encode()) == text.encode()
+
+    async def keep_received(self, at: datetime, digest: str, sealed: bytes) -> None:
+        await self._keep(f"received/{at:%Y%m%dT%H%M%S.%f}-{digest}", sealed)
+
+    async def received(self) -> dict[str, str]:
+        """Each one's key by its digest, oldest first."""
+        keys = await _blocking(lambda: sorted(p.name for p in self.folder.glob("received/[0-9]*")))
+        return {key.partition("-")[2]: key for key in keys}
+
+    async def received_copy(self, key: str) -> bytes:
+        return await _blocking((self.folder / "received" / key).read_bytes)
+
+    async def _read(self, name: str) -> bytes | None:
+        def read() -> bytes | None:
+            with suppress(FileNotFoundError):
+                return (self.folder / name).read_bytes()
+            return None
+
+        return await _blocking(read)
+
+    async def _keep(self, name: str, content: bytes) -> bytes:
+        """What is there afterwards, whoever wrote it."""
+        return await _blocking(lambda: _write_once(self.folder / name, content))
+
+
+def _write_once(path: Path, content: bytes) -> bytes:
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    with NamedTemporaryFile(dir=path.parent, prefix=".") as draft:
+        draft.write(content)
+        draft.flush()
+        os.fsync(draft.fileno())
+        with suppress(FileExistsError):
+            os.link(draft.name, path)
+    for folder in (path.parent, path.parent.parent):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    return path.read_bytes()
+
+
+async def _blocking(call: Callable[[], T]) -> T:
+    try:
+        return await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
+    except OSError as error:
+        raise RecordError(f"The record of files cannot be used: {error}") from None

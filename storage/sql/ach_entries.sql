@@ -1,0 +1,79 @@
+-- name: add
+insert into ach_entries (
+    ref, user_id, payment_id, attempt, scheduled, token, merchant, credit, amount_cents, batch,
+    sealed_record, window_date, window_name, created_at, file_number, trace_number, abandoned)
+select
+    ref, user_id, payment_id, attempt, scheduled, token, merchant, credit, amount_cents, batch,
+    sealed_record, window_date, window_name, created_at, file_number, trace_number, abandoned
+from jsonb_populate_recordset(null::ach_entries, $1)
+on conflict (ref) do update
+set file_number = excluded.file_number, trace_number = excluded.trace_number, abandoned = false
+where ach_entries.file_number is null and excluded.file_number is not null;
+
+-- name: several
+select * from ach_entries where ref = any($1);
+
+-- name: by_trace
+select * from ach_entries where trace_number = $1;
+
+-- name: of_file
+select * from ach_entries where file_number = $1 and trace_number > $2
+order by trace_number limit $3;
+
+-- name: windows
+-- It hops through the index from one window to the next.
+with recursive waiting as (
+    (select window_date, window_name from ach_entries
+     where file_number is null and not abandoned order by 1, 2 limit 1)
+    union all
+    select next.* from waiting,
+    lateral (select window_date, window_name from ach_entries
+             where file_number is null and not abandoned
+               and (window_date, window_name) > (waiting.window_date, waiting.window_name)
+             order by 1, 2 limit 1) next
+)
+select * from waiting;
+
+-- name: is_drained
+select not exists (select from payments
+                   where state = 'warehoused' and rail = 'ach'
+                     and window_date = $1 and window_name = $2)
+   and not exists (select from attempts
+                   where rail = 'ach' and business_date = $1
+                     and provider_ref is null and outcome is null);
+
+-- name: unfiled
+select * from ach_entries
+where file_number is null and not abandoned and window_date = $1 and window_name = $2
+  and (batch, number) > ($3, $4)
+order by batch, number limit $5;
+
+-- name: file
+with filed as (
+    update ach_entries e set file_number = $1, trace_number = new.trace_number
+    from unnest($4::text[], $5::text[]) as new (ref, trace_number)
+    where e.ref = new.ref and (e.file_number is null and not e.abandoned
+                               and (e.window_date, e.window_name) = ($2, $3)) is true
+    returning e.ref
+)
+select count(*) from filed;
+
+-- name: move
+with moved as (
+    update ach_entries set window_date = $3, window_name = $4
+    where ref in (select ref from ach_entries
+                  where file_number is null and not abandoned
+                    and window_date = $1 and window_name = $2 limit $5 for update)
+    returning ref
+)
+select count(*) from moved;
+
+-- name: abandon
+update ach_entries set abandoned = true
+where ref in (select ref from ach_entries
+              where file_number is null and not abandoned and window_date = $1 and window_name = $2
+                and payment_id is not null and created_at < $3 limit $4 for update)
+returning *;
+
+-- name: mark_returned
+update ach_entries set return_code = coalesce(return_code, $2) where ref = $1;

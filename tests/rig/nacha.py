@@ -1,0 +1,90 @@
+"""Nacha files as a bank or an employer would handle them, with none of Duly's own code."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import orjson
+import pytest
+
+FILES = {"bank": {"provider": "nacha"}}
+SHARED = Path(__file__).parents[3] / "shared" / "nacha"
+
+needs_shared = pytest.mark.skipif(
+    not (SHARED.is_dir() or os.environ.get("CI")), reason="../shared/nacha is not here"
+)
+
+
+def assert_valid(content, folder):
+    (path := folder / "checked.ach").write_bytes(content)
+    achlens = Path(sys.executable).with_name("achlens")
+    done = subprocess.run([achlens, "validate", path], capture_output=True, timeout=60)
+    errors = [f for f in orjson.loads(done.stdout)["findings"] if f["severity"] == "error"]
+    assert (done.returncode, errors) == (0, [])
+
+
+def records(content, kind):
+    return [line for line in content.decode().splitlines() if line[0] == kind and line != "9" * 94]
+
+
+def amounts(content):
+    return [int(entry[29:39]) for entry in records(content, "6")]
+
+
+def payroll(entries, effective="270108", made="2701010900", entry_class="PPD", about="PAYROLL"):
+    """Each entry is (code, account, cents, name), and then any addenda."""
+    lines = [
+        f"101 021000021 123456789{made}A094101{'A BANK':23}{'ACME':31}",
+        f"5200{'ACME BAKERY':16}{'WEEK 1':20}1987654321{entry_class}{about:10}"
+        f"JAN 8 {effective}   1021000020000001",
+    ]
+    for number, (code, account, cents, name, *addenda) in enumerate(entries, 1):
+        trace = f"02100002{number:07}"
+        lines.append(
+            f"6{code}021000021{account:17}{cents:010}"
+            f"E{account[-4:]:14}{name:22}  {len(addenda)}{trace}"
+        )
+        lines += [f"705{text:80}0001{trace[8:]}" for text in addenda]
+    debits = sum(entry[2] for entry in entries if entry[0][1] > "4")
+    credits = sum(entry[2] for entry in entries) - debits
+    count, sums = len(lines) - 2, f"{2100002 * len(entries) % 10**10:010}{debits:012}{credits:012}"
+    lines.append(f"8200{count:06}{sums}1987654321{'':25}021000020000001")
+    lines.append(f"9000001{len(lines) // 10 + 1:06}{count:08}{sums}{'':39}")
+    return "\n".join([*lines, *["9" * 94] * (-len(lines) % 10), ""]).encode()
+
+
+def reply(entry, code, data="", cents=None, account=None):
+    """A return or a notification of change of this entry record, with no headers or controls."""
+    change = code[0] == "C"
+    cents = 0 if change else int(entry[29:39]) if cents is None else cents
+    kind = f"{entry[1]}{1 if entry[2] < '5' else 6}"
+    return (
+        f"6{kind}123456780{account or entry[12:29]:17}{cents:010}{entry[39:78]}1021000029999999\n"
+        f"7{98 if change else 99}{code}{entry[79:]}{'':6}{entry[3:11]}{data:44}021000029999999\n"
+    )
+
+
+class Bank:
+    """A folder whose other end the test plays."""
+
+    def __init__(self, folder):
+        self.root = folder / "exchange"
+        self.received = []
+        for name in ("outgoing", "incoming"):
+            (self.root / name).mkdir(parents=True)
+
+    def settings(self, **nacha):
+        return FILES | {"nacha": {"folder": self.root} | nacha}
+
+    def pick_up(self):
+        for path in sorted((self.root / "outgoing").iterdir()):
+            self.received.append(path.read_bytes())
+            path.unlink()
+        return self.received
+
+    def leave(self, name, text):
+        (self.root / "incoming" / name).write_text(text)
+
+    def acknowledge(self, content, name="ack"):
+        self.leave(name, "\n".join(records(content, "1") + records(content, "9")))
