@@ -13,6 +13,7 @@ from actors.bank import progress
 from actors.bank.news import apply_return, block_if_due
 from actors.instructions.desk import Desk
 from actors.instructions.locks import LockedPayment, lock_payment
+from actors.instructions.twins import twins_of
 from actors.rules.agenda import Agenda
 from actors.rules.intake import DEFAULT_PRIORITY
 from actors.rules.notices import notices_for
@@ -20,6 +21,7 @@ from actors.rules.release import parked, released
 from gateway.bank import Origin, Transfer
 from gateway.cards import ChargeStatus, DeclineReason, ListedCharge
 from storage import flights, holds, identity, methods, payments
+from storage.changes import Changes
 from storage.holds import Stray, StrayOutcome
 from storage.records import Attempt, Direction, Payment, Reason, State
 from timers.calendars import FIRST_DATE, LAST_DATE
@@ -163,8 +165,19 @@ async def _recreate(desk: Desk, locked: LockedPayment, sent: _Sent) -> Payment:
             _park_its_twin(locked.agenda, sent.due_date)
     else:
         locked.changes.new_payments[payment.id] = payment
+        await _park_its_reimport(desk, payment, locked.changes)
     await locked.changes.write(desk.tx)
     return payment
+
+
+async def _park_its_reimport(desk: Desk, paid: Payment, changes: Changes) -> None:
+    """Its file may have been imported again before it was found, and have given it another id."""
+    for kin in await twins_of(desk.tx, paid):
+        twin = await payments.get(desk.tx, kin.user_id, kin.id, lock=True)
+        if twin and twin.state is State.WAREHOUSED:
+            changes.payments[twin.id] = twin = parked(twin, Reason.PAID_ELSEWHERE)
+            changes.notices += notices_for(twin)
+            return
 
 
 def _park_its_twin(agenda: Agenda, paid_for: date) -> None:

@@ -228,6 +228,12 @@ def books(
 
 
 @app.command()
+def rekey(as_json: Json = False) -> None:
+    """Encrypt all data again under the first key. Daemons may run, and it may be interrupted."""
+    commands.rekey(as_json)
+
+
+@app.command()
 def forecast(
     days: Annotated[int, typer.Option(min=1, max=366, help="How far to look.")] = 7,
     as_json: Json = False,

@@ -27,6 +27,7 @@ from daemon.errors import CannotProceed
 from daemon.fields import explain
 from daemon.imports.rows import ScheduleFile
 from daemon.logs import configure_logs
+from daemon.rekey import rekey as rekey_all
 from daemon.running import command_settings, run_command
 from daemon.serve import serve as serve_until_signalled
 from daemon.settings import Settings, load_settings
@@ -151,6 +152,19 @@ def books(day: date) -> None:
 
     settings = command_settings()
     run_command(lambda: run(settings))
+
+
+def rekey(as_json: bool) -> None:
+    async def run(settings: Settings) -> int:
+        async with open_store(settings) as store:
+            return await rekey_all(settings, store, display.Progress("Encrypted {:,} values"))
+
+    settings = command_settings()
+    count = run_command(lambda: run(settings))
+    if as_json:
+        display.json({"encrypted": count})
+    else:
+        display.say(f"Encrypted {counted(count, 'value')} again. Only the first key is now needed.")
 
 
 def forecast(days: int, as_json: bool) -> None:

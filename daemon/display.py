@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 
 import orjson
@@ -14,6 +15,7 @@ from actors.audit import Report
 from actors.forecast import Line
 from gateway.documents.words import counted, dollars
 
+_PROGRESS_EVERY = 25_000
 _out = Console(markup=False, emoji=False, highlight=False)
 
 
@@ -23,6 +25,19 @@ def say(text: str) -> None:
 
 def progress(text: str) -> None:
     print(text, file=sys.stderr)
+
+
+@dataclass(slots=True)
+class Progress:
+    """Says how far a long job has got, now and then."""
+
+    words: str
+    reported: int = 0
+
+    def __call__(self, count: int) -> None:
+        if count >= self.reported + _PROGRESS_EVERY:
+            progress(self.words.format(count))
+            self.reported = count
 
 
 def json(document: object) -> None:
@@ -50,8 +65,8 @@ def table(
 def audit(report: Report) -> None:
     sums = report.sums
     for finding in report.findings:
-        whose = f" {finding.subject} of {finding.user_id}" if finding.subject else ""
-        say(f"{finding.kind}{whose}: {finding.detail}")
+        whose = f"of {finding.user_id}" if finding.user_id else None
+        say(f"{' '.join(filter(None, (finding.kind, finding.subject, whose)))}: {finding.detail}")
     verdict = counted(report.finding_count, "finding") if report.finding_count else "clean"
     settled, theirs = counted(sums.settled, "payment"), f"{sums.provider_charges:,}"
     say(f"Audit: {verdict}. Duly settled {settled}, {dollars(sums.settled_cents)}.")

@@ -23,19 +23,9 @@ from storage.records import Schedule
 
 T = TypeVar("T")
 
-_PROGRESS_LINES = 25_000
+_READ = "Read {:,} lines"
 _MISSES_NAMED = 10
 _LISTED = ("line", "user_id", "name", "amount", "due_date", "value_date", "release_at", "missed")
-
-
-@dataclass(slots=True)
-class _Progress:
-    reported: int = 0
-
-    def __call__(self, line: int) -> None:
-        if line >= self.reported + _PROGRESS_LINES:
-            display.progress(f"Read {line:,} lines")
-            self.reported = line
 
 
 @dataclass(slots=True)
@@ -68,7 +58,7 @@ def import_schedules(
     if listing and not as_json:
         sys.stdout.buffer.write(csv_rows([_LISTED]))
     load = partial(import_file, file=file, dry_run=dry_run, only_user=user)
-    summary = _with_bank(partial(load, on_progress=_Progress(), on_added=firsts))
+    summary = _with_bank(partial(load, on_progress=display.Progress(_READ), on_added=firsts))
     if firsts.misses > _MISSES_NAMED:
         display.progress(f"{firsts.misses:,} rows have such a date. --dry-run --list shows all.")
     if as_json:
@@ -83,7 +73,7 @@ def import_nacha(order: Order, as_json: bool) -> None:
             store.database.transaction("import", long=True) as tx,
             tx.rehearsal(undo=order.dry_run),
         ):
-            return await import_payments(tx, store, bank, order, _Progress())
+            return await import_payments(tx, store, bank, order, display.Progress(_READ))
 
     report = _with_bank(load)
     if as_json:

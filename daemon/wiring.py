@@ -167,12 +167,16 @@ async def _check_accounts_suit(settings: Settings, database: Database) -> None:
         )
 
 
+async def open_record(settings: Settings, store: Store) -> FileRecord:
+    folder = settings.nacha.record_folder
+    record = FileRecord(folder or sandbox_keys.private_folder(settings.data_dir) / "record")
+    async with store.database.session() as session:
+        await record.claim(store.installation.id, is_new=not await ach_files.newest(session, 1))
+    return record
+
+
 async def _office(settings: Settings, store: Store, database: Database) -> Office:
     nacha, acknowledgement = settings.nacha, settings.nacha.acknowledgement or "file"
-    folder = nacha.record_folder or sandbox_keys.private_folder(settings.data_dir) / "record"
-    record, installation_id = FileRecord(folder), store.installation.id
-    async with database.session() as session:
-        await record.claim(installation_id, is_new=not await ach_files.newest(session, 1))
     if sftp := nacha.sftp:
         from gateway.nacha.sftp import Server  # slow to import, and seldom needed
 
@@ -186,8 +190,8 @@ async def _office(settings: Settings, store: Store, database: Database) -> Offic
         bank = SimulatedBank(settings.data_dir / "bank", now, acknowledgement == "file")
         exchange = Exchange(Nacha().places, bank.connect)
     us = nacha.originator(settings.bank.originator_name or "Duly Sandbox")
-    shared = (database, store.almanacs, store.vault, installation_id)
-    return Office(*shared, us, exchange, record, acknowledgement)
+    shared = (database, store.almanacs, store.vault, store.installation.id)
+    return Office(*shared, us, exchange, await open_record(settings, store), acknowledgement)
 
 
 @asynccontextmanager

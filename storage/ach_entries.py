@@ -38,7 +38,7 @@ class StoredEntry:
     created_at: datetime
     file_number: int | None = None
     trace_number: str | None = None
-    abandoned: bool = False  # as too late, before it joined any file
+    abandoned: bool = False  # as too late or damaged, before it joined any file
     return_code: str | None = None
 
 
@@ -96,6 +96,15 @@ async def abandon(
 ) -> list[StoredEntry]:
     """Payments' entries that were made before then."""
     return from_rows(StoredEntry, await tx.rows(_SQL["abandon"], *window, before, limit))
+
+
+async def set_aside(tx: Transaction, ref: str) -> list[StoredEntry]:
+    """Unless it has joined a file."""
+    return from_rows(StoredEntry, await tx.rows(_SQL["set_aside"], ref))
+
+
+async def any_returned(session: Session, file_number: int) -> bool:
+    return bool(await session.value(_SQL["any_returned"], file_number))
 
 
 async def mark_returned(session: Session, ref: str, code: str) -> None:

@@ -1,11 +1,12 @@
 """Batches: the payments that came in one Nacha file."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime
 from uuid import UUID
 
-from storage import queries
+from storage import identity, queries
 from storage.database import Session, Transaction
 from storage.records import Payment, State, from_rows
 
@@ -22,6 +23,19 @@ class Batch:
     entries: int
     debit_cents: int
     credit_cents: int
+    given_date: date | None
+
+
+@dataclass(frozen=True, slots=True)
+class Kin:
+    """A payment that pays what some entry does. One that a restore recovered has no batch."""
+
+    user_id: str
+    id: UUID
+    batch_id: UUID | None
+    state: State
+    due_date: date
+    value_date: date
 
 
 async def add(tx: Transaction, batch: Batch) -> None:
@@ -48,16 +62,21 @@ async def payments(session: Session, batch: Batch, after: UUID | None, limit: in
     )
 
 
-async def present(session: Session, user_id: str, ids: Collection[UUID]) -> set[UUID]:
-    return {row["id"] for row in await session.rows(_SQL["present"], user_id, list(ids))}
+async def kin(
+    session: Session, ids: Collection[UUID], dates: Collection[date | None]
+) -> dict[tuple[UUID, UUID], list[Kin]]:
+    """By family: any user's payments that were stated for, wanted on or paid on these dates."""
+    families, found = set(map(identity.entry_family, ids)), defaultdict(list)
+    when = (list(filter(None, dates)), list(map(identity.stated_bytes, dates)))
+    rows = await session.rows(_SQL["kin"], *zip(*families, strict=True), *when) if ids else []
+    for each in from_rows(Kin, rows):
+        found[identity.entry_family(each.id)].append(each)
+    return found
 
 
-async def elsewhere(
-    session: Session, user_id: str, batch_id: UUID, digests: Sequence[bytes]
-) -> dict[bytes, UUID]:
-    """The other batch, for each of these entries that one has paid or is going to pay."""
-    rows = await session.rows(_SQL["elsewhere"], user_id, batch_id, digests)
-    return {row["entry_digest"]: row["batch_id"] for row in rows}
+async def attach(tx: Transaction, user_id: str, batch_id: UUID, ids: list[UUID]) -> None:
+    if ids:
+        await tx.value(_SQL["attach"], user_id, batch_id, ids)
 
 
 async def cancel_waiting(tx: Transaction, batch: Batch) -> None:

@@ -21,6 +21,7 @@ Row = asyncpg.Record
 _SERVER_TROUBLE = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
 # A schema that is being migrated or restored: a stale plan, or no table, function or privilege.
 _SCHEMA_TROUBLE = ("0A000", "42P01", "42883", "42501")
+_STATEMENTS = 400  # more than there are, so that each is prepared once
 _CONNECTION_ERRORS = (
     OSError,
     ValueError,
@@ -191,6 +192,7 @@ class Database:
             raise Unavailable(str(error) or "no connection came free in time") from None
 
     async def _connect(self, url: str, size: int) -> None:
+        timeout = max(self._patience_seconds, 5)
         try:
             self._pool = await asyncpg.create_pool(
                 url,
@@ -198,7 +200,8 @@ class Database:
                 max_size=size,
                 max_queries=sys.maxsize,
                 max_inactive_connection_lifetime=0,
-                timeout=max(self._patience_seconds, 5),
+                timeout=timeout,
+                statement_cache_size=0 if await _is_pooled(url, timeout) else _STATEMENTS,
                 init=self._prepare,
                 reset=_leave_as_it_is,
                 server_settings={"application_name": "duly"},
@@ -215,6 +218,19 @@ class Database:
     async def _disconnect(self) -> None:
         with suppress(OSError):  # on a timeout, the pool cuts its connections
             await asyncio.wait_for(self._pool.close(), self._patience_seconds)
+
+
+async def _is_pooled(url: str, timeout_seconds: float) -> bool:
+    """Behind a pooler, a statement prepared under a name could be another process's.
+
+    A pooler gives itself away by announcing a process id that is not the server's.
+    """
+    connection = await asyncpg.connect(url, timeout=timeout_seconds, statement_cache_size=0)
+    try:
+        pid = await connection.fetchval("select pg_backend_pid()", timeout=timeout_seconds)
+        return bool(pid != connection.get_server_pid())
+    finally:
+        await connection.close(timeout=timeout_seconds)
 
 
 def _is_passing(error: Exception) -> bool:

@@ -23,6 +23,8 @@ class BreakKind(StrEnum):
     UNKNOWN_CODE = "unknown_code"
     UNBACKED_LEG = "unbacked_leg"
     BAD_FILE = "bad_file"
+    BAD_ENTRY = "bad_entry"
+    NOT_WITHDRAWN = "not_withdrawn"
     SANCTIONS_REFRESH = "sanctions_refresh"
 
 

@@ -9,7 +9,7 @@ have a file 42, or two processes that have both staged it, exactly one can go on
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,6 +19,8 @@ from typing import TypeVar
 from uuid import UUID
 
 import anyio
+
+from storage.vault import Vault
 
 T = TypeVar("T")
 
@@ -50,9 +52,9 @@ class FileRecord:
     async def archive(self, number: int) -> bytes | None:
         return await self._read(f"sent/{number:08}")
 
-    async def keep_archive(self, number: int, sealed: bytes) -> bool:
-        """False if another file has that number."""
-        return await self._keep(f"sent/{number:08}", sealed) == sealed
+    async def keep_archive(self, number: int, sealed: bytes) -> bytes:
+        """The archive that has this number, which may be another's."""
+        return await self._keep(f"sent/{number:08}", sealed)
 
     async def mark(self, number: int, round: int, name: str) -> str | None:
         content = await self._read(f"sent/{number:08}.{round}.{name}")
@@ -73,6 +75,25 @@ class FileRecord:
     async def received_copy(self, key: str) -> bytes:
         return await _blocking((self.folder / "received" / key).read_bytes)
 
+    async def reseal(self, vault: Vault) -> int:
+        """Under the first key. This alone replaces a file here, and with the same content."""
+
+        def places() -> Iterator[tuple[Path, str]]:
+            for path in self.folder.glob(f"sent/{'[0-9]' * 8}"):
+                yield path, f"ach_files/{int(path.name)}"
+            for path in self.folder.glob("received/[0-9]*"):
+                yield path, f"received/{path.name.partition('-')[2]}"
+
+        def reseal_all() -> int:
+            count = 0
+            for path, place in places():
+                if (fresh := vault.reseal(was := path.read_bytes(), place)) != was:
+                    _write(path, fresh, replace=True)
+                    count += 1
+            return count
+
+        return await _blocking(reseal_all)
+
     async def _read(self, name: str) -> bytes | None:
         def read() -> bytes | None:
             with suppress(FileNotFoundError):
@@ -83,17 +104,19 @@ class FileRecord:
 
     async def _keep(self, name: str, content: bytes) -> bytes:
         """What is there afterwards, whoever wrote it."""
-        return await _blocking(lambda: _write_once(self.folder / name, content))
+        return await _blocking(lambda: _write(self.folder / name, content))
 
 
-def _write_once(path: Path, content: bytes) -> bytes:
+def _write(path: Path, content: bytes, *, replace: bool = False) -> bytes:
     path.parent.mkdir(mode=0o700, exist_ok=True)
     with NamedTemporaryFile(dir=path.parent, prefix=".") as draft:
         draft.write(content)
         draft.flush()
         os.fsync(draft.fileno())
         with suppress(FileExistsError):
-            os.link(draft.name, path)
+            os.link(draft.name, linked := Path(f"{draft.name}.whole") if replace else path)
+        if replace:
+            linked.replace(path)
     for folder in (path.parent, path.parent.parent):
         descriptor = os.open(folder, os.O_RDONLY)
         try:

@@ -19,6 +19,7 @@ from timers.calendars import FIRST_DATE, LAST_DATE
 
 _DATE_BYTES = 3
 _DATE_MASK = (1 << 8 * _DATE_BYTES) - 1
+_ENTRY_EPOCH = date(1999, 12, 31).toordinal()
 _WITHOUT_LOOKALIKES = bytes.maketrans(b"IO", b"89")
 
 
@@ -68,13 +69,35 @@ def second_leg(first_leg_id: UUID) -> UUID:
 
 
 def batch(user_id: str, content_digest: bytes, generation: int) -> UUID:
-    """The generation rises when a file whose payments were all cancelled is given a new date."""
+    """The generation rises when a file whose payments were all cancelled is given a value date."""
     return _uuid(_digest("batch", user_id, content_digest.hex(), str(generation)))
 
 
-def batch_payment(batch_id: UUID, place: int) -> UUID:
-    """They sort as the file has them."""
-    return UUID(int=_uuid(_digest("entry", str(batch_id))).int >> 32 << 32 | place)
+def entry_payment(content_digest: bytes, stated: date | None, serial: int) -> UUID:
+    """Ten bytes for what a file's entry pays, two for its date there, and four to tell twins apart.
+
+    A provider gives back only the id. By that, an entry that comes again after a restore is known.
+    """
+    return _uuid(content_digest[:10] + stated_bytes(stated) + serial.to_bytes(4))
+
+
+def stated_bytes(stated: date | None) -> bytes:
+    return (stated.toordinal() - _ENTRY_EPOCH if stated else 0).to_bytes(2)
+
+
+def stated_date(payment_id: UUID) -> date | None:
+    days = int.from_bytes(payment_id.bytes[10:12])
+    return date.fromordinal(days + _ENTRY_EPOCH) if days else None
+
+
+def entry_serial(payment_id: UUID) -> int:
+    return int.from_bytes(payment_id.bytes[12:])
+
+
+def entry_family(payment_id: UUID) -> tuple[UUID, UUID]:
+    """The first and last ids of the entries that pay the same, on any date."""
+    head = payment_id.bytes[:10]
+    return UUID(bytes=head.ljust(16, b"\0")), UUID(bytes=head.ljust(16, b"\xff"))
 
 
 def imported_account(blind_digest: bytes) -> UUID:

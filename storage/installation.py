@@ -1,18 +1,19 @@
 """The schema's version, the mode stamp and the one clock."""
 
+import os
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from importlib.resources import files
 from uuid import UUID
 
-from storage import calendars, queries
+from storage import calendars, keys, queries
 from storage.database import Database, Session
-from storage.vault import Unreadable, Vault
+from storage.vault import KEY_BYTES, Unreadable, Vault
 
 _SQL = queries.load("installation")
 _MIGRATIONS = files("storage") / "migrations"
-_KEY_CHECK = "installation"
+_PLACE = "installation"
 
 
 class Mode(StrEnum):
@@ -49,7 +50,8 @@ async def migrate(
         for name in missing:
             await tx.script((_MIGRATIONS / name).read_text(encoding="utf-8"))
             await tx.value(_SQL["record_migration"], name)
-        if await tx.rows(_SQL["stamp"], mode, shards, vault.seal(b"", _KEY_CHECK), clock_start):
+        blinding_key = vault.seal(os.urandom(KEY_BYTES), _PLACE)
+        if await tx.rows(_SQL["stamp"], mode, shards, blinding_key, clock_start):
             await calendars.seed(tx)
             await tx.script(_SQL["count_shards"])
         await verify(tx, vault, mode)
@@ -65,13 +67,13 @@ async def verify(session: Session, vault: Vault, mode: Mode) -> Installation:
             f"This database was created in {row['mode']} mode and cannot be used in {mode} mode. "
             "Check DULY_MODE and DULY_DATABASE_URL."
         )
+    if fault := await keys.fault(session, vault):
+        raise WrongDatabase(fault)
     try:
-        vault.open(row["sealed_key_check"], _KEY_CHECK)
+        vault.blinding_key = vault.open(row["sealed_blinding_key"], _PLACE)
     except Unreadable:
-        raise WrongDatabase(
-            "This database was encrypted under another key. Put that key in DULY_ENCRYPTION_KEYS "
-            "or, for a sandbox, use the DULY_DATA_DIR that it was created with."
-        ) from None
+        raise WrongDatabase(keys.MISSING_KEY) from None
+    await keys.register(session, vault)
     return Installation(row["id"], mode, row["shards"])
 
 

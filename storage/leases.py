@@ -19,6 +19,7 @@ _SQL = queries.load("leases")
 class Process:
     name: str
     pinned_shard: int | None
+    keys: tuple[bytes, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +33,7 @@ class Lease:
 
 async def renew(session: Session, me: Process, term: timedelta, *, leaving: bool) -> dict[int, int]:
     """Extend this process's leases, and return their epochs by shard."""
-    rows = await session.rows(_SQL["renew"], me.name, me.pinned_shard, term, leaving)
+    rows = await session.rows(_SQL["renew"], me.name, me.pinned_shard, term, leaving, me.keys)
     return {row["shard"]: row["epoch"] for row in rows}
 
 

@@ -253,7 +253,6 @@ class Payment:
     batch_id: UUID | None = None
     company: Any = None  # a batch header's fields, which storage does not look inside
     sealed_addenda: bytes | None = None
-    entry_digest: bytes | None = None
     line_items: tuple[LineItem, ...] = ()
     funding: Funding | None = None
     agreed_cents: int | None = None

@@ -24,8 +24,9 @@ class Unreadable(Exception):
 class Vault:
     def __init__(self, keys: Sequence[bytes]) -> None:
         self._ciphers = {_fingerprint(key): AESGCM(key) for key in keys}
-        self._current = _fingerprint(keys[0])
-        self._blinding_key = hmac.digest(keys[-1], b"blind", "sha256")  # the oldest, so it lasts
+        self.fingerprints = tuple(self._ciphers)
+        self._current = self.fingerprints[0]
+        self.blinding_key = b""  # the installation's, once that has been read
 
     def seal(self, plain: bytes, place: str) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
@@ -34,7 +35,16 @@ class Vault:
 
     def blind(self, plain: bytes) -> bytes:
         """A digest by which to recognise a secret, useless to anyone who lacks the key."""
-        return hmac.digest(self._blinding_key, plain, "sha256")
+        assert self.blinding_key
+        return hmac.digest(self.blinding_key, plain, "sha256")
+
+    def reseal(self, sealed: bytes, place: str) -> bytes:
+        """Under the first key. It is unchanged if it is that already."""
+        return (
+            sealed
+            if sealed.startswith(self._current)
+            else self.seal(self.open(sealed, place), place)
+        )
 
     def open(self, sealed: bytes, place: str) -> bytes:
         fingerprint, rest = sealed[:_FINGERPRINT_BYTES], sealed[_FINGERPRINT_BYTES:]

@@ -35,6 +35,7 @@ def cluster_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cluster_url(cluster_folder):
     with embedded_cluster(cluster_folder) as url:
+        TestDatabase(url, "postgres").skip_the_disk()
         yield url
 
 

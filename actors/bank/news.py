@@ -45,16 +45,27 @@ class BankNews:
     async def run(self) -> None:
         await self._batcher.run()
 
-    async def record(self, subject: Transfer | Prenote | None) -> None:
+    async def record(
+        self, subject: Transfer | Prenote | None, sent_to: BankAccount | None = None
+    ) -> None:
+        """With `sent_to`, a correction changes only those numbers that differ from it."""
         if isinstance(subject, Prenote):
-            await self._prenote(subject)
+            await self._prenote(subject, sent_to)
         elif subject and subject.origin:
             if subject.return_code:
                 await self._return(subject, subject.origin, subject.return_code)
             else:
                 await self._batcher.submit(subject).result()
             if subject.correction:
-                await self._correction(subject, subject.origin, subject.correction)
+                await self._correction(subject, subject.origin, subject.correction, sent_to)
+
+    async def block(self, user_id: str | None, token: str, return_code: str) -> None:
+        """For a return that moves no payment, but still says that the account is not to be used."""
+        async with self._database.transaction(_ACTOR) as tx:
+            method = (await methods.by_token(tx, [token])).get(token)
+            if method and user_id in (None, method.user_id) and returns.blocks_method(return_code):
+                desk = await Desk.open(tx, method.user_id, self._almanacs, self._vault)
+                await method_instructions.block(desk, method.id)
 
     async def _commit(self, transfers: list[Transfer]) -> list[None]:
         async with self._database.transaction(_ACTOR) as tx:
@@ -74,29 +85,40 @@ class BankNews:
         for payment in returned:
             self._observer.finished(payment)
 
-    async def _correction(self, transfer: Transfer, origin: Origin, numbers: BankAccount) -> None:
+    async def _correction(
+        self, transfer: Transfer, origin: Origin, numbers: BankAccount, sent_to: BankAccount | None
+    ) -> None:
         async with self._database.session() as session:
             attempts = await payments.attempts(session, origin.user_id, [origin.payment_id])
             attempt = progress.attempt_of(transfer, attempts)
             key = (origin.user_id, attempt.payment_method_id if attempt else None)
             method = (await methods.several(session, [key])).get(key[1])
             payment = await payments.get(session, origin.user_id, origin.payment_id)
-        if method and method.token == transfer.token:
-            await self._correct(method, numbers, transfer.ref, payment)
+        if method and (sent_to or method.token == transfer.token):
+            await self._correct(method, numbers, sent_to, transfer.ref, payment)
 
-    async def _prenote(self, prenote: Prenote) -> None:
+    async def _prenote(self, prenote: Prenote, sent_to: BankAccount | None) -> None:
         async with self._database.session() as session:
             method = await methods.by_prenote(session, prenote.ref)
         if method and prenote.correction:
-            await self._correct(method, prenote.correction, prenote.ref, None)
+            await self._correct(method, prenote.correction, sent_to, prenote.ref, None)
         if method and prenote.returned:
             async with self._database.transaction(_ACTOR) as tx:
                 desk = await Desk.open(tx, method.user_id, self._almanacs, self._vault)
                 await method_instructions.block(desk, method.id)
 
     async def _correct(
-        self, method: PaymentMethod, numbers: BankAccount, source: str, payment: Payment | None
+        self,
+        method: PaymentMethod,
+        numbers: BankAccount,
+        sent_to: BankAccount | None,
+        source: str,
+        payment: Payment | None,
     ) -> None:
+        if sent_to and (current := accounts.receiver_of(self._vault, method).account):
+            if (numbers := returns.rebased(numbers, sent_to, current)) == current:
+                return
+            source = f"{source} {method.token}"
         numbers = replace(
             numbers, holder_type="business" if method.holder_type == "business" else "individual"
         )

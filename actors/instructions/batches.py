@@ -16,7 +16,7 @@ from gateway.bank import BankProvider
 from gateway.nacha.reading import Placed
 from gateway.nacha.records import BatchHeader
 from storage import batches, identity, methods, payments
-from storage.batches import Batch
+from storage.batches import Batch, Kin
 from storage.changes import Changes
 from storage.conditions import Funding
 from storage.database import Session, Transaction
@@ -27,14 +27,13 @@ from timers.rails import RAIL_ZONE, Rail
 from timers.timetable import Timetable, Timing
 
 _PRIORITY = 5
-_UNPAID = {State.CANCELLED, State.FAILED}
+_MOST_IDENTICAL = 1000
 
 Remark = tuple[int, str]  # a line, and what is to be said of it
 
 
 @dataclass(frozen=True, slots=True)
 class Wanted:
-    place: int  # among the file's entries
     placed: Placed
     value_date: date
 
@@ -53,9 +52,9 @@ async def identify(
     for generation in count():
         batch_id = identity.batch(user_id, content_digest, generation)
         batch = await batches.get(session, user_id, batch_id)
-        if batch is None or new_date in (None, batch.value_date):
+        if batch is None or new_date in (None, batch.given_date):
             break
-        if not _UNPAID.issuperset(await batches.states(session, batch)):
+        if not entries.UNPAID.issuperset(await batches.states(session, batch)):
             break
     return batch_id, batch
 
@@ -73,31 +72,32 @@ class Loader:
     async def load(self, chunk: Sequence[Wanted], bank: BankProvider | None) -> Taken:
         """With no `bank`, new accounts get no real tokens, and the caller must roll back."""
         tx, user_id, taken, changes = self.tx, self.user.id, Taken(), Changes()
-        ids = [identity.batch_payment(self.batch_id, each.place) for each in chunk]
-        digests = [entries.digest(self.vault, user_id, each.placed) for each in chunk]
-        method_ids = [self._method_id(each.placed) for each in chunk]
-        present = await batches.present(tx, user_id, ids)  # adopted, after a restore
-        elsewhere = await batches.elsewhere(tx, user_id, self.batch_id, digests)
-        saved = await methods.several(tx, {(user_id, method_id) for method_id in method_ids})
-        drafts = Drafts(self.vault, tx.now)
         self._patterns.clear()
-        for each, payment_id, digest, method_id in zip(
-            chunk, ids, digests, method_ids, strict=True
-        ):
-            line = each.placed.line
-            if payment_id in present:
+        digests = [entries.digest(self.vault, each.placed) for each in chunk]
+        drafted = [self._draft(each, digest) for each, digest in zip(chunk, digests, strict=True)]
+        dates = {day for payment in drafted for day in entries.dates_of(payment)}
+        kin = await batches.kin(tx, [payment.id for payment in drafted], dates)
+        saved = await methods.several(tx, {(user_id, p.payment_method_id) for p in drafted})
+        drafts, recovered = Drafts(self.vault, tx.now), []
+        for each, digest, payment in zip(chunk, digests, drafted, strict=True):
+            line, family = each.placed.line, kin[identity.entry_family(payment.id)]
+            twins = entries.twins(payment, family)
+            if paid := next((t for t in twins if (t.user_id, t.batch_id) == (user_id, None)), None):
+                family[family.index(paid)] = replace(paid, batch_id=self.batch_id)
+                recovered.append(paid.id)
                 taken.unchanged.append(each.placed)
-            elif other := elsewhere.get(digest):
-                remedy = "Cancel it there, or take it out of this file"
-                taken.findings.append((line, f"This entry is already in batch {other}. {remedy}."))
-            else:
-                try:
-                    method = saved[method_id] = self._method(each, saved.get(method_id), drafts)
-                    payment = self._payment(each, payment_id, digest, method)
-                    taken.notes += [(line, note) for note in self._check(payment, method)]
-                    changes.new_payments[payment_id] = payment
-                except Refusal as refusal:
-                    taken.findings.append((line, str(refusal)))
+                taken.notes.append((line, "This was sent before the database was restored."))
+                continue
+            try:
+                self._check_is_new(twins, family)
+                known = saved.get(payment.payment_method_id)
+                method = saved[payment.payment_method_id] = self._method(each, known, drafts)
+                payment = self._numbered(payment, each.placed, digest, family)
+                taken.notes += [(line, note) for note in self._check(payment, method)]
+                changes.new_payments[payment.id] = payment
+            except Refusal as refusal:
+                taken.findings.append((line, str(refusal)))
+        await batches.attach(tx, user_id, self.batch_id, recovered)
         if bank and not taken.findings:
             taken.findings += [
                 (line, str(refusal)) for line, refusal in await drafts.tokenise(bank)
@@ -121,9 +121,31 @@ class Loader:
             saved = drafts.changed[saved.id] = replace(saved, status=MethodStatus.ACTIVE)
         return drafts.vouch(saved, None) if debited else saved
 
-    def _payment(
-        self, each: Wanted, payment_id: UUID, digest: bytes, method: PaymentMethod
+    def _check_is_new(self, twins: list[Kin], family: list[Kin]) -> None:
+        if twins:
+            twin = twins[0]
+            where = f"in batch {twin.batch_id}" if twin.batch_id else "sent"
+            whose = "" if twin.user_id == self.user.id else f" for the user {twin.user_id}"
+            raise Conflict(
+                None,
+                f"This entry is already {where}{whose}, for {twin.value_date}. Cancel it there, or "
+                "take it out of this file. A second payment needs another identification number.",
+            )
+        if len(family) >= _MOST_IDENTICAL:
+            raise Conflict(None, f"Over {_MOST_IDENTICAL:,} entries are the same as this one.")
+
+    def _numbered(
+        self, draft: Payment, placed: Placed, digest: bytes, family: list[Kin]
     ) -> Payment:
+        """With an id of its own, under which it joins its family."""
+        serial = entries.next_serial(draft.id, family)
+        new_id = identity.entry_payment(digest, entries.stated_date(placed), serial)
+        dates = (draft.due_date, draft.value_date)
+        family.append(Kin(draft.user_id, new_id, draft.batch_id, draft.state, *dates))
+        sealed_addenda = payments.seal_addenda(self.vault, new_id, placed.entry.remittance)
+        return replace(draft, id=new_id, sealed_addenda=sealed_addenda)
+
+    def _draft(self, each: Wanted, digest: bytes) -> Payment:
         batch, entry, day = each.placed.batch, each.placed.entry, each.value_date
         assert batch
         today = local_date(self.tx.now, RAIL_ZONE)
@@ -134,15 +156,13 @@ class Loader:
             self._patterns[key] = self._pattern(*key)
         return replace(
             self._patterns[key],
-            id=payment_id,
-            payment_method_id=method.id,
+            id=identity.entry_payment(digest, entries.stated_date(each.placed), 0),
+            payment_method_id=self._method_id(each.placed),
             reference=entry.identification or None,
             amount_cents=entry.amount_cents,
             direction=Direction.CREDIT if entry.is_credit else Direction.DEBIT,
             payroll=entry.is_credit and batch.description.upper() == "PAYROLL",
             funding=self.funding if entry.is_credit else None,
-            sealed_addenda=payments.seal_addenda(self.vault, payment_id, entry.remittance),
-            entry_digest=digest,
         )
 
     def _pattern(self, batch: BatchHeader, day: date, same_day: bool) -> Payment:

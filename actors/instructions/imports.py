@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, timedelta
 from uuid import UUID, uuid4
 
 import orjson
@@ -30,6 +30,8 @@ from storage.vault import Vault
 from timers.calendars import ONE_DAY
 from timers.local import DEFAULT_ZONE
 from timers.timetable import Timetable
+
+_PAID_AHEAD = timedelta(days=731)
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,8 +149,9 @@ class _Chunk:
             if self.vault.open(prior.sealed_import_digest, place) != digest:
                 raise Conflict(
                     "name",
-                    "A row with this user and name has been imported with other content. "
-                    "Change that schedule through the API, or give this row a new name.",
+                    "An earlier row, here or in another file, has this user and name with other "
+                    "content. If that was imported, change its schedule through the API. To "
+                    "replace it, close it before giving this row a new name, or both will pay.",
                 )
             self.loaded.unchanged += 1
             return
@@ -182,6 +185,8 @@ class _Chunk:
 
     def _after_paid_through(self, schedule: Schedule, paid_through: date | None) -> date | None:
         """The next due date, if it has passed, so that neither system pays it."""
+        if paid_through and paid_through > self.tx.now.date() + _PAID_AHEAD:
+            raise Invalid("paid_through", "This is over two years ahead. Check the year.")
         if not (
             paid_through and (due := next(schedule.series.dates(paid_through + ONE_DAY), None))
         ):

@@ -44,7 +44,9 @@ class LockedPayment:
     changes: Changes
 
     def is_stopped(self, today: date) -> bool:
-        """Whether its schedule is closed or paused, so that it is not to be tried again."""
+        """Whether it is dismissed, or its schedule closed or paused, so that it is not retried."""
+        if self.payment and self.payment.dismissed:
+            return True
         if self.agenda is None or self.payment is None:
             return False
         schedule = self.agenda.schedule

@@ -10,6 +10,7 @@ from actors.instructions import schedules
 from actors.instructions.desk import Desk
 from actors.instructions.locks import lock_agenda, lock_payment
 from actors.instructions.payments import no_such_payment, with_method
+from actors.instructions.twins import twins_of
 from actors.rules import intake, retries
 from actors.rules.agenda import Agenda
 from actors.rules.dating import rewarehoused
@@ -29,6 +30,8 @@ async def retry(desk: Desk, payment_id: UUID, method_id: UUID | None) -> Payment
         raise no_such_payment()
     _check_can_be_retried(payment)
     intake.check_user(desk.user)
+    if payment.state is State.FAILED and (twins := await twins_of(tx, payment)):
+        raise Conflict(None, f"This entry has come again, and is now payment {twins[0].id}.")
     if locked.agenda and "payment_method_id" not in payment.amended:
         method_id = method_id or locked.agenda.schedule.payment_method_id
     earliest = max(tx.now, payment.release_after or tx.now)

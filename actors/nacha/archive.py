@@ -66,3 +66,10 @@ class Archive:
 
 def _place(number: int) -> str:
     return f"ach_files/{number}"
+
+
+def are_the_same(vault: Vault, number: int, one: bytes | None, other: bytes) -> bool:
+    """Of two sealed archives, which a change of key seals apart."""
+    if one is None or one == other:
+        return one is not None
+    return vault.open(one, _place(number)) == vault.open(other, _place(number))

@@ -12,7 +12,7 @@ from actors.nacha.witness import FileWitness
 from actors.observer import Observer
 from gateway.errors import Unanswered
 from storage import ach_files, installation, leases
-from storage.ach_files import FileState
+from storage.ach_files import AchFile, FileState
 from storage.leases import Duty
 
 SENDING = "ach_files"
@@ -34,7 +34,7 @@ class Clerk:
         self._read_again_at: tuple[int, int] | None = None
 
     async def send(self, _duty: Duty) -> datetime:
-        """What is due is filed even if the bank cannot be reached."""
+        """What is due is filed even if the bank cannot be reached, and the other way about."""
         office, made = self.office, True
         while made:
             await self._guard.until_cleared()
@@ -46,13 +46,20 @@ class Clerk:
             unsent = [file for file in files if file.state in _UNSENT]
             for file in unsent:  # in order, so that the record's numbers have no gap
                 await dispatch.record(office, file)
-            made = await filing.file_what_is_due(office)
-        for file in unsent:
-            await dispatch.send(office, file, status.now)
-            async with office.database.session() as session:
-                await leases.hurry_duties(session, [READING])
+            try:
+                made = await filing.file_what_is_due(office)
+            except Exception:
+                await self._send_all(unsent, status.now)
+                raise
+        await self._send_all(unsent, status.now)
         again_at = status.now + _EVERY
         return min(await self.next_at() or again_at, again_at)
+
+    async def _send_all(self, files: list[AchFile], now: datetime) -> None:
+        for file in files:
+            await dispatch.send(self.office, file, now)
+            async with self.office.database.session() as session:
+                await leases.hurry_duties(session, [READING])
 
     async def next_at(self) -> datetime | None:
         """When a file is next to be made, or to settle."""
@@ -77,5 +84,6 @@ class Clerk:
             await tidings.pass_on(office, self._observer)
             raise
         settles_at = await tidings.pass_on(office, self._observer)
+        await self.witness.adopt_retries()
         again_at = await events.mark_read(office.database)
         return min(settles_at or again_at, again_at)

@@ -7,7 +7,7 @@ from actors.nacha import dispatch
 from actors.nacha.provider import Office
 from actors.nacha.states import is_in, move
 from actors.rules.refusals import Conflict, Invalid
-from storage import ach_files
+from storage import ach_entries, ach_files
 from storage.ach_files import AchFile, FileState, Told
 from storage.rail_days import LogLine
 
@@ -41,6 +41,8 @@ async def reject(office: Office, file: AchFile, operator: str, reason: str) -> A
     """All its payments fail. Once they have begun to settle, it is too late."""
     async with office.database.snapshot() as tx:
         now = tx.now
+        if await ach_entries.any_returned(tx, file.number):
+            raise Conflict(None, "The bank has returned an entry of this file, so it has taken it.")
 
     def may(found: AchFile) -> bool:
         unsettled = found.state is FileState.ACKNOWLEDGED and now < found.settles_at

@@ -16,14 +16,17 @@ from datetime import datetime
 
 import structlog
 
-from actors.nacha.archive import Archive
+from actors.nacha.archive import Archive, are_the_same
 from actors.nacha.provider import Office
 from actors.nacha.states import is_in, move
 from actors.rules.release import LATEST
+from gateway.errors import Unanswered
 from gateway.nacha.exchange import Visit
-from storage import ach_files, installation
+from storage import ach_files, exceptions, installation
 from storage.ach_files import AchFile, FileState
 from storage.database import Unavailable
+from storage.exceptions import Break, BreakKind
+from timers.rails import Rail
 
 log = structlog.get_logger()
 
@@ -38,7 +41,8 @@ async def record(office: Office, file: AchFile) -> bytes:
     """Put its sealed archive in the record, and return that."""
     async with office.database.session() as session:
         sealed = await ach_files.archive(session, file.number)
-    if sealed is None or not await office.record.keep_archive(file.number, sealed):
+    kept = await office.record.keep_archive(file.number, sealed) if sealed else None
+    if sealed is None or not are_the_same(office.vault, file.number, kept, sealed):
         raise Behind(f"another file has the number of {file.name}")
     return sealed
 
@@ -59,6 +63,22 @@ async def send(office: Office, file: AchFile, now: datetime) -> None:
         for name in await visit.staged():
             if name.startswith(f"{file.name}.") and name != file.staged_name:
                 await visit.unstage(name)
+
+
+async def withdraw(office: Office, file: AchFile) -> None:
+    """A rejected file must not be picked up after all, beside its replacement."""
+    if file.staged_name is None and file.round == 1:
+        return
+    try:
+        async with office.exchange.visit() as visit:
+            if file.staged_name:
+                await visit.unstage(file.staged_name)
+            await visit.unpublish(file.name)
+    except Unanswered as error:
+        detail = f"{file.name} was rejected, but may still be in the bank's folder: {error}."
+        found = Break(BreakKind.NOT_WITHDRAWN, Rail.ACH, file.business_date, file.name, detail)
+        async with office.database.session() as session:
+            await exceptions.add_breaks(session, [found])
 
 
 async def _stage(office: Office, visit: Visit, file: AchFile, content: bytes) -> AchFile | None:

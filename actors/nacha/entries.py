@@ -58,7 +58,7 @@ def for_payment(
     record = replace(
         _record(receiver, credit=request.credit, amount_cents=request.amount_cents),
         identification=request.reference
-        or ("" if company else request.payment_id.hex[:15].upper()),
+        or ("" if company else request.payment_id.hex[-15:].upper()),
         discretionary_data=("R" if request.scheduled else "S") if kind is EntryClass.WEB else "",
         addenda=remittance_addenda(receiver.addenda),
     )

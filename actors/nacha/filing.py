@@ -16,11 +16,13 @@ from actors.rules.release import LATEST
 from gateway.bank import EntryClass
 from gateway.nacha.records import LARGEST_AMOUNT_CENTS, BatchHeader, FileHeader
 from gateway.nacha.writing import Offset, Writer
-from storage import ach_entries, ach_files, rail_days
-from storage.ach_entries import Window
+from storage import ach_entries, ach_files, exceptions, rail_days
+from storage.ach_entries import StoredEntry, Window
 from storage.ach_files import AchFile, FileTotals
 from storage.database import Session, Transaction, Unavailable
+from storage.exceptions import Break, BreakKind
 from storage.rail_days import LogLine
+from storage.vault import Unreadable
 from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail
 from timers.timetable import Slot, Timetable
@@ -90,12 +92,22 @@ async def _roll(
             page = await ach_entries.abandon(tx, window, slot.hard_cutoff, _PAGE)
             await progress.advance(tx, timetable, await transfers_of(tx, page))
         abandoned = bool(page)
-    later = timetable.next_slot(Rail.ACH, max(now, slot.hard_cutoff), slot.same_day)
-    new, moved = Window(later.business_date, later.name), _LINKED_AT_ONCE
+    async with office.database.session() as session:
+        new, moved = await _next_window(session, timetable, slot, now), _LINKED_AT_ONCE
     while moved:
         async with office.database.session() as session:
             moved = await ach_entries.move(session, window, new, _LINKED_AT_ONCE)
     log.warning("entries missed their window", window=f"{window.date} {window.name}")
+
+
+async def _next_window(session: Session, timetable: Timetable, slot: Slot, now: datetime) -> Window:
+    """A session keeps the hours that it opened with, whatever the timetable says since."""
+    while True:
+        slot = timetable.next_slot(Rail.ACH, max(now, slot.hard_cutoff), slot.same_day)
+        window = Window(slot.business_date, slot.name)
+        actual, stopped = await _slot(session, timetable, window)
+        if now < actual.hard_cutoff and not stopped:
+            return window
 
 
 async def _make(
@@ -151,12 +163,29 @@ async def _write_entries(
             page = await ach_entries.unfiled(session, window, after, _PAGE)
         batches = {e.batch: replace(entries.batch_of(e), effective_date=effective) for e in page}
         for after in page:
-            if not writer.has_room_for(record := entries.open_record(office.vault, after)):
+            try:
+                record = entries.open_record(office.vault, after)
+            except Unreadable:
+                await _set_aside(office, after)
+                continue
+            if not writer.has_room_for(record):
                 return traces
             traces.append((after.ref, writer.add(batches[after.batch], record)))
             archive.add(after)
         if len(page) < _PAGE:
             return traces
+
+
+async def _set_aside(office: Office, entry: StoredEntry) -> None:
+    """Its payment fails, and the rest of the file goes."""
+    detail = f"{entry.ref} cannot be decrypted, and so was left out of its file."
+    about = (entry.ref, detail, entry.amount_cents, entry.user_id, entry.payment_id)
+    async with office.database.transaction("bank") as tx:
+        transfers = await transfers_of(tx, await ach_entries.set_aside(tx, entry.ref))
+        await progress.advance(tx, (await office.almanacs.of(tx)).timetable, transfers)
+        await exceptions.add_breaks(
+            tx, [Break(BreakKind.BAD_ENTRY, Rail.ACH, entry.window_date, *about)]
+        )
 
 
 async def _commit(

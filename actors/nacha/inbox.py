@@ -5,7 +5,7 @@ by itself and can be applied again, so a file that is read twice, or in part, ch
 """
 
 import re
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import date, datetime
 from io import BytesIO, TextIOWrapper
 
@@ -13,19 +13,14 @@ import structlog
 import trio
 
 from actors.bank.news import BankNews
-from actors.nacha import entries
-from actors.nacha.provider import Office, transfers_of
-from actors.nacha.states import is_in, move
-from gateway.bank import BankAccount, Prenote
+from actors.nacha.provider import Office
+from actors.nacha.replies import Replies
+from actors.nacha.states import may_be_at_the_bank, move
 from gateway.errors import Unanswered
-from gateway.nacha import replies
 from gateway.nacha.exchange import Listed
-from gateway.nacha.reading import Placed, Reader
-from gateway.nacha.records import ACCOUNT_TYPES, Entry, Reply
-from storage import ach_entries, ach_files, exceptions
-from storage.ach_entries import StoredEntry
+from gateway.nacha.reading import Reader
+from storage import ach_files, exceptions
 from storage.ach_files import FileState
-from storage.database import Unavailable
 from storage.exceptions import Break, BreakKind
 from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail
@@ -33,7 +28,6 @@ from timers.rails import RAIL_ZONE, Rail
 log = structlog.get_logger()
 
 MAX_FILE_BYTES = 128 * 1024**2
-_MAY_BE_ACKNOWLEDGED = is_in(FileState.PUBLISHING, FileState.IN_DOUBT, FileState.SENT)
 _ENDS_WHOLE = re.compile(rb"(9{94}|9[0-9]{54} *)[\r\n\x1a]*\Z")
 _UNFINISHED = (".part", ".tmp", ".filepart")
 
@@ -41,7 +35,7 @@ _UNFINISHED = (".part", ".tmp", ".filepart")
 class Inbox:
     def __init__(self, office: Office, news: BankNews) -> None:
         self._office = office
-        self._news = news
+        self._replies = Replies(office, news)
         self._last_listing: set[Listed] = set()
 
     async def collect(self, now: datetime) -> None:
@@ -54,7 +48,15 @@ class Inbox:
                 )
             unchanged, self._last_listing = self._last_listing, set(listed)
             for file in (file for file in listed if file.name in unseen):
-                content = await visit.fetch(file.name, MAX_FILE_BYTES) if file.size else b""
+                try:
+                    content = await visit.fetch(file.name, MAX_FILE_BYTES) if file.size else b""
+                except Unanswered as error:
+                    if file in await visit.incoming() and file in unchanged:
+                        detail, today = f"{file.name}: {error}", local_date(now, RAIL_ZONE)
+                        await self._add_breaks(
+                            [Break(BreakKind.BAD_FILE, Rail.ACH, today, file.name, detail)]
+                        )
+                    continue
                 # One that does not end in a control record may still be on its way.
                 if file in unchanged or _ENDS_WHOLE.search(content[-200:]):
                     await self._take(file, content, now)
@@ -88,7 +90,7 @@ class Inbox:
         for placed in reader:
             await trio.lowlevel.checkpoint()
             if reply := placed.entry.reply:
-                await self._add_breaks(await self._apply_reply(name, placed, reply, today))
+                await self._add_breaks(await self._replies.apply(name, placed, reply, today))
             else:
                 others += 1
         if faults := await self._faults(reader, others, len(content)):
@@ -131,72 +133,11 @@ class Inbox:
                 f"It gives {file.name} {theirs[n]} {n}, and Duly sent {ours[n]}." for n in differing
             ]
         did = "acknowledged it"
-        if await move(office, file, FileState.ACKNOWLEDGED, "bank", did, may=_MAY_BE_ACKNOWLEDGED):
+        if await move(office, file, FileState.ACKNOWLEDGED, "bank", did, may=may_be_at_the_bank):
             return []
         return (
             [] if file.state is FileState.ACKNOWLEDGED else [f"{file.name} is {file.state} here."]
         )
-
-    async def _apply_reply(
-        self, name: str, placed: Placed, reply: Reply, today: date
-    ) -> list[Break]:
-        came_back, trace = placed.entry, reply.original_trace_number
-        where = f"{name}, line {placed.line}: {reply.code} for trace number {trace}"
-        subject = f"{trace} {reply.code} {came_back.trace_number} {came_back.amount_cents}"
-
-        def broken(kind: BreakKind, words: str, sent: StoredEntry | None = None) -> list[Break]:
-            whose = (sent.user_id, sent.payment_id) if sent else ()
-            about = (subject, f"{where} {words}.", came_back.amount_cents)
-            return [Break(kind, Rail.ACH, today, *about, *whose)]
-
-        if len(found := await self._matches(came_back, reply)) != 1:
-            return broken(
-                BreakKind.UNMATCHED, f"matches {len(found) or 'no'} entries that were sent"
-            )
-        ((sent, record),) = found
-        numbers = (record.routing_number, record.account_number, ACCOUNT_TYPES[record.code[0]])
-        correction = replies.corrected(BankAccount(*numbers), reply)
-        if not (correction or replies.is_return(reply)):
-            return broken(BreakKind.UNKNOWN_CODE, "was not applied", sent)
-        try:
-            await self._record(sent, None if correction else reply.code, correction)
-        except (Unanswered, Unavailable):
-            raise
-        except Exception as error:
-            log.exception("a reply could not be applied", subject=sent.ref)
-            return broken(
-                BreakKind.UNAPPLIED, f"could not be applied: {type(error).__name__}", sent
-            )
-        if correction or replies.is_known_return(reply):
-            return []
-        return broken(
-            BreakKind.UNKNOWN_CODE, "is not a known code, and was taken as a return", sent
-        )
-
-    async def _matches(self, came_back: Entry, reply: Reply) -> list[tuple[StoredEntry, Entry]]:
-        if not reply.original_trace_number.isdecimal():
-            return []
-        async with self._office.database.session() as session:
-            traced = await ach_entries.by_trace(session, reply.original_trace_number)
-        opened = [(each, entries.open_record(self._office.vault, each)) for each in traced]
-        found = [
-            (each, record) for each, record in opened if replies.answers(came_back, reply, record)
-        ]
-        named = [pair for pair in found if pair[1].identification[:15] == came_back.identification]
-        return named or found
-
-    async def _record(
-        self, sent: StoredEntry, return_code: str | None, correction: BankAccount | None
-    ) -> None:
-        async with self._office.database.transaction("bank") as tx:
-            if return_code:
-                await ach_entries.mark_returned(tx, sent.ref, return_code)
-            sent = replace(sent, return_code=sent.return_code or return_code)
-            (transfer,) = await transfers_of(tx, [sent])
-        if transfer.origin:
-            await self._news.record(replace(transfer, correction=correction))
-        else:
-            await self._news.record(Prenote(sent.ref, return_code is not None, correction))
 
     async def _add_breaks(self, breaks: list[Break]) -> None:
         if breaks:

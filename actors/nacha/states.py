@@ -55,3 +55,9 @@ async def move(
 
 def is_in(*states: FileState) -> Callable[[AchFile], bool]:
     return lambda file: file.state in states
+
+
+def may_be_at_the_bank(file: AchFile) -> bool:
+    """And is not acknowledged. One that waits to go again may have arrived the first time."""
+    unsure = (FileState.PUBLISHING, FileState.IN_DOUBT, FileState.SENT)
+    return file.state in unsure or (file.state is FileState.READY and file.round > 1)

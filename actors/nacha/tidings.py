@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from actors.bank import progress
+from actors.nacha import dispatch
 from actors.nacha.provider import Office, transfers_of
 from actors.nacha.states import is_in, move
 from actors.observer import Observer
@@ -22,6 +23,8 @@ async def pass_on(office: Office, observer: Observer) -> datetime | None:
             did, sent = "taken as acknowledged", is_in(FileState.SENT)
             file = await move(office, file, FileState.ACKNOWLEDGED, "duly", did, may=sent) or file
         if (news := _news(file, tx.now)) not in (None, file.told):
+            if news is Told.REJECTED:
+                await dispatch.withdraw(office, file)
             await _tell(office, file, observer)
             async with office.database.transaction("bank") as done:
                 if (found := await ach_files.lock(done, file.number)) and found.state is file.state:

@@ -11,13 +11,14 @@ import structlog
 from actors import adoption
 from actors.instructions.desk import Desk
 from actors.nacha import entries, states
-from actors.nacha.archive import Archive
-from actors.nacha.provider import Office
+from actors.nacha.archive import Archive, are_the_same
+from actors.nacha.provider import Office, transfers_of
 from actors.witnesses import Seen
 from storage import ach_entries, ach_files, holds
 from storage.ach_entries import StoredEntry
 from storage.ach_files import AchFile, FileState
 from storage.database import Duplicate
+from storage.holds import StrayOutcome
 from storage.rail_days import LogLine
 from timers.rails import Rail
 
@@ -25,6 +26,7 @@ log = structlog.get_logger()
 
 _ACTOR = "restore guard"
 _PAGE = 64
+_STRAYS = 1000
 _ORDER = list(FileState)
 
 
@@ -36,6 +38,7 @@ class FileWitness:
 
     async def testify(self, since: datetime) -> AsyncGenerator[Seen, None]:
         behind = await self.catch_up()
+        await self.adopt_retries()
         yield Seen(since, recorded=True, strays=behind, new_strays=behind)
 
     async def catch_up(self) -> bool:
@@ -52,13 +55,32 @@ class FileWitness:
             behind |= await self._recover(number, sealed)
         return behind
 
+    async def adopt_retries(self) -> None:
+        """A retry cannot be adopted until its first attempt has been returned or rejected again."""
+        office, adopted = self._office, True
+        while adopted:
+            async with office.database.session() as session:
+                strays = await holds.unmatched(session, _STRAYS)
+                found = await ach_entries.several(session, [stray.provider_ref for stray in strays])
+            adopted = False
+            for entry in sorted(found.values(), key=lambda entry: entry.attempt or 0):
+                async with office.database.transaction(_ACTOR) as tx:
+                    (transfer,) = await transfers_of(tx, [entry])
+                    assert transfer.origin
+                    desk = await Desk.open(
+                        tx, transfer.origin.user_id, office.almanacs, office.vault
+                    )
+                    outcome = await adoption.adopt_transfer(transfer, transfer.origin, desk)
+                adopted |= outcome is StrayOutcome.ADOPTED and len(strays) == _STRAYS
+
     async def _catch_up_with(self, file: AchFile) -> bool:
         """The record is read first. All that it then held had been committed here before."""
         office = self._office
         if file.state is FileState.READY and (sealed := await office.record.archive(file.number)):
             async with office.database.session() as session:
-                if await ach_files.archive(session, file.number) != sealed:
-                    return await self._recover(file.number, sealed)
+                ours = await ach_files.archive(session, file.number)
+            if not are_the_same(office.vault, file.number, ours, sealed):
+                return await self._recover(file.number, sealed)
         marked = await self._as_marked(file)
         if marked == file:
             return False
@@ -93,7 +115,8 @@ class FileWitness:
         """Its row is written last, so that a recovery that is cut short starts again."""
         office, archive = self._office, Archive(self._office.vault, number, sealed)
         async with office.database.transaction(_ACTOR, long=True) as tx:
-            if (ours := await ach_files.archive(tx, number)) == sealed:
+            ours = await ach_files.archive(tx, number)
+            if are_the_same(office.vault, number, ours, sealed):
                 return False  # it has just been made
             await holds.place(tx)
             if ours:  # a clone's went out in its place

@@ -64,11 +64,11 @@ def correct(agenda: Agenda, was: Payment, bill: BillEvent, now: datetime) -> Pay
     if was.state in WAITING and not was.attempt_count:
         payment = _following(was, bill, owed, agenda, now)
     elif was.amount_cents <= _most_to_pay(was, bill, owed):
-        payment = was
+        payment = was if was.state in _UNPAID else replace(was, dismissed=False)
     elif was.state in WAITING:  # its amount is frozen, and is now too much to try again
         payment = cancelled(was, Reason.NOTHING_OWED if not owed else Reason.BILL_CORRECTED)
-    else:
-        payment = replace(was, dismissed=was.state in (State.FAILED, State.RETURNED))
+    else:  # if it fails or comes back, it is not tried again
+        payment = replace(was, dismissed=was.state is not State.CANCELLED)
     if payment != was:
         agenda.put(payment)
     agenda.changes.notices += _of_correction(was, payment, bill, owed, schedule)
@@ -131,7 +131,8 @@ def _of_correction(
         return notices_for(payment, max_amount_cents=cap)
     if payment.amount_cents != was.amount_cents:
         return [announcement(payment, bill, previous_amount_cents=was.amount_cents)]
-    stopped = payment.dismissed or payment.reason in (Reason.NOTHING_OWED, Reason.BILL_CORRECTED)
+    stopped = payment.dismissed and payment.state in _UNPAID
+    stopped |= payment.reason in (Reason.NOTHING_OWED, Reason.BILL_CORRECTED)
     if stopped or (owed != payment.amount_cents and payment.state is not State.CANCELLED):
         facts = {"bill_cents": owed, "will_be_paid": not stopped and payment.state not in _UNPAID}
         return [notice(payment, Kind.BILL_CORRECTED, str(bill.revision), **facts)]

@@ -1,13 +1,20 @@
 """Which of a Nacha file's entries Duly can take as payments, and what it keeps of each."""
 
+from collections.abc import Collection, Iterable
 from datetime import date
+from uuid import UUID
 
 import orjson
 
 from gateway.bank import BankAccount, Company, EntryClass
 from gateway.nacha.reading import Placed
 from gateway.nacha.records import ACCOUNT_TYPES, BatchHeader, Entry
+from storage import identity
+from storage.batches import Kin
+from storage.records import Payment, State
 from storage.vault import Vault
+
+UNPAID = frozenset({State.CANCELLED, State.FAILED})
 
 
 def objection(placed: Placed) -> str | None:
@@ -43,14 +50,39 @@ def effective_date(batch: BatchHeader) -> date | None:
         return None
 
 
-def digest(vault: Vault, user_id: str, placed: Placed) -> bytes:
-    """What makes it the same payment. A file that is written again has new traces and times."""
-    batch, entry = placed.batch, placed.entry
-    about = (batch.company_id, batch.description, batch.effective_date) if batch else ()
+def digest(vault: Vault, placed: Placed) -> bytes:
+    """Of what it pays. A file that is written again has new traces, and may have new words."""
+    company_id, entry = placed.batch and placed.batch.company_id, placed.entry
     money = (entry.code, entry.routing_number, entry.account_number, entry.amount_cents)
-    return vault.blind(
-        orjson.dumps([user_id, about, money, entry.identification, entry.remittance])
-    )[:16]
+    return vault.blind(orjson.dumps([company_id, money, entry.identification, entry.remittance]))
+
+
+def stated_date(placed: Placed) -> date | None:
+    return effective_date(placed.batch) if placed.batch else None
+
+
+def dates_of(payment: Payment | Kin) -> set[date | None]:
+    return {identity.stated_date(payment.id), payment.due_date, payment.value_date}
+
+
+def twins(payment: Payment, kin: Iterable[Kin]) -> list[Kin]:
+    """Those outside its batch that pay the same for the same day, by any of their dates.
+
+    An employer who is told that a date was moved may send the file again with the new one.
+    """
+    dates = dates_of(payment)
+    return [
+        other
+        for other in kin
+        if other.batch_id is None or other.batch_id != payment.batch_id
+        if other.state not in UNPAID and dates & dates_of(other)
+    ]
+
+
+def next_serial(first_id: UUID, kin: Collection[Kin]) -> int:
+    stated = identity.stated_date(first_id)
+    taken = (identity.entry_serial(k.id) for k in kin if identity.stated_date(k.id) == stated)
+    return max(taken, default=-1) + 1
 
 
 def company(batch: BatchHeader) -> Company:

@@ -1,8 +1,11 @@
-"""What follows from an ACH return, by Nacha's rules."""
+"""What follows from an ACH return or notification of change, by Nacha's rules."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
+from actors.rules.refusals import Conflict
+from gateway.bank import BankAccount
 from storage.records import Attempt, State
 from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail
@@ -57,3 +60,14 @@ def may_present_again(code: str, attempts: Sequence[Attempt], now: datetime) -> 
 def present_again_at(timetable: Timetable, now: datetime) -> datetime:
     day = timetable.calendar(Rail.ACH).shift(local_date(now, RAIL_ZONE), _BUSINESS_DAYS_TO_RETRY)
     return timetable.kickoff_at(Rail.ACH, day)
+
+
+def rebased(corrected: BankAccount, sent_to: BankAccount, current: BankAccount) -> BankAccount:
+    """What a correction changes of an entry's numbers, changed in the account as it is now."""
+    for name in ("routing_number", "account_number", "account_type"):
+        new, old = getattr(corrected, name), getattr(sent_to, name)
+        if new != old:
+            if getattr(current, name) not in (old, new):
+                raise Conflict(None, f"its {name} has since been corrected to something else")
+            current = replace(current, **{name: new})
+    return current

@@ -147,6 +147,8 @@ async def _detail(session: Session, user_id: str, batch_id: UUID) -> BatchDetail
 
 async def _spool(request: Request, file: BinaryIO) -> str:
     """Returns a digest of the request. The file has no name, and is gone when it is closed."""
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise HTTPException(415, "Send the file itself as the body, as curl --data-binary does.")
     if int(request.headers.get("content-length", 0)) > MAX_FILE_BYTES:
         raise HTTPException(413, TOO_LARGE)
     digest = sha256(f"{request.url.path}?{request.url.query}\n".encode())

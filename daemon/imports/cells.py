@@ -48,7 +48,16 @@ def account_number(text: str) -> str:
     return check_account_number(identifier(text))
 
 
-def amount_cents(text: str, comma_may_be_decimal: bool = False) -> int:
+def has_decimal_point(text: str) -> bool:
+    return re.search(r"\.[0-9]{1,2}(?![0-9])", text) is not None
+
+
+def amount_cents(
+    text: str, comma_may_be_decimal: bool = False, beside_points: Callable[[], bool] = bool
+) -> int:
+    """`beside_points` is asked only about an amount like 1,85."""
+    if re.search(",[0-9]{1,2}(?![0-9])", text) and not has_decimal_point(text) and beside_points():
+        raise ValueError("Other amounts here have a decimal point, so this comma may be a slip.")
     if comma_may_be_decimal and re.fullmatch("[0-9]{1,3},[0-9]{3}", text):
         raise ValueError("Between semicolons, this comma could be a decimal one. Add the cents.")
     bare = re.sub(r"^(?:US)?\$|^USD|USD$|\$$", "", text, flags=re.IGNORECASE).strip()
@@ -59,14 +68,20 @@ def amount_cents(text: str, comma_may_be_decimal: bool = False) -> int:
     raise ValueError("Give a positive amount in dollars and whole cents, like 1850.00.")
 
 
-def calendar_date(text: str, order: Callable[[], DateOrder | None]) -> date:
-    """`order` is asked only about a date like 03/04/2027."""
+def calendar_date(
+    text: str, order: Callable[[], DateOrder | None], stated: DateOrder | None = None
+) -> date:
+    """`order` is asked only about a date like 03/04/2027, and only if none is `stated`."""
     words = " ".join(text.lower().split())
     if found := _YEAR_FIRST.fullmatch(text):
         year, month, day = map(int, found.groups())
     elif found := _NUMERIC_DATE.fullmatch(text):
         first, second, year = map(int, found.groups())
-        chosen = _order_shown(text) or (DateOrder.MONTH_FIRST if first == second else order())
+        if stated and _order_shown(text) not in (None, stated):
+            raise ValueError(f"{text} is not in the order {stated}. Write it as YYYY-MM-DD.")
+        chosen = (
+            stated or _order_shown(text) or (DateOrder.MONTH_FIRST if first == second else order())
+        )
         if chosen is None:
             raise ValueError(
                 f"{text} could have its month or its day first, and its column does not settle "

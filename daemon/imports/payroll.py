@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
+from hashlib import sha256
 from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
@@ -29,7 +30,6 @@ from storage import batches, schedules, users
 from storage.batches import Batch
 from storage.conditions import Funding
 from storage.database import Transaction
-from storage.records import State
 from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail
 from timers.timetable import Timetable
@@ -141,7 +141,7 @@ async def import_payments(
         survey.payments, 0, totals.debit_cents, totals.credit_cents, totals.batches, totals.entries
     )
     await schedules.lock_imports(tx)
-    digest = survey.digest.to_bytes(32)
+    digest = survey.digest.to_bytes(40)
     batch_id, known = await instructions.identify(tx, order.user_id, digest, order.value_date)
     if known:
         notes = [await _came_before(tx, known)]
@@ -158,9 +158,8 @@ async def import_payments(
             loader, None if order.dry_run else bank, order, dates, survey, report, on_progress
         )
         about = (survey.company_name, min(dates.values()), survey.payments)
-        await batches.add(
-            tx, Batch(user.id, batch_id, tx.now, *about, totals.debit_cents, totals.credit_cents)
-        )
+        sums = (totals.debit_cents, totals.credit_cents)
+        await batches.add(tx, Batch(user.id, batch_id, tx.now, *about, *sums, order.value_date))
     report.findings, report.notes = survey.findings.said(), survey.notes.said()
     if report.findings and not order.dry_run:
         raise _refusal(report.findings)
@@ -180,7 +179,8 @@ async def _survey(store: Store, order: Order) -> _Survey:
                 survey.notes.add((placed.line, "This is a prenote, and is not sent."))
             if placed.batch and not (placed.entry.reply or placed.entry.is_prenote):
                 survey.payments += 1
-                survey.digest += int.from_bytes(entries.digest(store.vault, order.user_id, placed))
+                dated = entries.digest(store.vault, placed) + placed.batch.effective_date.encode()
+                survey.digest += int.from_bytes(sha256(dated).digest())
                 survey.company_name = survey.company_name or placed.batch.company_name
                 survey.dates.setdefault(entries.effective_date(placed.batch), placed.line)
     survey.totals, flaws = reader.totals, _Remarks()
@@ -218,8 +218,8 @@ async def _load(
 ) -> None:
     with order.reader() as reader:
         wanted = (
-            Wanted(place, placed, dates[entries.effective_date(placed.batch)])
-            for place, placed in enumerate(reader)
+            Wanted(placed, dates[entries.effective_date(placed.batch)])
+            for placed in reader
             if placed.batch and not (placed.entry.is_prenote or entries.objection(placed))
         )
         while chunk := list(islice(wanted, _CHUNK)):
@@ -241,8 +241,8 @@ def _count_as_unchanged(report: Report, placed: Placed) -> None:
 
 async def _came_before(tx: Transaction, batch: Batch) -> str:
     said = f"These entries came on {local_date(batch.created_at, RAIL_ZONE)}, as batch {batch.id}."
-    if {State.CANCELLED, State.FAILED}.issuperset(await batches.states(tx, batch)):
-        return f"{said} None was paid. To send them after all, give them a new value date."
+    if entries.UNPAID.issuperset(await batches.states(tx, batch)):
+        return f"{said} None was paid. To send them after all, give them a value date."
     return said
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from enum import StrEnum
 from functools import cache, lru_cache, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args
 from uuid import UUID
@@ -21,7 +22,7 @@ from daemon.conditions import FundingIn, LineItems, as_line_items
 from daemon.imports import cells
 from daemon.imports.cells import DateOrder
 from daemon.imports.sheets import Unusable
-from daemon.imports.table import Cells, Reading, Table
+from daemon.imports.table import TOO_MANY_CELLS, Cells, Reading, Table
 from daemon.terms import RepeatIn
 from gateway.bank import AccountType, BankAccount, HolderType
 from gateway.cards import TOKEN_PATTERN
@@ -81,10 +82,14 @@ class ScheduleFile:
             def survey() -> DateOrder | None:
                 return cells.order_of(row.by_column.get(column, "") for row in self._table)
 
-            return partial(cells.calendar_date, order=cache(lambda: reading.date_order or survey()))
+            return partial(cells.calendar_date, order=cache(survey), stated=reading.date_order)
+
+        @cache
+        def has_points() -> bool:
+            return any(cells.has_decimal_point(r.by_column.get("amount", "")) for r in self._table)
 
         def amount(text: str) -> int:
-            return cells.amount_cents(text, self._table.by_semicolons)
+            return cells.amount_cents(text, self._table.by_semicolons, has_points)
 
         skipped = dates("skip")
 
@@ -131,6 +136,7 @@ class ScheduleFile:
         }
         self._table = Table(path, reading, self._readers)
         columns = self._table.columns
+        self._only_method = None if "gateway_token" in columns else _FOR_AN_ACCOUNT
         if missing := min(_lacking(columns, _FOR_A_CARD), _lacking(columns), key=len):
             raise self._table.error(f"The header lacks {', '.join(missing)}. Add them.")
 
@@ -142,9 +148,8 @@ class ScheduleFile:
                 yield _row(row.line, values)
 
     def _read(self, row: Cells) -> tuple[dict[str, Any], list[Fault]]:
-        if row.unheaded:
-            detail = "There are more cells than columns. Quote any cell that holds a comma."
-            return {}, [Fault(row.line, None, detail)]
+        if row.fault:
+            return {}, [Fault(row.line, None, row.fault)]
         values, faults = {}, []
         for column, text in row.by_column.items():
             try:
@@ -153,10 +158,12 @@ class ScheduleFile:
                 values[column] = self._readers[column](text)
             except ValueError as error:
                 faults.append(Fault(row.line, column, str(error)))
+        if row.overlong and (faults or _splits_an_amount(row)):
+            return {}, [Fault(row.line, None, TOO_MANY_CELLS)]
         given = row.by_column.keys()
         if ("gateway_token" in given and "account_number" in given) or given >= _OF_BOTH:
             faults.append(Fault(row.line, None, "Give a card or a bank account, and not both."))
-        elif empty := _lacking(given):
+        elif empty := _lacking(given, self._only_method):
             faults.append(Fault(row.line, ", ".join(empty), "This cannot be empty."))
         elif given & _OF_A_MANDATE and "routing_number" not in given:
             faults.append(Fault(row.line, "mandate_how", "Only a bank account has a mandate."))
@@ -165,6 +172,14 @@ class ScheduleFile:
         if not faults and values.keys() & {"count", "until"} and not values.get("repeat"):
             faults.append(Fault(row.line, "repeat", "`count` and `until` need a repeat."))
         return values, faults
+
+
+def _splits_an_amount(row: Cells) -> bool:
+    """As 1,850.00 does, with no quotes."""
+    return any(
+        column.endswith("amount") and re.fullmatch(r"\$?[0-9]{1,3},[0-9]{3}(\.[0-9]+)?", f"{a},{b}")
+        for (column, a), (_, b) in pairwise(row.by_column.items())
+    )
 
 
 def _row(line: int, values: dict[str, Any]) -> Row:
@@ -215,9 +230,12 @@ def _method(values: dict[str, Any]) -> SavedCard | NewAccount:
 
 
 def _instant(day: Callable[[str], date], text: str) -> datetime:
-    """A date alone is its start in New York."""
-    if re.search(r"T.*(Z|[+-][0-9:]{5})$", text):
+    """With no zone it is in New York, and a date alone is its start."""
+    if re.search(r":[0-9.]+(Z|[+-][0-9:]{5})$", text):
         return fields.parse_instant(text)
+    if found := re.fullmatch(r"(.+?)[T ]([0-9]{1,2}:[0-9:]+)(?:\.[0-9]+)?( ?[AP]M)?", text):
+        at = cells.time_of_day(found[2] + (found[3] or ""))
+        return LocalTime(at, RAIL_ZONE).on(day(found[1]))
     return LocalTime(time(0), RAIL_ZONE).on(day(text))
 
 

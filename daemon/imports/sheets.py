@@ -1,13 +1,14 @@
 """The rows of a CSV file or of a workbook's sheets, each cell as text."""
 
 import csv
+import re
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 from typing import Any, Protocol
 from zipfile import BadZipFile, ZipFile
@@ -22,6 +23,7 @@ _DELIMITERS = ",;\t|"
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".numbers", ".ods")
 _EXACT_DIGITS = 15
+_UNCLOSED = "A quotation mark here is never closed."
 
 
 class Unusable(str):
@@ -64,16 +66,25 @@ class _Text:
     name: str
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(self._lines(), delimiter=self.name, skipinitialspace=True)
-        line = 1
+        lines, again = tee(self._lines())
+        reader, line = self._reader(lines), 1
         try:
             for row in reader:
+                if len(raw := list(islice(again, reader.line_num + 1 - line))) > 1:
+                    row = row if self._is_well_quoted(raw) else [Unusable(_UNCLOSED)]
                 yield line, row
                 line = reader.line_num + 1
         except csv.Error:
-            raise CannotProceed(
-                f"{self.path}, line {line}: A quotation mark here is never closed."
-            ) from None
+            raise CannotProceed(f"{self.path}, line {line}: {_UNCLOSED}") from None
+
+    def _reader(self, lines: Iterable[str], *, strict: bool = False) -> Any:
+        return csv.reader(lines, delimiter=self.name, skipinitialspace=True, strict=strict)
+
+    def _is_well_quoted(self, lines: list[str]) -> bool:
+        """Of a row of several lines. If it is not, it has swallowed the rows after it."""
+        with suppress(csv.Error):
+            return bool(list(self._reader(lines, strict=True)))
+        return False
 
     def _lines(self) -> Iterator[str]:
         try:
@@ -157,8 +168,6 @@ def _text(cell: Any) -> str:
     match cell.value:
         case None:
             return ""
-        case _ if cell.data_type == "e":
-            return Unusable(f"This cell is the error {cell.value}. Mend its formula.")
         case bool(truth):
             return "yes" if truth else "no"
         case datetime() as moment if moment.time() == time(0):
@@ -175,4 +184,5 @@ def _number(number: float, shown_as: str) -> str:
     if abs(number) >= 10**_EXACT_DIGITS:
         return Unusable("A spreadsheet has rounded this. Format the column as text, and retype it.")
     digits = format(Decimal(f"{number:.{_EXACT_DIGITS}g}"), "f")
-    return digits.zfill(len(shown_as)) if set(shown_as) == {"0"} else digits
+    padded = re.fullmatch(r"""[0 \\"-]+""", shown_as) and digits.isdecimal()
+    return digits.zfill(shown_as.count("0")) if padded else digits

@@ -11,7 +11,10 @@ from daemon.imports.cells import DateOrder
 from daemon.imports.sheets import Sheet, Unusable, is_workbook, sheets_of
 from gateway.documents.sheets import unguarded
 
+TOO_MANY_CELLS = "There are more cells than columns. Quote any cell that holds a comma."
+
 _HEADER_WITHIN_ROWS = 30
+_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +31,8 @@ class Reading:
 class Cells:
     line: int
     by_column: dict[str, str]  # those that are not empty
-    unheaded: bool  # there is something where the header has no column
+    fault: str | None  # of the row as a whole
+    overlong: bool  # if only by empty cells
 
 
 class Table:
@@ -36,6 +40,7 @@ class Table:
         self._path = path
         self._sheet, self.header_line, headings = self._find_header(reading, known)
         self.by_semicolons = self._sheet.name == ";" and not is_workbook(path)
+        self._by_commas = self._sheet.name == "," and not is_workbook(path)
         ignored = set(map(_letters, reading.ignored_columns))
         self._columns = [None if _letters(h) in ignored else _column(h, known) for h in headings]
         self.columns = list(filter(None, self._columns))
@@ -58,7 +63,10 @@ class Table:
                 pairs = zip(self._columns, cells, strict=False)
                 named = {column: cell for column, cell in pairs if cell and column is not None}
                 unheaded = named.pop("", None) is not None or any(cells[len(self._columns) :])
-                yield Cells(line, named, unheaded)
+                fault = TOO_MANY_CELLS if unheaded else None
+                if len(cells) == 1 and isinstance(cells[0], Unusable):
+                    fault = cells[0]
+                yield Cells(line, named, fault, self._by_commas and len(cells) > len(self._columns))
 
     def _find_header(
         self, reading: Reading, known: Collection[str]
@@ -71,7 +79,9 @@ class Table:
         headed = (found for sheet in sheets if (found := _header_of(sheet, known)))
         if (first := next(headed, None)) is None:
             raise self.error(
-                "There is no header. Begin with user_id,name,merchant,amount,start,...", 1
+                "There is no header that Duly knows. Name the columns user_id, name, amount, "
+                "start and so on.",
+                1,
             )
         if workbook and (second := next(headed, None)):
             raise CannotProceed(
@@ -89,7 +99,11 @@ def _header_of(sheet: Sheet, known: Collection[str]) -> tuple[Sheet, int, list[s
 
 
 def _plain(cell: str) -> str:
-    return cell if isinstance(cell, Unusable) else unguarded(cell.strip())
+    if isinstance(cell, Unusable):
+        return cell
+    if (text := cell.replace("\N{NO-BREAK SPACE}", " ").strip()) in _ERRORS:
+        return Unusable(f"This cell is the error {text}. Mend its formula.")
+    return unguarded(text)
 
 
 def _letters(heading: str) -> str:

@@ -85,6 +85,9 @@ class Visit:
         old, new = f"{self.places.staging}/{staged_name}", f"{self.places.outgoing}/{name}"
         await _blocking(lambda: self.shelves.rename(old, new))
 
+    async def unpublish(self, name: str) -> None:
+        await _blocking(lambda: self.shelves.remove(f"{self.places.outgoing}/{name}"))
+
     async def published(self) -> set[str]:
         return {
             file.name for file in await _blocking(lambda: self.shelves.list(self.places.outgoing))

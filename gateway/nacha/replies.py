@@ -28,6 +28,10 @@ def is_known_return(reply: Reply) -> bool:
     return reply.code in _RETURNS
 
 
+def is_known_change(reply: Reply) -> bool:
+    return reply.code in _CHANGES
+
+
 def answers(came_back: Entry, reply: Reply, sent: Entry) -> bool:
     """Besides the trace number, which repeats: the account, bank, direction and amount."""
     same_account = _plain(came_back.account_number) == _plain(sent.account_number)

@@ -9,13 +9,17 @@ create table installation (
     id uuid not null default gen_random_uuid(),
     mode text not null check (mode in ('sandbox', 'live')),
     shards smallint not null check (shards > 0),
-    sealed_key_check bytea not null,
+    -- For digests that are part of ids, and so must outlast any change of encryption key.
+    sealed_blinding_key bytea not null,
     clock_offset_us bigint not null check (mode = 'sandbox' or clock_offset_us = 0),
     created_at timestamptz not null default now(),
     started_at timestamptz not null, -- the same moment, on the business clock
     -- Changes with any calendar or sanctions list, so that each process knows when to reload them.
     almanac_stamp uuid not null default gen_random_uuid()
 );
+
+-- The fingerprint of each key that anything may still be encrypted under.
+create table sealing_keys (fingerprint bytea primary key);
 
 create function business_now() returns timestamptz language sql as $$
     select clock_timestamp() + clock_offset_us * interval '1 microsecond' from installation
@@ -49,6 +53,7 @@ create trigger kept before delete or truncate on installation
 create table processes (
     name text primary key,
     pinned_shard smallint,
+    keys bytea[] not null, -- fingerprints, of the one that it encrypts with first
     expires_at timestamptz not null
 );
 
@@ -243,6 +248,7 @@ create table batches (
     entries integer not null,
     debit_cents bigint not null,
     credit_cents bigint not null,
+    given_date date, -- in place of the file's own
     primary key (user_id, id)
 );
 
@@ -256,18 +262,17 @@ create table payments (
     payment_method_id uuid,
     cause text, -- the event or the first leg that made it
     first_leg_id uuid,
-    -- What it keeps of the Nacha file that it came in. The digest is blind, and finds repeats.
+    -- What it keeps of the Nacha file that it came in.
     batch_id uuid,
     company jsonb,
     sealed_addenda bytea,
-    entry_digest bytea,
     merchant text not null,
     reference text,
     amount_cents bigint not null check (amount_cents > 0),
     line_items jsonb not null,
     funding jsonb,
     agreed_cents bigint, -- what its payer has allowed for this one, whatever its schedule's cap
-    dismissed boolean not null default false, -- so that a new method does not try it again
+    dismissed boolean not null default false, -- so that only a retry by name tries it again
     funds_deadline timestamptz,
     awaiting_funds boolean not null,
     rail text not null check (rail in ('card', 'ach', 'wire', 'instant')),
@@ -309,8 +314,10 @@ create unique index payments_occurrence on payments (user_id, schedule_id, due_d
     nulls not distinct where schedule_id is not null;
 create unique index payments_receipt on payments (receipt_number) where receipt_number is not null;
 create index payments_by_value_date on payments (user_id, value_date, id);
-create index payments_by_batch on payments (user_id, batch_id, id) where batch_id is not null;
-create index payments_by_entry on payments (entry_digest) where entry_digest is not null;
+create index payments_by_batch on payments (user_id, batch_id, capture_order)
+    where batch_id is not null;
+-- Across users, to find a file that comes again under the wrong one.
+create index payments_unscheduled on payments (id) where schedule_id is null;
 create index payments_released_on on payments (user_id, released_on) where released_on is not null;
 -- These hold live rows only, so finished payments never slow the payment path.
 create index payments_warehoused
@@ -955,7 +962,7 @@ where next_step is not null and closed_at is null
 union all
 select 'acknowledgement_late', null, concat_ws(' ', s.rail, s.business_date, s.name),
        sum(p.amount_cents)::bigint, s.hard_cutoff,
-       format('%s payments are not acknowledged', count(*))
+       format('Payments that are not acknowledged: %s', count(*))
 from rail_sessions s
 join payments p on p.rail = s.rail and p.window_date = s.business_date and p.window_name = s.name
 where s.state <> 'rolled' and s.hard_cutoff < (select now from clock) - interval '30 minutes'

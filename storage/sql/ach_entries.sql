@@ -75,5 +75,11 @@ where ref in (select ref from ach_entries
                 and payment_id is not null and created_at < $3 limit $4 for update)
 returning *;
 
+-- name: set_aside
+update ach_entries set abandoned = true where ref = $1 and file_number is null returning *;
+
+-- name: any_returned
+select exists (select from ach_entries where file_number = $1 and return_code is not null);
+
 -- name: mark_returned
 update ach_entries set return_code = coalesce(return_code, $2) where ref = $1;

@@ -1,6 +1,8 @@
 -- name: add
-insert into batches (user_id, id, created_at, company_name, value_date, entries, debit_cents, credit_cents)
-select user_id, id, created_at, company_name, value_date, entries, debit_cents, credit_cents
+insert into batches (
+    user_id, id, created_at, company_name, value_date, entries, debit_cents, credit_cents, given_date)
+select
+    user_id, id, created_at, company_name, value_date, entries, debit_cents, credit_cents, given_date
 from jsonb_populate_record(null::batches, $1);
 
 -- name: get
@@ -17,19 +19,20 @@ select state, count(*) from payments where user_id = $1 and batch_id = $2 group 
 
 -- name: payments
 select * from payments
-where user_id = $1 and batch_id = $2 and id > coalesce($3, '00000000-0000-0000-0000-000000000000'::uuid)
-order by id limit $4;
+where user_id = $1 and batch_id = $2 and capture_order > coalesce(
+    (select capture_order from payments where user_id = $1 and id = $3), 0)
+order by capture_order limit $4;
 
--- name: present
-select p.id from unnest($2::uuid[]) as key (id),
-lateral (select id from payments where user_id = $1 and id = key.id limit 1) p;
+-- name: kin
+select p.* from unnest($1::uuid[], $2::uuid[]) as family (first, last),
+lateral (select user_id, id, batch_id, state, due_date, value_date from payments
+         where schedule_id is null and id between family.first and family.last
+           and (due_date = any($3) or value_date = any($3)
+                or substring(uuid_send(id) from 11 for 2) = any($4)) is true
+         offset 0) p;
 
--- name: elsewhere
-select p.* from unnest($3::bytea[]) as key (digest),
-lateral (select entry_digest, batch_id from payments
-         where entry_digest = key.digest
-           and (user_id = $1 and batch_id <> $2 and state not in ('cancelled', 'failed')) is true
-         limit 1) p;
+-- name: attach
+update payments set batch_id = $2 where user_id = $1 and id = any($3);
 
 -- name: cancel_waiting
 update payments set state = 'cancelled', reason = 'cancelled'

@@ -4,13 +4,13 @@ insert into payments (
     direction, priority, state, reason, due_date, value_date, captured_at, captured_zone,
     release_after, release_at, amended, request_digest, payroll, timing, window_date, window_name,
     calendar_version, cause, first_leg_id, line_items, funding, awaiting_funds, batch_id, company,
-    sealed_addenda, entry_digest, shard, capture_order)
+    sealed_addenda, shard, capture_order)
 select
     user_id, id, schedule_id, payment_method_id, merchant, reference, amount_cents, rail,
     direction, priority, state, reason, due_date, value_date, captured_at, captured_zone,
     release_after, release_at, amended, request_digest, payroll, timing, window_date, window_name,
     calendar_version, cause, first_leg_id, line_items, funding, awaiting_funds, batch_id, company,
-    sealed_addenda, entry_digest, shard_of(user_id, (select shards from installation)),
+    sealed_addenda, shard_of(user_id, (select shards from installation)),
     coalesce((select capture_order from schedules s
               where s.user_id = new.user_id and s.id = new.schedule_id), nextval('capture_order'))
 from jsonb_populate_recordset(null::payments, $1) new;

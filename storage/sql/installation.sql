@@ -18,7 +18,7 @@ insert into migrations (name) values ($1);
 
 -- name: stamp
 with stamped as (
-    insert into installation (mode, shards, sealed_key_check, clock_offset_us, started_at)
+    insert into installation (mode, shards, sealed_blinding_key, clock_offset_us, started_at)
     select $1, $2, $3, coalesce(extract(epoch from $4::timestamptz - clock_timestamp()) * 1e6, 0),
            coalesce($4, now())
     where not exists (select from installation)
@@ -31,7 +31,7 @@ insert into leases (shard) select generate_series(0, shards - 1) from stamped re
 analyze leases;
 
 -- name: read
-select id, mode, shards, sealed_key_check from installation;
+select id, mode, shards, sealed_blinding_key from installation;
 
 -- name: status
 select business_now() as now, exists (select from holds where lifted_at is null) as held,

@@ -1,8 +1,8 @@
 -- name: renew
 -- A lease that has lapsed is never renewed. It is taken again, under a new epoch.
 with present as (
-    insert into processes (name, pinned_shard, expires_at)
-    values ($1, $2, case when $4 then now() else now() + $3 end)
+    insert into processes (name, pinned_shard, keys, expires_at)
+    values ($1, $2, $5, case when $4 then now() else now() + $3 end)
     on conflict (name) do update set expires_at = excluded.expires_at
 ), forgotten as (
     delete from processes where name in (
@@ -14,7 +14,7 @@ where owner = $1 and expires_at > now()
 returning shard, epoch;
 
 -- name: processes
-select name, pinned_shard from processes where expires_at > now();
+select name, pinned_shard, keys from processes where expires_at > now();
 
 -- name: acquire
 update leases

@@ -230,3 +230,15 @@ async def test_a_bill_reported_again_after_a_restore_meets_its_payment(world):
     await world.operator.post("/hold/lift", {"reason": "events have been sent again"})
     await world.advance("2027-01-10")
     assert (world.charged(), await world.findings()) == ([84210], [])
+
+
+async def test_a_bill_that_was_corrected_down_is_not_presented_again_when_it_comes_back(world):
+    service = world.service()
+    account = await service.add_account("7701")
+    await make(service, "Visa", using=account, when={"business_days_before": 0})
+    await bill(world, due_date="2027-01-05")
+    await world.advance("2027-01-05")
+    await bill(world, due_date="2027-01-05", revision=2, total_cents=0, minimum_cents=0)
+    await world.advance("2027-01-20")
+    assert [payment["state"] for payment in await service.payments()] == ["returned"]
+    assert len(world.provider.transfers()) == 1

@@ -9,9 +9,8 @@ from tests.rig.clients import eventually
 from tests.rig.nacha import FILES, Bank, amounts, assert_valid, payroll, records, reply
 
 REASON = {"reason": "I asked the bank"}
-MONDAY_NIGHT = (
-    "2027-01-05T03:20:00Z"  # after the standard window's soft cutoff, before its hard one
-)
+FIRST = "/files/duly-20270104-A.ach"
+MONDAY_NIGHT = "2027-01-05T03:20:00Z"  # between the standard window's two cutoffs
 
 
 @pytest.fixture
@@ -265,6 +264,158 @@ async def test_a_restored_backup_never_sends_a_payroll_again(empty_world, bank, 
     await world.advance("2027-01-12")
     assert [amounts(each) for each in bank.pick_up()] == [amounts(content), [4500]]
     assert records(bank.received[1], "6")[0][87:] == "0000004"
+
+
+@pytest.mark.parametrize("first_ended", ["returned", "rejected"])
+async def test_a_restore_recovers_a_payment_that_took_two_attempts(empty_world, bank, first_ended):
+    world, settings = empty_world, bank.settings(acknowledgement="none")
+    await world.start(**settings)
+    payment, backup = await pay(world), world.database.dump()
+    await world.advance(MONDAY_NIGHT)
+    (entry,) = records(bank.pick_up()[0], "6")
+    if first_ended == "returned":
+        await world.advance("2027-01-05")
+        await bank.deliver(world, reply(entry, "R01"))
+    else:
+        await world.operator.post(f"{FIRST}/reject", REASON)
+        await world.settle()
+        await world.service().post(f"/v1/payments/{payment['id']}/retry", {})
+    await world.advance("2027-01-13")
+    await world.restore(backup, **settings)
+    await world.settle()
+    await world.operator.post("/hold/lift", REASON)
+    await world.advance("2027-01-20")
+    assert (len(bank.pick_up()), await states(world)) == (2, ["settled"])
+    assert (await world.alerts(), await world.findings()) == ([], [])
+
+
+async def test_an_acknowledgement_stops_a_resend_that_has_not_gone(empty_world, bank):
+    world = empty_world
+    await world.start(**bank.settings())
+    await pay(world)
+    await world.advance("2027-01-05")
+    (bank.root / "staging").rmdir()
+    (bank.root / "staging").write_text("in the way")
+    bank.pick_up()
+    await world.operator.post(f"{FIRST}/resend", REASON)
+    bank.acknowledge(bank.received[0])
+    await world.settle()
+    (bank.root / "staging").unlink()
+    await world.advance("2027-01-06")
+    assert (len(bank.pick_up()), await states(world)) == (1, ["settled"])
+
+
+async def test_a_return_proves_that_its_file_was_taken(empty_world, bank):
+    world = empty_world
+    await world.start(**bank.settings())
+    await pay(world), await pay(world, "2222")
+    await world.advance(MONDAY_NIGHT)
+    await bank.deliver(world, reply(records(bank.pick_up()[0], "6")[0], "R02"))
+    for verdict in ("resend", "reject"):
+        await world.operator.post(f"{FIRST}/{verdict}", REASON, 409)
+    await world.advance("2027-01-06")
+    assert await states(world) == ["returned", "settled"]
+
+
+async def test_a_rejected_file_is_withdrawn_and_its_entries_are_paid_only_by_its_replacement(
+    empty_world, bank
+):
+    world, wages = empty_world, payroll([("22", "1001", 1000, "WORKER")], "270105")
+    await world.start(**bank.settings(acknowledgement="none"))
+    await world.service().post("/v1/batches", wages)
+    await world.advance(MONDAY_NIGHT)
+    await world.operator.post(f"{FIRST}/reject", REASON)
+    await world.settle()
+    (failed,) = await world.service().payments()
+    await world.service().post("/v1/batches", wages, value_date="2027-01-07")
+    await world.service().post(f"/v1/payments/{failed['id']}/retry", {}, 409)
+    await world.advance("2027-01-08")
+    assert [amounts(content) for content in bank.pick_up()] == [[1000]]
+
+
+@pytest.mark.parametrize("rejected", [False, True])
+async def test_a_return_that_cannot_move_its_payment_is_a_break_and_still_blocks(
+    empty_world, bank, rejected
+):
+    world = empty_world
+    await world.start(**bank.settings(acknowledgement="operator"))
+    await pay(world)
+    await world.advance("2027-01-05")
+    (entry,) = records(bank.pick_up()[0], "6")
+    if rejected:
+        await world.operator.post(f"{FIRST}/reject", REASON)
+    else:
+        await bank.deliver(world, reply(entry, "R01"))
+    await bank.deliver(world, reply(entry, "R07"))
+    await world.advance("2027-01-14")
+    assert [found["kind"] for found in await world.operator.all("/breaks")] == ["unapplied"]
+    assert [m["status"] for m in await world.service().all("/v1/payment-methods")] == ["blocked"]
+    assert len(bank.pick_up()) == 1
+
+
+async def test_two_changes_of_one_entry_both_apply_and_one_that_contradicts_is_a_break(
+    empty_world, bank
+):
+    world = empty_world
+    await world.start(**bank.settings(acknowledgement="none"))
+    payment = await pay(world)
+    await world.advance("2027-01-05")
+    (entry,) = records(bank.pick_up()[0], "6")
+    changes = [("C01", "55559999"), ("C02", "121000248"), ("C01", "55559999"), ("C01", "4444")]
+    await bank.deliver(world, "".join(reply(entry, *change) for change in changes))
+    await world.service().pay(using=payment["payment_method_id"])
+    await world.advance("2027-01-08")
+    assert records(bank.pick_up()[1], "6")[0][3:29].strip() == "12100024855559999"
+    assert [found["kind"] for found in await world.operator.all("/breaks")] == ["unapplied"]
+
+
+async def test_a_file_that_cannot_be_opened_stops_no_other(empty_world, bank, monkeypatch):
+    def read(folder, path, most_bytes, real=Folder.read):
+        if path.endswith("a.pdf"):
+            raise PermissionError(13, "Permission denied")
+        return real(folder, path, most_bytes)
+
+    world = empty_world
+    await world.start(**bank.settings(acknowledgement="none"))
+    await pay(world)
+    await world.advance("2027-01-05")
+    monkeypatch.setattr(Folder, "read", read)
+    bank.leave("a.pdf", "x")
+    await bank.deliver(world, reply(records(bank.pick_up()[0], "6")[0], "R02"))
+    (found,) = await world.operator.all("/breaks")
+    assert (await states(world), found["detail"][:5]) == (["returned"], "a.pdf")
+
+
+async def test_a_damaged_entry_fails_and_its_file_goes_without_it(empty_world, bank):
+    world = empty_world
+    await world.start(**bank.settings(acknowledgement="none"))
+    await pay(world, amount_cents=101), await pay(world, "2222", amount_cents=102)
+    await world.advance("2027-01-04")
+    world.database.query(
+        "update ach_entries set sealed_record = sealed_record || 'x' where amount_cents = 101"
+    )
+    await world.advance("2027-01-06")
+    assert [amounts(content) for content in bank.pick_up()] == [[102]]
+    assert (await states(world), await world.alerts()) == (["failed", "settled"], ["break"])
+
+
+async def test_entries_roll_on_when_their_cutoff_is_made_later_after_it_has_passed(
+    empty_world, bank
+):
+    def until(cutoff):
+        window = {"name": "standard", "hard_cutoff": cutoff, "same_day": False}
+        windows = [{"name": "morning", "hard_cutoff": "10:00"}, window]
+        return bank.settings(acknowledgement="none") | {"rails": {"ach": {"windows": windows}}}
+
+    world = empty_world
+    await world.start(**until("19:00"))
+    await pay(world)
+    await world.advance("2027-01-04T20:00:00Z")
+    await world.stop()
+    world.pass_time_while_down("2027-01-05T00:10:00Z")
+    await world.start(**until("22:00"))
+    await world.advance("2027-01-07")
+    assert [records(content, "5")[0][69:75] for content in bank.pick_up()] == ["270106"]
 
 
 async def test_of_a_database_and_its_clone_only_one_sends_the_file(empty_world, bank):

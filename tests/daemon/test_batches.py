@@ -77,11 +77,53 @@ async def test_a_file_that_comes_again_in_any_form_adds_nothing(empty_world, ser
     assert len(await service.payments()) == 6
 
 
+@pytest.mark.parametrize(
+    ("first", "given", "second", "user"),
+    [
+        (payroll(WAGES, "261230"), {"value_date": "2027-01-08"}, FILE, "u1"),
+        (payroll(WAGES, "270109"), {}, payroll(WAGES, "270111"), "u1"),  # Saturday, and Monday
+        (FILE, {}, FILE, "u2"),
+        (FILE, {}, payroll(WAGES[:1], about="SALARY"), "u1"),
+    ],
+    ids=["with the date that it was given", "with the date that it came to", "for u2", "reworded"],
+)
+async def test_entries_that_come_again_mended_are_refused(
+    empty_world, service, first, given, second, user
+):
+    await service.post("/v1/batches", first, **given)
+    refusal = await empty_world.service(user).post("/v1/batches", second, 422)
+    assert "already in batch" in refusal["detail"]
+    assert await empty_world.count("warehoused") == 3
+
+
+@pytest.mark.parametrize("provider", [FILES, {}], ids=["files", "increase"])
+async def test_after_a_restore_a_payroll_is_known_in_any_order_and_with_more_entries(
+    empty_world, provider
+):
+    world = empty_world
+    await world.start(**provider)
+    backup, service = world.database.dump(), world.service()
+    report = await service.post("/v1/batches", FILE)
+    twin = (await service.all(f"/v1/batches/{report['batch_id']}/payments"))[1]
+    await service.delete(f"/v1/payments/{twin['id']}")
+    await world.advance("2027-01-11")
+    await world.restore(backup, **provider)
+    mended = payroll([("22", "1004", 500, "NEW"), *WAGES[::-1]])
+    for day, added in (("2027-01-13", 2), ("2027-01-14", 0)):
+        report = await service.post("/v1/batches", mended, value_date=day)
+        assert (report["added"], report["unchanged"]) == (added, 4 - added)
+    await world.operator.post("/hold/lift", {"reason": "checked"})
+    await world.advance("2027-01-15")
+    paid = sorted(payment["amount_cents"] for payment in await service.payments(state="settled"))
+    assert (paid, await world.findings()) == ([99, 99, 500, 150000], [])
+
+
 async def test_a_cancelled_batch_can_be_mended_or_given_a_new_date(service):
     for content, options, added in (
         (FILE, {}, 3),
         (FILE, {}, 0),
-        (FILE, {"value_date": "2027-01-11"}, 3),
+        (FILE, {"value_date": "2027-01-08"}, 3),
+        (FILE, {"value_date": "2027-01-08"}, 0),
         (payroll(WAGES[:2]), {}, 2),
     ):
         report = await service.post("/v1/batches", content, **options)

@@ -8,7 +8,7 @@ from daemon.imports.cells import DateOrder
 from daemon.imports.rows import Fault, ScheduleFile
 from daemon.imports.table import Reading
 from tests.rig.clients import next_dates
-from tests.rig.world import CSV_HEADER, csv_row
+from tests.rig.world import CSV_HEADER, csv_row, instant
 
 CLEAN = f"""{CSV_HEADER}
 u1,Café,1850.00,2027-01-31,monthly,cus_1,pm_1,0042,2030-12
@@ -45,6 +45,7 @@ SAME = {
     "what a spreadsheet does to a card": CLEAN.replace("0042,2030-12", "42,Dec-30"),
     "an expiry as it is on the card": CLEAN.replace("2030-12", "12/30"),
     "a decomposed accent": CLEAN.replace("é", "e\u0301"),
+    "no-break spaces": CLEAN.replace("1850.00", "1\xa0850.00\xa0"),
     "capitals": CLEAN.replace("monthly", "Monthly").replace("biweekly", "Bi-Weekly"),
 }
 
@@ -71,10 +72,38 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read):
         (CLEAN.replace("u1", "1.23457E+11"), "user_id"),
         (CLEAN.replace("cus_1,pm_1", "pm_1,cus_1"), "gateway_customer"),
         (CLEAN.replace(",", ";").replace("1850.00", "1,850"), "amount"),
+        (CLEAN.replace("1850.00", '"1,85"'), "amount"),
     ],
 )
 def test_a_cell_that_may_have_been_mangled_is_refused(read, content, column):
     assert read(content)[0].column == column
+
+
+@pytest.mark.parametrize("later", ["", '"x"'])
+def test_an_unclosed_quote_cannot_swallow_the_rows_after_it(read, later):
+    header, first, second = CLEAN.splitlines()
+    content = f'{header},notes\n{first},"call him\n{second},{later}\n'
+    (fault,) = read(content, ignored_columns=["notes"])
+    assert (fault.line, "never closed" in fault.detail) == (2, True)
+    assert read(content.replace("him", 'him\nback"'), ignored_columns=["notes"]) == read(CLEAN)
+
+
+def test_an_amount_that_a_comma_has_split_is_refused(read):
+    header = CSV_HEADER.replace(",amount", "") + ",amount,reference,merchant"
+    (fault,) = read(f"{header}\nu1,Gym,2027-01-31,once,cus_1,pm_1,4242,2030-12,1,850.00,,")
+    assert "holds a comma" in fault.detail
+
+
+def test_a_date_that_contradicts_the_stated_order_is_refused(read):
+    fault = read(us_dates(CLEAN), date_order=DateOrder.DAY_FIRST)[0]
+    assert (fault.column, "not in the order dmy" in fault.detail) == ("start", True)
+
+
+@pytest.mark.parametrize("text", ["2026-01-22 15:04:00", "1/22/2026 3:04 PM", "2026-01-22T20:04Z"])
+def test_a_mandates_time_with_no_zone_is_new_yorks(read, text):
+    header = "user_id,name,amount,start,routing_number,account_number,mandate_how,mandate_given_at"
+    (row,) = read(f"{header}\nu1,Gym,5,2027-01-31,021000021,1234,online,{text}")
+    assert row.method.mandate.given_at == instant("2026-01-22T20:04:00Z")
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_a_workbook_reads_as_a_clean_file_does(tmp_path):
     ]
     rows = [["Autopay, 2027"], [], [*HEADINGS, "Paused", "Time", "Branch"], ROW, [], padded]
     book, path = workbook(tmp_path, Notes=[["Ask", "the", "branch"]], Autopay=rows)
-    book["Autopay"]["G6"].number_format = "00000000"
+    book["Autopay"]["G6"].number_format = r"0000\-0000"
     (clean := tmp_path / "clean.csv").write_text(
         f"\n\n{HEADER},paused,time\n1001,Rent,154.80,2027-03-04,monthly,021000021,123456789012\n\n"
         "1001,Rent,0.30,2027-01-31,once,021000021,00004417,yes,09:30\n"

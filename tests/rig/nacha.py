@@ -86,5 +86,11 @@ class Bank:
     def leave(self, name, text):
         (self.root / "incoming" / name).write_text(text)
 
+    async def deliver(self, world, text):
+        """A file with no control is read only once it has been seen twice."""
+        self.leave(f"replies-{len(list((self.root / 'incoming').iterdir()))}", text)
+        await world.settle()
+        await world.settle()
+
     def acknowledge(self, content, name="ack"):
         self.leave(name, "\n".join(records(content, "1") + records(content, "9")))

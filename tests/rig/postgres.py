@@ -23,6 +23,10 @@ class TestDatabase:
     def drop(self):
         self.admin(f"drop database {self.name} with (force)")
 
+    def skip_the_disk(self):
+        """For the whole cluster. No test here stops the machine, so this changes only speed."""
+        self.admin("alter system set fsync = off", "select pg_reload_conf()")
+
     def go_down(self):
         self.admin(
             f"alter database {self.name} allow_connections false",
