@@ -2,13 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint setup postgres constraints
+SEEDS ?= 1-10
+
+.PHONY: demo test simulate chaos mutations lint setup postgres extras constraints
 
 demo: setup
 	@$(BIN)/duly demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+simulate: setup
+	$(BIN)/python -m tests.simulation.many --seeds $(SEEDS)
+
+chaos: setup
+	@sh etc/install.sh pgbouncer
+	$(BIN)/python -m tests.chaos.run
+
+mutations: setup
+	$(BIN)/python -m tests.mutations
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -27,6 +39,11 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 postgres: $(INSTALLED)
 	@$(BIN)/python -c 'from storage.cluster import find_binaries; find_binaries()' 2>/dev/null || sh etc/install.sh postgresql
+
+# What some tests need, and skip without.
+extras: $(INSTALLED)
+	@sh etc/install.sh npm
+	npm install --silent --no-save --no-package-lock --prefix .venv oidc-provider@8.8.1
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs "postgresql" or "venv" with the system's package manager, for the Makefile.
+# Installs "postgresql", "venv" or a program that tests use, with the system's package manager.
 # Where that needs a password, it prints the one command to run instead.
 set -eu
 
@@ -9,6 +9,10 @@ root=yes
 if [ "$1" = venv ]; then
     what="Python's venv module"
     has apt-get && install="apt-get update -qq && apt-get install -y -qq python3-venv"
+elif [ "$1" != postgresql ]; then
+    PATH="$PATH:/usr/sbin" has "$1" && exit
+    what="$1"
+    has apt-get && install="apt-get update -qq && apt-get install -y -qq --no-install-recommends ${2:-$1}"
 else
     what="PostgreSQL 15 or later"
     if has apt-get; then

@@ -22,11 +22,16 @@ class Bridge:
         self._loop = loop
 
     async def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        token, task = trio.lowlevel.current_trio_token(), trio.lowlevel.current_task()
-        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
-        future.add_done_callback(lambda _: token.run_sync_soon(trio.lowlevel.reschedule, task))
+        token, caller = trio.lowlevel.current_trio_token(), trio.lowlevel.current_task()
+        started: list[asyncio.Task[T]] = []  # the loop itself keeps only a weak reference
+
+        def start() -> None:
+            started.append(task := self._loop.create_task(coroutine))
+            task.add_done_callback(lambda _: token.run_sync_soon(trio.lowlevel.reschedule, caller))
+
+        self._loop.call_soon_threadsafe(start)
         await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)
-        return future.result()
+        return started[0].result()
 
 
 @contextmanager

@@ -1,7 +1,6 @@
-"""Connections and transactions, with one error for every way of losing the database."""
+"""Sessions and transactions, with one error for every way of losing the database."""
 
 import asyncio
-import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
@@ -9,10 +8,11 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 import asyncpg
-import orjson
 import trio
 
 from storage.bridge import Bridge
+from storage.connections import Connections
+from storage.connections import Unavailable as Unavailable
 
 T = TypeVar("T")
 Row = asyncpg.Record
@@ -21,14 +21,6 @@ Row = asyncpg.Record
 _SERVER_TROUBLE = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
 # A schema that is being migrated or restored: a stale plan, or no table, function or privilege.
 _SCHEMA_TROUBLE = ("0A000", "42P01", "42883", "42501")
-_STATEMENTS = 400  # more than there are, so that each is prepared once
-_CONNECTION_ERRORS = (
-    OSError,
-    ValueError,
-    asyncpg.PostgresError,
-    asyncpg.InterfaceError,
-    asyncpg.InternalClientError,
-)
 
 # Set per transaction and not per connection, so that they hold behind a pooler too.
 _SETTINGS = """
@@ -38,10 +30,6 @@ select set_config('duly.actor', $1, true),
 """
 _IDLE_TIMEOUT = "select set_config('idle_in_transaction_session_timeout', $1, true)"
 _BEGINNING = f"{_SETTINGS}, business_now(), (select almanac_stamp from installation)"
-
-
-class Unavailable(Exception):
-    """The database did not answer. If that was to a commit, it may or may not have happened."""
 
 
 class Duplicate(Exception):
@@ -85,9 +73,8 @@ class Session:
         except Exception as error:
             if not _is_passing(error):
                 raise
-            with suppress(asyncpg.InterfaceError):  # the pool has already dropped it
-                self._connection.terminate()
-            self._database.disruptions += 1
+            self._connection.terminate()
+            self._database.failures += 1
             raise Unavailable(str(error) or "the database did not answer in time") from None
 
 
@@ -108,12 +95,16 @@ class Transaction(Session):
 
 
 class Database:
-    def __init__(self, bridge: Bridge, patience_seconds: float) -> None:
+    def __init__(self, bridge: Bridge, connections: Connections, patience_seconds: float) -> None:
         self.bridge = bridge
-        # Rises with every failure and every new connection: either may hide a restore.
-        self.disruptions = 0
+        self.failures = 0
+        self._connections = connections
         self._patience_seconds = patience_seconds
-        self._pool: Any = None
+
+    @property
+    def disruptions(self) -> int:
+        """Rises with every failure and every new connection: either may hide a restore."""
+        return self.failures + self._connections.opened
 
     @classmethod
     @asynccontextmanager
@@ -121,17 +112,17 @@ class Database:
         cls, bridge: Bridge, url: str, *, size: int, patience_seconds: float
     ) -> AsyncIterator["Database"]:
         """The server ends any statement or idle transaction that outlasts `patience_seconds`."""
-        database = cls(bridge, patience_seconds)
-        await bridge.run(database._connect(url, size))
+        connections = Connections(bridge, url, size, patience_seconds)
         try:
-            yield database
+            await connections.open_all()
+            yield cls(bridge, connections, patience_seconds)
         finally:
-            await bridge.run(database._disconnect())
+            await connections.close_all()
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         """For reads, and for single statements that need no history."""
-        async with self._connection() as connection:
+        async with self._connections.loan() as connection:
             yield Session(self, connection, self._patience_seconds * 2)
 
     @asynccontextmanager
@@ -158,7 +149,7 @@ class Database:
     async def _transaction(
         self, actor: str, long: bool, settings: str, isolation: str = "read committed"
     ) -> AsyncIterator[tuple[Transaction, Row]]:
-        async with self._connection() as connection:
+        async with self._connections.loan() as connection:
             tx = Transaction(self, connection, None if long else self._patience_seconds * 2)
             timeout_ms = 0 if long else round(self._patience_seconds * 1000)
 
@@ -176,62 +167,6 @@ class Database:
             if await tx._call(lambda: connection.execute("commit")) != "COMMIT":
                 raise RuntimeError("a transaction went on after an error, and was rolled back")
 
-    @asynccontextmanager
-    async def _connection(self) -> AsyncIterator[Any]:
-        await trio.lowlevel.checkpoint_if_cancelled()
-        connection = await self.bridge.run(self._acquire())
-        try:
-            yield connection
-        finally:
-            await self.bridge.run(self._pool.release(connection))
-
-    async def _acquire(self) -> Any:
-        try:
-            return await self._pool.acquire(timeout=self._patience_seconds)
-        except _CONNECTION_ERRORS as error:
-            raise Unavailable(str(error) or "no connection came free in time") from None
-
-    async def _connect(self, url: str, size: int) -> None:
-        timeout = max(self._patience_seconds, 5)
-        try:
-            self._pool = await asyncpg.create_pool(
-                url,
-                min_size=size,
-                max_size=size,
-                max_queries=sys.maxsize,
-                max_inactive_connection_lifetime=0,
-                timeout=timeout,
-                statement_cache_size=0 if await _is_pooled(url, timeout) else _STATEMENTS,
-                init=self._prepare,
-                reset=_leave_as_it_is,
-                server_settings={"application_name": "duly"},
-            )
-        except _CONNECTION_ERRORS as error:
-            raise Unavailable(str(error) or "the database did not answer in time") from None
-
-    async def _prepare(self, connection: Any) -> None:
-        self.disruptions += 1
-        await connection.set_type_codec(
-            "jsonb", schema="pg_catalog", format="binary", encoder=_to_jsonb, decoder=_from_jsonb
-        )
-
-    async def _disconnect(self) -> None:
-        with suppress(OSError):  # on a timeout, the pool cuts its connections
-            await asyncio.wait_for(self._pool.close(), self._patience_seconds)
-
-
-async def _is_pooled(url: str, timeout_seconds: float) -> bool:
-    """Behind a pooler, a statement prepared under a name could be another process's.
-
-    A pooler gives itself away by announcing a process id that is not the server's.
-    """
-    connection = await asyncpg.connect(url, timeout=timeout_seconds, statement_cache_size=0)
-    try:
-        pid = await connection.fetchval("select pg_backend_pid()", timeout=timeout_seconds)
-        return bool(pid != connection.get_server_pid())
-    finally:
-        await connection.close(timeout=timeout_seconds)
-
 
 def _is_passing(error: Exception) -> bool:
     if isinstance(error, ValueError):  # an argument that asyncpg could not encode
@@ -239,23 +174,3 @@ def _is_passing(error: Exception) -> bool:
     if isinstance(error, asyncpg.PostgresError):
         return (error.sqlstate or "").startswith(_SERVER_TROUBLE + _SCHEMA_TROUBLE)
     return isinstance(error, OSError | asyncpg.InterfaceError | asyncpg.InternalClientError)
-
-
-async def _leave_as_it_is(_connection: object) -> None:
-    """Nothing outlives a transaction here, so the pool's reset would be a wasted round trip."""
-
-
-def _to_jsonb(value: object) -> bytes:
-    return b"\x01" + orjson.dumps(value, default=_as_text)
-
-
-def _from_jsonb(data: bytes) -> Any:
-    return orjson.loads(data[1:])
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, bytes):
-        return "\\x" + value.hex()
-    if isinstance(value, asyncpg.pgproto.pgproto.UUID):
-        return str(value)
-    raise TypeError

@@ -3,7 +3,13 @@
 import re
 from base64 import b64encode
 
+import pytest
+
+from daemon.errors import CannotProceed
+from daemon.logs import configure_logs
 from tests.rig.clients import Client, Payer, new_http
+from tests.rig.nacha import Bank, payroll, records, reply
+from tests.rig.receivers import MailServer
 from tests.rig.world import CSV_HEADER, START, csv_row
 
 NUMBER, DECLINED, MISTYPED = "5555555555554444", "4000000000009995", "4242424242424241"
@@ -15,7 +21,14 @@ PROFILE = {
     "address": "17 Marked Avenue, Duluth",
 }
 ACCOUNT, ROUTING, HOLDER = "73910046287711", "121000248", "Marked Holder"
+CORRECTED, ADDENDA = "58203394716652", "Marked Addenda"
 IMPORTED = "imported.mailbox@example.com"
+
+
+def assert_hidden(secrets, text):
+    for secret in secrets:
+        for form in (secret, secret.encode().hex(), b64encode(secret.encode()).decode()[:-4]):
+            assert form.lower() not in text.lower()
 
 
 async def test_no_dump_log_or_error_holds_a_card_number_a_code_or_personal_data(
@@ -70,18 +83,48 @@ async def test_no_dump_log_or_error_holds_a_card_number_a_code_or_personal_data(
     assert "4444" in dump
     server_log = (cluster_folder / "server.log").read_text()
     everything = "\n".join([*said, log, dump, server_log])
-    for secret in (
-        NUMBER,
-        DECLINED,
-        MISTYPED,
-        IMPORTED,
-        ACCOUNT,
-        ROUTING,
-        HOLDER,
-        *PROFILE.values(),
-    ):
-        for form in (secret, secret.encode().hex(), b64encode(secret.encode()).decode()[:-4]):
-            assert form not in everything
+    secrets = (NUMBER, DECLINED, MISTYPED, IMPORTED, ACCOUNT, ROUTING, HOLDER, *PROFILE.values())
+    assert_hidden(secrets, everything)
     ledger = (duly.folder / "data" / "simulator.sqlite").read_text(errors="replace")
     assert NUMBER not in ledger
     assert not re.search(rf"(?<![\w.:-]){CVC}(?![\w.:-])", everything)
+
+
+async def test_files_and_mail_leave_no_account_or_name_in_the_clear_however_they_fail(
+    empty_world, tmp_path, capfd, cluster_folder
+):
+    world, bank, mail = empty_world, Bank(tmp_path), MailServer(tmp_path)
+    configure_logs("debug")
+    mail.start()
+    await world.start(mail=mail.settings, **bank.settings(acknowledgement="none"))
+    service, address = world.service(), f"nobody.{PROFILE['email']}"
+    await service.put("/v1/user", PROFILE | {"email": address})
+    wages = payroll([("22", ACCOUNT, 1000, HOLDER, ADDENDA)] * 2, "270105")
+    said = [
+        await service.post("/v1/batches", content, 422)
+        for content in (wages[:300], wages.replace(b"PPD", b"CTX"), wages.replace(b"\n6", b"\n?"))
+    ]
+    said.append(await service.post("/v1/batches", wages, key="wages"))
+    header = "user_id,name,amount,start,routing_number,account_number,holder_name,email"
+    for row in (f"{ACCOUNT},{ROUTING},{IMPORTED},{HOLDER}", f"{ROUTING},{ACCOUNT}$,,{HOLDER}"):
+        with pytest.raises(CannotProceed) as refusal:
+            await world.load([f"u1,Gym,5,2027-01-05,{row}"], header)
+        said.append(refusal.value)
+    await world.advance("2027-01-05")
+    first, second = records(bank.pick_up()[0], "6")
+    odd = reply(first, "R02", cents=7) + reply(first, "C02", ACCOUNT) + f"{HOLDER} {ACCOUNT}\n"
+    await bank.deliver(world, odd + reply(first, "C01", CORRECTED) + reply(second, "R03"))
+    await world.advance("2027-01-06")
+    mail.stop()
+    for path in ("/breaks", "/dead-letters", "/alerts", "/files"):
+        said.append(found := await world.operator.all(path))
+        assert found
+    said.append((await world.operator.request("GET", "/metrics")).text)
+
+    log = capfd.readouterr().err
+    assert "a file was read" in log
+    kept = [*(path for path in (tmp_path / "record").rglob("*") if path.is_file())]
+    kept.append(cluster_folder / "server.log")
+    texts = [*map(str, said), log, world.database.dump(), *(p.read_text("latin-1") for p in kept)]
+    secrets = (ACCOUNT, CORRECTED, ROUTING, HOLDER, ADDENDA, IMPORTED, *PROFILE.values())
+    assert_hidden(secrets, "\n".join(texts))

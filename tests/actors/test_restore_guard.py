@@ -275,7 +275,7 @@ async def test_a_payment_already_with_its_actor_is_not_claimed_once_there_is_dou
                 await session.value("insert into holds default values")
             else:
                 world.provider.down = True
-                session._database.disruptions += 1
+                session._database.failures += 1
             delivered.extend(hints)
         return hints
 

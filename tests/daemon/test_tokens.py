@@ -1,4 +1,5 @@
 import time
+from functools import partial
 from uuid import uuid4
 
 import jwt
@@ -11,6 +12,12 @@ from starlette.routing import Route
 from daemon.web import open_port, serving
 from daemon.wiring import open_store
 from tests.rig.clients import eventually
+from tests.rig.nacha import payroll
+from tests.rig.oauth import CLIENT, needs_oauth_server, oauth_server
+from tests.rig.processes import free_port
+
+OPEN_ROUTES = {("get", "/healthz"), ("get", "/readyz"), ("get", "/metrics")}
+BODIES = {"skip": {"due_date": "2027-02-05"}, "preview": {"start": "2027-02-05"}}
 
 
 class Issuer:
@@ -108,31 +115,78 @@ async def test_a_new_key_is_fetched_but_unknown_keys_cause_no_storm(live, issuer
     await old.get("/v1/user", status=401)
 
 
-async def test_every_route_needs_a_token_and_every_admin_route_a_scope(world):
-    async def statuses(client):
-        paths = (await client.get("/openapi.json"))["paths"]
-        return {
-            (verb, path): (
-                await client.request(
-                    verb,
-                    path.format(
-                        id=uuid4(), rail="ach", name="a.ach", month="2027-01", date="2027-01-05"
-                    ),
-                )
-            ).status_code
-            for path, verbs in paths.items()
-            for verb in verbs
-        }
+@needs_oauth_server
+async def test_an_independent_servers_tokens_work_before_and_after_it_changes_its_key(
+    empty_world, monkeypatch
+):
+    async def client(scope="service", resource="urn:duly"):
+        form = {"grant_type": "client_credentials", "scope": scope, "resource": resource}
+        granted = await world.http.post(f"{url}/token", data=form, auth=CLIENT)
+        return world.user(token=granted.raise_for_status().json()["access_token"])
 
-    def passed(found):
-        return {route for route, status in found.items() if status not in (401, 403)}
+    world, url = empty_world, f"http://127.0.0.1:{(port := free_port())}"
+    monkeypatch.setattr("daemon.api.tokens._BETWEEN_FETCHES_SECONDS", 0)
+    await world.start(oauth={"issuer": url})
+    with oauth_server(port):
+        old = await client()
+        assert (await old.get("/v1/user", user_id="u7"))["id"] == "u7"
+        await (await client(scope="support")).get("/v1/user", 403, user_id="u7")
+        await (await client(resource="urn:another")).get("/v1/user", 401, user_id="u7")
+    with oauth_server(port):
+        await (await client()).get("/v1/user", user_id="u7")
+        await old.get("/v1/user", 401, user_id="u7")
 
-    open_routes = {("get", "/healthz"), ("get", "/readyz"), ("get", "/metrics")}
-    assert set((await statuses(world.user(token=""))).values()) == {401}
-    for client in (world.staff(token=""), world.staff(), world.staff("service")):
-        assert passed(await statuses(client)) == open_routes
-    for_support = passed(await statuses(world.staff("support")))
-    assert {route for route in for_support if route[0] != "get"} == {
+
+async def walk(client, ids=None, **params):
+    """The status of every route. `ids` has one for each collection that is to be found."""
+    found = {}
+    for path, verbs in (await client.get("/openapi.json"))["paths"].items():
+        an_id = (ids or {}).get(path.partition("/{")[0], uuid4())
+        url = path.format(id=an_id, rail="ach", name="a.ach", month="2027-01", date="2027-01-05")
+        for verb in verbs:
+            body = BODIES.get(path.rpartition("/")[2], {} if verb == "patch" else None)
+            found[verb, path] = (await client.request(verb, url, body, **params)).status_code
+    return found
+
+
+def passed(statuses):
+    return {route for route, status in statuses.items() if status not in (401, 403)}
+
+
+async def test_no_route_takes_a_missing_expired_unsigned_or_misdirected_token(live, issuer):
+    token = partial(issuer.token, scope="service operator")
+    for bad in ("", token(exp=time.time() - 1), token(algorithm="none"), token(aud="another")):
+        assert set((await walk(live.user(token=bad))).values()) == {401}
+        assert passed(await walk(live.staff(token=bad))) == OPEN_ROUTES
+
+
+async def test_no_route_takes_too_small_a_scope(world):
+    for client in (world.staff(), world.staff("service")):
+        assert passed(await walk(client)) == OPEN_ROUTES
+    assert {route for route in passed(await walk(world.staff("support"))) if route[0] != "get"} == {
         ("post", "/parked/{id}/cancel"),
         ("post", "/calendars/{rail}/preview"),
     }
+    for scopes in ((), ("operator", "support")):
+        assert passed(await walk(world.user(token=world.token("u2", *scopes)), user_id="u1")) == {
+            ("get", "/v1/rails")
+        }
+
+
+async def test_no_route_shows_or_changes_another_users_object(world):
+    owner, service = world.user(), world.service()
+    schedule = await owner.schedule("2027-01-05", {"every": "month"})
+    batch = await service.post("/v1/batches", payroll([("22", "1001", 1000, "WORKER")]))
+    await world.advance("2027-01-05")
+    ids = {
+        "/v1/schedules": schedule["id"],
+        "/v1/payments": (await owner.payments(state="settled"))[0]["id"],
+        "/v1/payment-methods": owner.card_id,
+        "/v1/batches": batch["batch_id"],
+        "/v1/notifications": (await owner.told())[0]["id"],
+    }
+    for stranger in (world.user("u2"), world.service("u2")):
+        found = {route: s for route, s in (await walk(stranger, ids)).items() if "{id}" in route[1]}
+        assert {path.partition("/{")[0] for _, path in found} <= ids.keys()
+        assert {route: s for route, s in found.items() if s not in (403, 404)} == {}
+    assert (await owner.get(f"/v1/schedules/{schedule['id']}"))["status"] == "active"

@@ -1,19 +1,17 @@
 """Nacha files as a bank or an employer would handle them, with none of Duly's own code."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
 
 import orjson
-import pytest
+
+from tests.rig.extras import needs
 
 FILES = {"bank": {"provider": "nacha"}}
 SHARED = Path(__file__).parents[3] / "shared" / "nacha"
 
-needs_shared = pytest.mark.skipif(
-    not (SHARED.is_dir() or os.environ.get("CI")), reason="../shared/nacha is not here"
-)
+needs_shared = needs(SHARED.is_dir(), "../shared/nacha")
 
 
 def assert_valid(content, folder):

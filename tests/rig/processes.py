@@ -1,7 +1,10 @@
 import os
+import resource
 import signal
+import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import orjson
@@ -24,7 +27,7 @@ class Commands:
         }
         self._started = []
 
-    def run(self, *args, status=0, input=None, **env):
+    def run(self, *args, status=0, input=None, most_bytes=resource.RLIM_INFINITY, **env):
         done = subprocess.run(
             [DULY, *map(str, args)],
             env=self.env | env,
@@ -33,6 +36,7 @@ class Commands:
             capture_output=True,
             text=True,
             timeout=120,
+            preexec_fn=partial(resource.setrlimit, resource.RLIMIT_DATA, (most_bytes, most_bytes)),
         )
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr
@@ -75,3 +79,8 @@ def cluster_processes(folder):
         if any(place.startswith(str(folder)) for place in places):
             found.append(process)
     return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

@@ -69,13 +69,14 @@ class Provider:
             await self._fall_into_trap(scope, after_acting=True)
             await send(message)
 
-        self.in_flight += 1
+        posting = scope["method"] == "POST"
+        self.in_flight += posting
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
             await self._fall_into_trap(scope, after_acting=False)
             return await self.simulator.app(scope, replay, send_late)
         finally:
-            self.in_flight -= 1
+            self.in_flight -= posting
 
     def open_traps(self):
         for trap in self._traps:

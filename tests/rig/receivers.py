@@ -1,6 +1,5 @@
 """A real mail server and a real webhook receiver, on loopback."""
 
-import socket
 import ssl
 from base64 import b64encode
 from contextlib import asynccontextmanager
@@ -17,6 +16,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from daemon.web import open_port, serving
+from tests.rig.processes import free_port
 
 SECRET = "whsec_" + b64encode(b"a webhook secret for the tests..").decode()
 
@@ -33,11 +33,9 @@ class MailServer:
         authority.cert_pem.write_to_path(folder / "ca.pem")
         self._context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         authority.issue_cert("127.0.0.1").configure_cert(self._context)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
         self.settings = {
             "host": "127.0.0.1",
-            "port": port,
+            "port": free_port(),
             "security": security,
             "ca_file": folder / "ca.pem",
             "username": "duly",

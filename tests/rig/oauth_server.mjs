@@ -1,0 +1,34 @@
+// An OAuth server that is not Duly's: node oauth_server.mjs NODE_MODULES PORT [REDIRECT_URI]
+// Each start makes a new signing key.
+import { generateKeyPairSync, randomUUID } from "node:crypto";
+
+const [modules, port, redirect] = process.argv.slice(2);
+const { default: Provider } = await import(`${modules}/oidc-provider/lib/index.js`);
+const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
+const scope = "service operator support";
+
+const provider = new Provider(`http://127.0.0.1:${port}`, {
+  jwks: { keys: [{ ...key, kid: randomUUID() }] },
+  clients: [
+    {
+      client_id: "backend",
+      client_secret: "a secret",
+      grant_types: ["client_credentials", ...(redirect ? ["authorization_code"] : [])],
+      response_types: redirect ? ["code"] : [],
+      redirect_uris: redirect ? [redirect] : [],
+    },
+  ],
+  features: {
+    clientCredentials: { enabled: true },
+    resourceIndicators: {
+      defaultResource: () => "urn:duly",
+      useGrantedResource: () => true,
+      getResourceServerInfo: (_, resource) => ({
+        scope,
+        audience: resource.replace("urn:", ""),
+        accessTokenFormat: "jwt",
+      }),
+    },
+  },
+});
+provider.listen(port, "127.0.0.1", () => console.log("listening"));

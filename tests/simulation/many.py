@@ -1,0 +1,71 @@
+"""python -m tests.simulation.many [--seeds FIRST-LAST] [--schedules N] [--weeks N] [--jobs N]"""
+
+import argparse
+import os
+import sys
+import traceback
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import trio
+
+from daemon.logs import configure_logs
+from storage.cluster import embedded_cluster
+from tests.rig.postgres import TestDatabase
+from tests.simulation.plan import draw_plan
+from tests.simulation.run import Verdict, simulate
+
+_LONGEST_SECONDS = 600
+
+
+def run_seed(url, options, seed):
+    async def run(folder):
+        with trio.fail_after(_LONGEST_SECONDS):
+            return await simulate(
+                draw_plan(seed, options.schedules, options.weeks), database, folder
+            )
+
+    (database := TestDatabase(url, f"seed_{seed}")).create()
+    log = options.logs / f"seed-{seed}.log" if options.logs else Path(os.devnull)
+    with TemporaryDirectory() as folder, log.open("w") as file, redirect_stderr(file):
+        configure_logs("info")
+        try:
+            return trio.run(run, Path(folder))
+        except Exception:
+            return Verdict(seed, 0, Counter(), [traceback.format_exc()])
+        finally:
+            database.drop()
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seeds", default="1-10", help="one, or a range")
+    parser.add_argument("--schedules", type=int, default=290)
+    parser.add_argument("--weeks", type=int, default=7, choices=range(1, 10))
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--logs", type=Path, help="a folder for the daemons' logs")
+    options = parser.parse_args()
+    first, _, last = options.seeds.partition("-")
+    seeds, verdicts = range(int(first), int(last or first) + 1), []
+    with TemporaryDirectory() as scratch, embedded_cluster(Path(scratch)) as url:
+        TestDatabase(url, "postgres").skip_the_disk()
+        with ProcessPoolExecutor(options.jobs, max_tasks_per_child=1) as pool:
+            for verdict in pool.map(partial(run_seed, url, options), seeds):
+                print(verdict, flush=True)
+                verdicts.append(verdict)
+    faults = sum((verdict.faults for verdict in verdicts), Counter())
+    for kind, count in faults.most_common():
+        print(f"{count:8,}  {kind}")
+    failed = [verdict.seed for verdict in verdicts if verdict.findings]
+    payments = sum(verdict.payments for verdict in verdicts)
+    print(f"{len(seeds)} seeds, {payments:,} payments, {faults.total():,} faults.")
+    print(f"Failed: {failed or 'none'}")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,169 @@
+"""All that lies between the daemons and the world. Every fault but the clock's enters here."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+import trio
+
+from gateway.sandbox.faults import Faults
+from gateway.sandbox.simulator import Simulator
+from tests.rig.relay import Relay
+from tests.simulation.plan import AT_A_COMMIT
+
+_BY_THE_PROVIDER = {
+    "500 after acting": Faults(errors_after=1),
+    "key forgotten": Faults(forgotten_keys=1, lost_replies=1),
+    "reply lost": Faults(lost_replies=1),
+    "429": Faults(throttles=1),
+}
+_CALLS_LATER = 25
+
+
+@dataclass(eq=False)
+class Link:
+    """One daemon's connections. To a daemon that is dead, or frozen, all of them are."""
+
+    key: str
+    relay: Relay = None
+    dead: bool = False
+    awake: trio.Event = field(default_factory=trio.Event)
+    fate: str | None = None
+    stricken: trio.Event = field(default_factory=trio.Event)
+
+    def crash(self):
+        self.dead = self.relay.refuses = True
+        self.relay.cut()
+        self._strike("crashed")
+
+    def freeze(self):
+        self.awake = trio.Event()
+        self.relay.hold()
+        self._strike("frozen")
+
+    def wake(self):
+        self.awake.set()
+        self.relay.let_flow()
+
+    def _strike(self, fate):
+        self.fate = self.fate or fate
+        self.stricken.set()
+
+
+class Network:
+    """As an ASGI application, it is the providers."""
+
+    def __init__(self, ledger):
+        self.simulator = Simulator(ledger, self.now, Faults())
+        self.struck = Counter()
+        self.url = None
+        self.target = None  # the only link that faults strike
+        self._offset = timedelta.min
+        self._links = {}
+        self._armed = []
+        self._seen = Counter()
+        self._late = []
+
+    def now(self):
+        """The latest business time that any request has shown, running on."""
+        return datetime.now(UTC) + self._offset
+
+    def observe(self, instant):
+        self._offset = max(self._offset, instant - datetime.now(UTC))
+
+    def link(self, connect):
+        link = Link(f"sk_test_{len(self._links)}")
+        link.relay = Relay(connect, lambda when: self._at_commit(link, when))
+        link.awake.set()
+        self._links[f"Bearer {link.key}".encode()] = link
+        return link
+
+    def arm(self, faults):
+        for kind, after in faults:
+            place = _place_of(kind)
+            self._armed.append((place, self._seen[place] + after, kind))
+
+    async def calm(self):
+        self._armed.clear()
+        await self.deliver_late(all_of_them=True)
+
+    async def deliver_late(self, all_of_them=False):
+        while self._late and (all_of_them or self._late[0][0] <= self._seen["call"]):
+            await self._answer(*self._late.pop(0)[1:])
+
+    async def __call__(self, scope, receive, send):
+        if scope["type"] != "http":
+            return await self.simulator.app(scope, receive, send)
+        headers, messages = dict(scope["headers"]), [await receive()]
+        while messages[-1].get("more_body"):
+            messages.append(await receive())
+        link = self._links[headers[b"authorization"]]
+        self.observe(datetime.fromisoformat(headers.pop(b"sandbox-time").decode()))
+        request = (scope | {"headers": list(headers.items())}, messages)
+        fault = self._next_fault(link, "call") if scope["method"] == "POST" else None
+        for message in await self._carry(link, request, fault) or _CUT_OFF:
+            await send(message)
+        await self.deliver_late()
+        return None
+
+    async def _carry(self, link, request, fault):
+        if fault == "crash before a call":
+            link.crash()
+        elif fault == "freeze before a call":
+            link.freeze()
+        elif fault in ("request delayed", "request repeated"):
+            self._late.append((self._seen["call"] + _CALLS_LATER, *request))
+        if link.dead or fault in ("request dropped", "request delayed"):
+            return None
+        await link.awake.wait()
+        reply = await self._answer(*request, _BY_THE_PROVIDER.get(fault))
+        if fault == "crash after a call":
+            link.crash()
+        return None if link.dead else reply
+
+    async def _answer(self, scope, messages, faults=None):
+        """Nothing in here yields, so the provider's fault strikes this one request."""
+        pending, reply = list(messages), []
+
+        async def receive():
+            return pending.pop(0)
+
+        async def send(message):
+            reply.append(message)
+
+        self.simulator.weather.faults = faults or _NO_FAULTS
+        await self.simulator.app(dict(scope), receive, send)
+        return reply
+
+    def _at_commit(self, link, when):
+        fault = self._next_fault(link, when)
+        if fault == "freeze before a commit":
+            link.freeze()
+            return False
+        if fault in ("crash before a commit", "crash after a commit"):
+            link.crash()
+        return fault is not None
+
+    def _next_fault(self, link, place):
+        if link is not self.target or link.fate:
+            return None
+        self._seen[place] += 1
+        for armed in self._armed:
+            if armed[0] == place and armed[1] <= self._seen[place]:
+                self._armed.remove(armed)
+                self.struck[armed[2]] += 1
+                return armed[2]
+        return None
+
+
+_NO_FAULTS = Faults()
+_CUT_OFF = (
+    {"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"9")]},
+    {"type": "http.response.body", "more_body": True},
+)
+
+
+def _place_of(kind):
+    if kind not in AT_A_COMMIT:
+        return "call"
+    return "after" if kind in ("crash after a commit", "commit's reply lost") else "before"

@@ -1,0 +1,86 @@
+"""One seed, from an empty database to the auditor's verdict."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime, time, timedelta
+
+import trio
+
+from daemon.web import open_port, serving
+from tests.actors.test_sanctions import write_list
+from tests.rig.world import START, instant, open_world
+from tests.simulation import auditor
+from tests.simulation.network import Network
+from tests.simulation.plan import CAP_CENTS, LISTED
+from tests.simulation.site import Site
+from tests.simulation.users import Users
+
+_JUST_BEFORE_SIX = time(10, 59, 59, 900_000, UTC)
+_TO_CONVERGE = timedelta(days=13)
+
+
+@dataclass
+class Verdict:
+    seed: int
+    payments: int
+    faults: Counter
+    findings: list
+
+    def __str__(self):
+        head = f"Seed {self.seed}: {self.payments:,} payments, {self.faults.total()} faults"
+        return "\n".join([f"{head}, {len(self.findings) or 'no'} findings", *self.findings[:5]])
+
+
+async def simulate(plan, database, folder):
+    write_list(folder / "ofac")
+    with open_port("127.0.0.1:0", "the simulation's providers") as port:
+        async with trio.open_nursery() as relays, open_world(database, folder) as world:
+            network = Network(world.provider.ledger)
+            network.url = port.url
+            network.observe(instant(START))
+            async with serving(network, port), trio.open_nursery() as nursery:
+                site = Site(world, network, relays, plan.by_files)
+                if site.bank:
+                    nursery.start_soon(site.play_the_bank)
+                await nursery.start(site.run)
+                users = Users(site, plan)
+                await _live_through(plan, site, users)
+                own_findings = await world.findings()
+                nursery.cancel_scope.cancel()
+                await world.stop()
+            relays.cancel_scope.cancel()
+    rules = auditor.Rules(plan.steps[-1].day, LISTED, CAP_CENTS)
+    payments, findings = auditor.audit(database.query, folder, users.diary, rules)
+    findings += [f"duly audit found {kind}" for kind in own_findings]
+    return Verdict(plan.seed, payments, network.struck, findings)
+
+
+async def _live_through(plan, site, users):
+    network = site.network
+    await users.move_in()
+    times = [datetime.combine(step.day, _JUST_BEFORE_SIX) for step in plan.steps]
+    for step, begins, ends in zip(
+        plan.steps, times, [*times[1:], times[-1] + timedelta(3)], strict=True
+    ):
+        await site.advance(begins)
+        await site.until_steady()
+        site.bank_is_late = step.event == "late file"
+        network.arm(step.faults)
+        for action in step.actions:
+            await users.act(action, step.day)
+        await site.until_steady()
+        if step.event == "clock leap":
+            await site.outage(until=ends - timedelta(hours=1))
+        elif step.event == "restore":
+            backup = await trio.to_thread.run_sync(site.world.database.dump)
+            await site.advance(ends - timedelta(hours=12))
+            await site.outage(ends - timedelta(hours=11), backup)
+        elif step.event == "webhooks":
+            await site.advance(begins + timedelta(hours=1))
+            await site.send_webhooks(plan.seed)
+        network.struck.update([step.event] if step.event else [])
+    await network.calm()
+    await site.until_steady()
+    site.bank_is_late = False
+    await site.advance(times[-1] + timedelta(3))
+    await site.advance(times[-1] + _TO_CONVERGE)

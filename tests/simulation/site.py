@@ -1,0 +1,166 @@
+"""The running product: a daemon that is replaced whenever a fault strikes it, and its operator."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from random import Random
+from urllib.parse import parse_qs, urlsplit
+
+import httpx
+import orjson
+import trio
+from standardwebhooks import Webhook
+
+from gateway.sandbox.nacha_bank import SimulatedBank
+
+_SECRET = "whisper"
+_FROZEN_SECONDS = 0.4  # after the takeover
+_REASON = {"reason": "the simulation"}
+_EXPIRE = ";".join(f"update {t} set expires_at = now()" for t in ("leases", "duties", "processes"))
+
+
+class Site:
+    def __init__(self, world, network, nursery, by_files):
+        self.world, self.network, self._nursery = world, network, nursery
+        self.bank = SimulatedBank(world.folder / "bank", network.now, True) if by_files else None
+        self.bank_is_late = False
+        self._token = world.token("simulation", "service", "operator")
+        self._daemon = self._link = None
+        self._up = trio.Event()
+        self._asking = set()
+        self._lingering = 0
+        self._while_down = None
+
+    async def run(self, task_status):
+        await self._start()
+        task_status.started()
+        while True:
+            await self._link.stricken.wait()
+            old, link, self._up = self._daemon, self._link, trio.Event()
+            for scope in self._asking:
+                scope.cancel()
+            if link.fate == "crashed":
+                old.scope.cancel()
+                await self.world.stop(old)
+            await (self._while_down() if self._while_down else self.sql(_EXPIRE))
+            self._while_down = None
+            self._lingering += link.fate == "frozen"
+            await self._start()
+            if link.fate == "frozen":
+                self._nursery.start_soon(self._wake, old, link)
+
+    async def play_the_bank(self):
+        while True:
+            if not self.bank_is_late:
+                self.bank.work()
+            await trio.sleep(0.01)
+
+    async def sql(self, sql):
+        return await trio.to_thread.run_sync(self.world.database.query, sql)
+
+    async def ask(self, method, path, body=None, *, key=None, user=None, content=None, headers=()):
+        """Until there is an answer, as any careful client would."""
+        headers = {"Authorization": f"Bearer {self._token}", **dict(headers)}
+        headers |= {"Idempotency-Key": key} if key else {}
+        while True:
+            await self._up.wait()
+            daemon = self._daemon.daemon
+            url = (daemon.api_url if path.startswith(("/v1", "/web")) else daemon.admin_url) + path
+            with trio.CancelScope() as scope, suppress(httpx.HTTPError):
+                self._asking.add(scope)
+                sent = {
+                    "json": body,
+                    "content": content,
+                    "params": {"user_id": user} if user else {},
+                }
+                try:
+                    response = await self.world.http.request(method, url, headers=headers, **sent)
+                finally:
+                    self._asking.remove(scope)
+                assert response.status_code != 500, f"{method} {path} was answered 500"
+                if response.status_code != 503 and "still running" not in response.text:
+                    return response
+            await trio.sleep(0.02)
+
+    async def advance(self, instant):
+        if self.bank:
+            await self._settle_doubts()
+        while True:
+            response = await self.ask("POST", "/clock", {"advance_to": instant.isoformat()})
+            assert response.status_code != 409, response.text
+            if response.is_success:
+                return self.network.observe(datetime.fromisoformat(response.json()["now"]))
+            instant = datetime.fromisoformat((await self.ask("GET", "/clock")).json()["now"])
+
+    async def until_steady(self):
+        while self._lingering or self._link.fate or not self._up.is_set():  # noqa: ASYNC110
+            await trio.sleep(0.02)
+
+    async def outage(self, until, backup=None):
+        async def while_down():
+            if backup:
+                await trio.to_thread.run_sync(self.world.database.restore, backup)
+                await self.sql("insert into holds default values")
+            await self.sql(_EXPIRE)
+            await trio.to_thread.run_sync(self.world.pass_time_while_down, until.isoformat())
+            self.network.observe(until)
+
+        await self.until_steady()
+        self._while_down = while_down
+        self._link.crash()
+        await self.until_steady()
+        if backup:
+            await self._lift_hold(until)
+
+    async def send_webhooks(self, seed):
+        """The latest events, out of order and some of them twice."""
+        events = [event for _, event in self.world.provider.ledger.bank.page("event", 12)]
+        for event in Random(seed).choices(events, k=16) if events else ():
+            body, now = orjson.dumps(event), datetime.now(UTC)
+            headers = {"webhook-id": event["id"], "webhook-timestamp": str(int(now.timestamp()))}
+            headers["webhook-signature"] = Webhook(_SECRET.encode()).sign(event["id"], now, body)
+            (
+                await self.ask("POST", "/webhooks/increase", content=body, headers=headers)
+            ).raise_for_status()
+
+    async def _lift_hold(self, now):
+        for _ in range(20):
+            response = await self.ask("POST", "/hold/lift", _REASON)
+            if response.is_success or "no hold" in response.text:
+                return
+            await self.advance(now := now + timedelta(minutes=5))
+        raise AssertionError(response.text)
+
+    async def _settle_doubts(self):
+        """As an operator would, by asking the bank."""
+        for file in (await self.ask("GET", "/files")).json()["data"]:
+            if file["state"] == "in_doubt":
+                has_it = any(self.bank.root.glob(f"[or]*/{file['name']}"))
+                await self.ask(
+                    "POST", f"/files/{file['name']}/{'sent' if has_it else 'resend'}", _REASON
+                )
+
+    async def _start(self):
+        folder = parse_qs(urlsplit(self.world.database.url).query)["host"][0]
+        link = self.network.link(partial(trio.open_unix_socket, f"{folder}/.s.PGSQL.5432"))
+        await self._nursery.start(link.relay.run)
+        provider = {"url": self.network.url, "key": link.key, "max_in_flight": 16}
+        self._daemon = await self.world.start(
+            database_url=f"postgresql://duly@127.0.0.1:{link.relay.port}/{self.world.database.name}?sslmode=disable",
+            lease_seconds=5,
+            shards=2,
+            card=provider,
+            bank=provider | ({"provider": "nacha"} if self.bank else {"webhook_secret": _SECRET}),
+            nacha={"folder": self.bank.root} if self.bank else {},
+            sanctions={"folder": self.world.folder / "ofac"},
+            rate_limit={"service_per_second": 100_000},
+        )
+        self.network.target = self._link = link
+        self._up.set()
+
+    async def _wake(self, daemon, link):
+        await trio.sleep(_FROZEN_SECONDS)
+        link.wake()
+        await trio.sleep(_FROZEN_SECONDS)
+        await self.world.stop(daemon)
+        self._lingering -= 1

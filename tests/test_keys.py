@@ -1,0 +1,82 @@
+"""Changing the encryption key of a running site."""
+
+from base64 import b64encode
+
+import pytest
+import trio
+
+from daemon.errors import CannotProceed
+from daemon.rekey import rekey
+from storage import keys
+from storage.installation import WrongDatabase
+from tests.rig.nacha import Bank, amounts, payroll, records, reply
+
+OLD, NEW = (b64encode(bytes([n]) * 32).decode() for n in (1, 2))
+WAGES = payroll([("22", "1001", 1000, "WORKER", "A NOTE")], "270105")
+ROW = "u2,Gym,45.00,2027-01-20,once,021000021,5555"
+HEADER = "user_id,name,amount,start,repeat,routing_number,account_number"
+
+
+def refusal(kind, words):
+    return pytest.RaisesGroup(
+        pytest.RaisesExc(kind, match=words), allow_unwrapped=True, flatten_subgroups=True
+    )
+
+
+async def test_every_sealed_column_is_encrypted_again(world):
+    sql = """select table_name::text, column_name::text from information_schema.columns
+             where table_schema = 'public' and column_name like 'sealed%'"""
+    assert set(await world.sql(sql)) == {(column.table, column.name) for column in keys.COLUMNS}
+
+
+async def test_a_key_is_changed_while_running_and_the_change_can_be_interrupted(
+    empty_world, tmp_path
+):
+    world, bank = empty_world, Bank(tmp_path)
+    service, files = world.service(), bank.settings(acknowledgement="none")
+
+    async def roll(*keys):
+        await world.start(encryption_keys=",".join(keys), **files)
+        await world.stop()
+
+    async def change_key(on_progress=lambda _: None):
+        services = world.running[-1].daemon.services
+        return await rekey(services.settings, services.store, on_progress)
+
+    await world.start(encryption_keys=OLD, **files)
+    empty = world.database.dump()
+    await service.put("/v1/user", {"name": "Zoë"})
+    await service.add_account(name="Joint")
+    await service.post("/v1/batches", WAGES, key="wages")
+    await world.load([ROW], HEADER)
+    await world.advance("2027-01-05")
+    await bank.deliver(world, reply(records(bank.pick_up()[0], "6")[0], "R03"))
+    for column in keys.COLUMNS:
+        assert await world.sql(f"select from {column.table} where {column.name} is not null")
+
+    with refusal(WrongDatabase, "could not read what this one would encrypt"):
+        await roll(NEW, OLD)
+    await roll(OLD, NEW)
+    await world.start(encryption_keys=f"{NEW},{OLD}", **files)
+    with pytest.raises(CannotProceed, match="would go on encrypting with another key"):
+        await change_key()
+    await world.stop()
+    with trio.CancelScope() as interrupted:
+        await change_key(lambda count: count > 2 and interrupted.cancel())
+    assert interrupted.cancelled_caught
+    assert (await service.get("/v1/user"))["name"] == "Zoë"
+    with refusal(WrongDatabase, "encrypted under another key"):
+        await roll(NEW)
+
+    assert (await change_key() > 0, await change_key()) == (True, 0)
+    await roll(NEW)
+    assert (await service.get("/v1/user"))["name"] == "Zoë"
+    assert (await service.post("/v1/batches", WAGES))["added"] == 0
+    assert (await world.load([ROW], HEADER)).added == 0
+    await world.advance("2027-01-21")
+    assert [amounts(content) for content in bank.pick_up()] == [[1000], [4500]]
+    assert await world.findings() == []
+
+    await world.restore(empty, encryption_keys=f"{NEW},{OLD}", **files)
+    await world.settle()
+    assert [payment["state"] for payment in await service.payments()] == ["returned"]
