@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 
 SEEDS ?= 1-10
 
-.PHONY: demo test simulate chaos mutations lint setup postgres extras constraints
+.PHONY: demo test simulate chaos mutations installs lint setup postgres extras constraints
 
 demo: setup
 	@$(BIN)/duly demo
@@ -21,6 +21,9 @@ chaos: setup
 
 mutations: setup
 	$(BIN)/python -m tests.mutations
+
+installs: setup
+	$(BIN)/python -m tests.installs
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -42,7 +45,9 @@ postgres: $(INSTALLED)
 
 # What some tests need, and skip without.
 extras: $(INSTALLED)
-	@sh etc/install.sh npm
+	@for program in chromium curl git npm; do sh etc/install.sh $$program; done
+	@sh etc/install.sh promtool prometheus
+	@sh etc/install.sh systemd-analyze systemd
 	npm install --silent --no-save --no-package-lock --prefix .venv oidc-provider@8.8.1
 
 # Pins the newest versions that pyproject.toml allows.

@@ -22,7 +22,7 @@ from actors.rules.gates import Gates
 from actors.rules.notices import notices_for
 from actors.rules.release import Facts, judge
 from actors.rules.requests import charge_request, transfer_request
-from storage import methods, payments, rail_days, sanctions, warehouse
+from storage import methods, payments, rail_days, sanctions, staff, warehouse
 from storage.changes import Changes
 from storage.database import Database, Transaction
 from storage.records import Attempt, Payment, PaymentMethod, Reason, State
@@ -90,7 +90,8 @@ class Claims:
     async def _decide(self, tx: Transaction, almanac: Almanac, hints: list[Hint]) -> _Verdicts:
         epochs = self._leaseholder.epochs
         shards = await warehouse.lock_leases(tx, self._leaseholder.me.name, epochs)
-        hints = [hint for hint in hints if hint.shard in shards]
+        held = {hold.rail for hold in await staff.rail_holds(tx)}
+        hints = [hint for hint in hints if hint.shard in shards and hint.rail not in held]
         batch = await _Batch.lock(tx, almanac, self._vault, hints)
         verdicts: _Verdicts = {}
         for hint in hints:

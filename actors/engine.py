@@ -43,7 +43,7 @@ from actors.witnesses import BankWitness, CardWitness, Registry, Witness
 from gateway.bank import EventfulBank
 from gateway.cards import CardProvider
 from storage.database import Database
-from storage.leases import Duty
+from storage.leases import Duty, Figures
 from storage.vault import Vault
 from timers.rails import Rail
 
@@ -135,12 +135,17 @@ class Engine:
             self.courier,
         ):
             nursery.start_soon(task.run)
+        self.leaseholder.figures = self.figures
         nursery.start_soon(self.guard.run, self.hurry)
         nursery.start_soon(self.leaseholder.run, self.users.is_busy, self.hurry)
 
     def hurry(self) -> None:
         """Look for payments now, and not at the next poll."""
         self._bell.ring()
+
+    def figures(self) -> Figures:
+        users = self.users.statistics()
+        return Figures(self.loader.timers, users.actors, users.queued, users.in_flight)
 
     def _wire_cards(self, cards: CardProvider) -> None:
         parts, witness = self._parts, CardWitness(self._registry, cards)

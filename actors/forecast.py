@@ -34,6 +34,7 @@ class Line:
     drain_seconds: float
     drained_at: datetime
     hard_cutoff: datetime
+    share: float  # of the time from its first release to its cutoff, that draining takes
     fits: bool
 
 
@@ -59,8 +60,10 @@ def lines(
         slight = not rail.has_windows and takes_seconds < capacity.retry_cycle.total_seconds()
         fits = slight or cutoff <= now or drained_at + capacity.retry_cycle <= cutoff
         cents = sum(load.amount_cents for load, _ in queued)
+        begins = max(queued[0][0].release_at, now)
+        share = (drained_at - begins) / max(cutoff - begins, capacity.retry_cycle)
         forecast.append(
-            Line(day, rail, name, count, cents, takes_seconds, drained_at, cutoff, fits)
+            Line(day, rail, name, count, cents, takes_seconds, drained_at, cutoff, share, fits)
         )
     return forecast
 

@@ -10,7 +10,7 @@ from actors.bell import Bell
 from actors.rules.shares import fair_share
 from storage import leases
 from storage.database import Database, Unavailable
-from storage.leases import Process
+from storage.leases import Figures, Process
 
 log = structlog.get_logger()
 
@@ -25,6 +25,7 @@ class Leaseholder:
         self.epochs: Mapping[int, int] = {}
         self.duties: Mapping[str, int] = {}
         self.acquisitions = 0
+        self.figures: Callable[[], Figures] = Figures
         self._database = database
         self._shards = shards
         self._term = timedelta(seconds=lease_seconds)
@@ -60,7 +61,9 @@ class Leaseholder:
 
     async def _tick(self, is_busy: Callable[[int], bool]) -> None:
         async with self._database.session() as session:
-            owned = await leases.renew(session, self.me, self._term, leaving=self._leaving)
+            owned = await leases.renew(
+                session, self.me, self._term, leaving=self._leaving, figures=self.figures()
+            )
             share = fair_share(self.me, await leases.processes(session), self._shards)
             if self._leaving:
                 await leases.release_duties(session, self.me)

@@ -82,7 +82,7 @@ async def _until_done(
                 progress = (
                     outlook.next_payment_at,
                     attending,
-                    await oversight.backlog(session, outlook.now),
+                    [(b.due, b.in_flight) for b in await oversight.backlog(session, outlook.now)],
                 )
                 if progress != seen:
                     seen, changed_at = progress, trio.current_time()

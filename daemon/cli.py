@@ -10,23 +10,18 @@ from typing import Annotated, Any
 import typer
 from pydantic import TypeAdapter, ValidationError
 
-from actors.rules.refusals import Refusal
 from daemon import commands, fields, file_commands
 from daemon.api.tokens import Scope
 from daemon.demo.run import SAMPLE
-from daemon.errors import CannotProceed
+from daemon.errors import CannotProceed, plain_words, sole_cause
 from daemon.imports import payroll
 from daemon.imports.cells import DateOrder
 from daemon.imports.rows import ScheduleFile
 from daemon.imports.table import Reading
+from daemon.ops import terminal
 from daemon.settings import Bind
-from gateway.errors import Unanswered
-from gateway.ofac import BadList
 from gateway.sandbox.faults import Faults
-from storage.cluster import ClusterError
-from storage.database import Unavailable
-from storage.file_record import RecordError
-from storage.installation import WrongDatabase
+from timers.rails import Rail
 
 app = typer.Typer(
     help="Duly pays what is due, on the right day, exactly once.",
@@ -105,6 +100,30 @@ def serve(
 def migrate(as_json: Json = False) -> None:
     """Create or upgrade the database's schema."""
     commands.migrate(as_json)
+
+
+@app.command()
+def check(as_json: Json = False) -> None:
+    """Try the settings, database, keys, providers and mail. Exits 1 if any must be mended."""
+    if not commands.check(as_json):
+        raise typer.Exit(1)
+
+
+@app.command()
+def hold(
+    reason: Annotated[str, _checked(fields.Line, "TEXT", "For the audit log.")],
+    rail: Annotated[Rail | None, typer.Argument(show_default="all of them")] = None,
+    restored: Annotated[
+        bool, typer.Option("--restored", help="Place the restore guard's hold instead.")
+    ] = False,
+) -> None:
+    """Hold releases, even with no daemon running. `duly ops lift` lets them go."""
+    if restored and rail:
+        raise CannotProceed("A restore holds every rail. Leave the rail out.")
+    commands.hold([rail] if rail else list(Rail), reason, restored)
+
+
+app.add_typer(terminal.app, name="ops")
 
 
 @app.command("import")
@@ -261,28 +280,8 @@ def main() -> None:
     try:
         app()
     except BaseException as raised:
-        error = raised
-        while (
-            isinstance(error, BaseExceptionGroup) and len({type(e) for e in error.exceptions}) == 1
-        ):
-            error = error.exceptions[0]
-        if isinstance(error, KeyboardInterrupt):
+        if isinstance(sole_cause(raised), KeyboardInterrupt):
             sys.exit(130)
-        if (message := _plain_words(error)) is None:
+        if (message := plain_words(raised)) is None:
             raise
         sys.exit(message)
-
-
-def _plain_words(error: BaseException) -> str | None:
-    match error:
-        case CannotProceed() | ClusterError() | WrongDatabase() | BadList() | RecordError():
-            return str(error)
-        case Refusal():
-            return f"{error.field}: {error}" if error.field else str(error)
-        case Unavailable():
-            return f"The database cannot be used: {error}. Check it, and DULY_DATABASE_URL."
-        case Unanswered():
-            return f"A provider failed: {error}. Check its URL and its key in the settings."
-        case OSError(filename=str()):
-            return f"{error.filename}: {error.strerror}."
-    return None

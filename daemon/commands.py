@@ -21,6 +21,7 @@ from actors.books import daily_file
 from daemon import display
 from daemon.api.gate import MAX_BODY_BYTES
 from daemon.api.tokens import Scope, sandbox_token
+from daemon.check import check_all
 from daemon.demo import report as demo_report
 from daemon.demo.run import run_demo
 from daemon.errors import CannotProceed
@@ -38,6 +39,7 @@ from gateway.documents.words import counted
 from gateway.ofac import read_sdn
 from gateway.sandbox.faults import Faults
 from gateway.sandbox.simulator import Simulator
+from storage import holds, staff
 from storage.records import User
 from storage.sanctions import ListVersion
 from timers.local import DEFAULT_ZONE
@@ -73,6 +75,31 @@ def migrate(as_json: bool) -> None:
         return
     display.say(f"Applied {', '.join(applied)}." if applied else "The schema is up to date.")
     display.say(f"This is a {stamp.mode} database with {counted(stamp.shards, 'shard')}.")
+
+
+def check(as_json: bool) -> bool:
+    configure_logs("error")
+    results = run_command(check_all)
+    ok = all(result.ok for result in results)
+    if as_json:
+        display.json({"ok": ok, "checks": results})
+    else:
+        for result in results:
+            display.say(f"{'ok' if result.ok else 'MEND':6}{result.name:12}{result.detail}")
+    return ok
+
+
+def hold(rails: list[Rail], reason: str, restored: bool) -> None:
+    async def run(settings: Settings) -> None:
+        async with open_store(settings) as store, store.database.transaction(actor) as tx:
+            await (holds.place(tx) if restored else staff.hold_rails(tx, rails, reason))
+            subject = "after a restore" if restored else ", ".join(rails)
+            await staff.record_action(tx, actor, "hold", subject, {"reason": reason})
+
+    settings, actor = command_settings(), f"command:{getuser()}"
+    run_command(lambda: run(settings))
+    lift = "lift-restore-hold" if restored else "lift"
+    display.say(f"Releases are held on {', '.join(rails)}, until `duly ops {lift}`.")
 
 
 def preview(path: Path, now: datetime | None, count: int, as_json: bool) -> None:

@@ -17,6 +17,7 @@ from gateway.documents.words import counted, dollars
 
 _PROGRESS_EVERY = 25_000
 _out = Console(markup=False, emoji=False, highlight=False)
+_piped = Console(markup=False, emoji=False, highlight=False, width=1000)  # so that no id is folded
 
 
 def say(text: str) -> None:
@@ -59,7 +60,7 @@ def table(
         )
     for row in rows:
         grid.add_row(*row)
-    _out.print(grid)
+    (_out if _out.is_terminal else _piped).print(grid)
 
 
 def audit(report: Report) -> None:

@@ -1,5 +1,34 @@
-"""A reason to stop that a person can act on. The command line prints it without a traceback."""
+"""Errors that a command reports in a sentence, with no traceback."""
+
+from actors.rules.refusals import Refusal
+from gateway.errors import Unanswered
+from gateway.ofac import BadList
+from storage.cluster import ClusterError
+from storage.database import Unavailable
+from storage.file_record import RecordError
+from storage.installation import WrongDatabase
 
 
 class CannotProceed(Exception):
-    pass
+    """Its message names the cause and the remedy."""
+
+
+def sole_cause(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup) and len({type(e) for e in error.exceptions}) == 1:
+        error = error.exceptions[0]
+    return error
+
+
+def plain_words(raised: BaseException) -> str | None:
+    match error := sole_cause(raised):
+        case CannotProceed() | ClusterError() | WrongDatabase() | BadList() | RecordError():
+            return str(error)
+        case Refusal():
+            return f"{error.field}: {error}" if error.field else str(error)
+        case Unavailable():
+            return f"The database cannot be used: {error}. Check it, and DULY_DATABASE_URL."
+        case Unanswered():
+            return f"A provider failed: {error}. Check its URL and its key in the settings."
+        case OSError(filename=str()):
+            return f"{error.filename}: {error.strerror}."
+    return None

@@ -52,6 +52,7 @@ def _unfit_for_live(settings: Settings, calls_provider: bool, serves: bool) -> I
         ("CARD__URL", settings.card.url),
         ("BANK__URL", settings.bank.url),
         ("OAUTH__ISSUER", settings.oauth.issuer),
+        ("CONSOLE__URL", settings.console.url),
         ("OAUTH__JWKS_URL", settings.oauth.jwks_url),
     ):
         if url and not is_safe_url(str(url)):

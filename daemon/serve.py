@@ -17,12 +17,15 @@ from actors.almanac import load_list
 from actors.engine import Parts, run_engine
 from actors.leaseholder import Leaseholder
 from actors.watchdog import Watchdog
+from daemon import systemd
 from daemon.api import (
     admin,
     admin_exceptions,
     admin_files,
+    admin_payments,
     admin_post,
     admin_rails,
+    admin_sandbox,
     batches,
     documents,
     events,
@@ -36,6 +39,7 @@ from daemon.api import (
 )
 from daemon.api.gate import Services, build_app
 from daemon.api.tokens import Verifier
+from daemon.console import pages, sign_in
 from daemon.errors import CannotProceed
 from daemon.metrics import Metrics
 from daemon.settings import Settings
@@ -49,7 +53,7 @@ from storage.leases import Process
 log = structlog.get_logger()
 
 _USER_API = (user, methods, schedules, payments, batches, documents, events, notifications, rails)
-_ADMIN_API = (health, admin, admin_exceptions, admin_files, admin_post, admin_rails)
+_ADMIN_API = (health, admin, admin_exceptions, admin_files, admin_payments, admin_post, admin_rails)
 _PAYMENT_CONNECTIONS = 4
 _POST_PATIENCE_SECONDS = 5
 _PRUNE_SECONDS = 600
@@ -65,8 +69,12 @@ class Daemon:
 
 async def serve(settings: Settings, shard: int | None) -> None:
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-        async with running(settings, shard):
+        async with running(settings, shard) as daemon:
+            if settings.is_sandbox:
+                print(f"Console: {sign_in.sandbox_link(settings, daemon.admin_url)}", flush=True)
+            systemd.notify("READY=1")
             await anext(signals)
+            systemd.notify("STOPPING=1")
             log.info("stopping: finishing the calls in flight")
     log.info("stopped")
 
@@ -118,10 +126,12 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
         )
         user_routers = [*(module.router for module in _USER_API), rails.webhook_router]
         admin_routers = [module.router for module in _ADMIN_API]
-        admin_routers += [admin.sandbox_router] if settings.is_sandbox else []
+        admin_routers += [admin_sandbox.router] if settings.is_sandbox else []
+        admin_routers += [pages.router, sign_in.router]
         stop_api = await enter(serving(build_app("Duly", services, *user_routers), api))
         stop_ops = await enter(serving(build_app("Duly admin", services, *admin_routers), ops))
         chores = await enter(trio.open_nursery())
+        chores.start_soon(systemd.feed_watchdog)
         chores.start_soon(_prune_replies, store.database)
         log.info("ready", mode=settings.mode, api=api.url, admin=ops.url, process=me.name)
 

@@ -1,4 +1,4 @@
-"""Settings, from the environment and from the TOML file that DULY_CONFIG names."""
+"""Settings, from the environment, credential files, and the TOML file that DULY_CONFIG names."""
 
 import os
 import tomllib
@@ -86,6 +86,23 @@ class OAuth(Section):
     jwks_url: AnyHttpUrl | None = None
 
 
+class Console(Section):
+    """Where the admin port is reached, and how its staff sign in."""
+
+    url: AnyHttpUrl | None = None
+    client_id: str | None = None
+    client_secret: SecretStr | None = None
+    scopes: str = "openid operator support"
+    parameters: dict[str, str] = Field(default={})  # such as an issuer's `audience` or `resource`
+    token: SecretStr | None = None  # for `duly ops`
+
+    @model_validator(mode="after")
+    def _has_a_way_back(self) -> Self:
+        if self.client_id and self.url is None:
+            raise ValueError("Give its url too, for the issuer to send people back to.")
+        return self
+
+
 class Tls(Section):
     cert_file: Path | None = None
     key_file: Path | None = None
@@ -123,6 +140,7 @@ class Settings(Section):
     mail: Mail = Mail()
     webhooks: dict[EndpointName, WebhookEndpoint] = Field(default={})
     oauth: OAuth = OAuth()
+    console: Console = Console()
     tls: Tls = Tls()
     rate_limit: RateLimit = RateLimit()
 
@@ -192,7 +210,8 @@ def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_environment() -> dict[str, Any]:
-    for name in os.environ:
+    variables = _credentials() | {name: value for name, value in os.environ.items() if value}
+    for name in variables:
         setting, _, inner = name.upper().removeprefix(_PREFIX).partition("__")
         field = Settings.model_fields.get(setting.lower())
         known = field is not None and bool(inner) == isinstance(field.default, Section | dict)
@@ -202,12 +221,23 @@ def _from_environment() -> dict[str, Any]:
         cast(type[BaseSettings], Settings),
         env_prefix=_PREFIX,
         env_nested_delimiter="__",
-        env_ignore_empty=True,
     )
+    source.env_vars = {name.lower(): value for name, value in variables.items()}
     try:
         return source()
     except SettingsError as error:
         raise CannotProceed(f"A list in the environment must be JSON: {error}") from None
+
+
+def _credentials() -> dict[str, str]:
+    """Each file there that is named as a variable would be. systemd sets the folder's name."""
+    if not (folder := os.environ.get("CREDENTIALS_DIRECTORY")):
+        return {}
+    try:
+        paths = [path for path in Path(folder).iterdir() if path.name.startswith(_PREFIX)]
+        return {path.name: path.read_text(encoding="utf-8-sig").strip() for path in paths}
+    except (OSError, ValueError) as error:
+        raise CannotProceed(f"A credential in {folder} cannot be read: {error}") from None
 
 
 def _from_file() -> dict[str, Any]:

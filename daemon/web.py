@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -56,12 +57,21 @@ def open_port(bind: str, setting: str, tls: Tls | None = None) -> Iterator[Port]
         message = f"Cannot listen on {bind}: {error.strerror}. Give another in {setting}."
         raise CannotProceed(message) from None
     with listener:
-        port = Port(listener, tls or Tls())
-        try:
-            port.config().create_ssl_context()
-        except OSError as error:
-            raise CannotProceed(f"Cannot load the TLS certificate and key: {error}") from None
-        yield port
+        tls_context(tls := tls or Tls())
+        yield Port(listener, tls)
+
+
+def tls_context(tls: Tls) -> ssl.SSLContext | None:
+    if tls.cert_file is None:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(tls.cert_file, tls.key_file, password="")
+    except OSError as error:
+        raise CannotProceed(
+            f"Cannot load the TLS certificate and key: {error}. Check the DULY_TLS__ settings."
+        ) from None
+    return context
 
 
 @asynccontextmanager

@@ -199,7 +199,7 @@ async def open_channels(
     settings: Settings, store: Store, database: Database
 ) -> AsyncIterator[dict[str, Channel]]:
     channels: dict[str, Channel] = {}
-    if mailer := _mailer(settings):
+    if mailer := mailer_of(settings):
         issuer, sender = settings.notices.issuer, settings.mail.from_address
         channels["email"] = Email(database, store.vault, issuer, sender, mailer)
     async with AsyncExitStack() as stack:
@@ -211,7 +211,7 @@ async def open_channels(
         yield channels
 
 
-def _mailer(settings: Settings) -> Mailer | None:
+def mailer_of(settings: Settings) -> Mailer | None:
     mail = settings.mail
     if mail.host is None:
         return Mailbox(settings.data_dir / "mail") if settings.is_sandbox and mail.mailbox else None

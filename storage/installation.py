@@ -35,7 +35,8 @@ class Installation:
 @dataclass(frozen=True, slots=True)
 class Status:
     now: datetime
-    held: bool
+    held: bool  # by the restore guard
+    files_held: bool  # by that, or by an operator's hold on ACH
     almanac_stamp: UUID
 
 
@@ -79,7 +80,11 @@ async def verify(session: Session, vault: Vault, mode: Mode) -> Installation:
 
 async def status(session: Session) -> Status:
     (row,) = await session.rows(_SQL["status"])
-    return Status(row["now"], row["held"], row["almanac_stamp"])
+    return Status(row["now"], row["held"], row["held"] or row["ach_held"], row["almanac_stamp"])
+
+
+async def safeguards_off(session: Session) -> list[str]:
+    return [row["name"] for row in await session.rows(_SQL["safeguards_off"])]
 
 
 async def move_clock(session: Session, instant: datetime) -> None:

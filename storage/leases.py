@@ -29,16 +29,39 @@ class Lease:
     owner: str | None
     acquired_at: datetime | None
     expires_at: datetime | None
+    age_seconds: int | None
 
 
-async def renew(session: Session, me: Process, term: timedelta, *, leaving: bool) -> dict[int, int]:
+@dataclass(frozen=True, slots=True)
+class Figures:
+    timers: int = 0
+    actors: int = 0
+    queued: int = 0
+    in_flight: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunningProcess(Figures):
+    name: str
+    pinned_shard: int | None
+    shards: list[int]
+
+
+async def renew(
+    session: Session, me: Process, term: timedelta, *, leaving: bool, figures: Figures | None = None
+) -> dict[int, int]:
     """Extend this process's leases, and return their epochs by shard."""
-    rows = await session.rows(_SQL["renew"], me.name, me.pinned_shard, term, leaving, me.keys)
+    said = (leaving, me.keys, figures or Figures())
+    rows = await session.rows(_SQL["renew"], me.name, me.pinned_shard, term, *said)
     return {row["shard"]: row["epoch"] for row in rows}
 
 
 async def processes(session: Session) -> list[Process]:
     return from_rows(Process, await session.rows(_SQL["processes"]))
+
+
+async def list_processes(session: Session) -> list[RunningProcess]:
+    return from_rows(RunningProcess, await session.rows(_SQL["list_processes"]))
 
 
 async def acquire(

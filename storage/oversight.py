@@ -14,8 +14,19 @@ _SQL = queries.load("oversight")
 @dataclass(frozen=True, slots=True)
 class Backlog:
     shard: int
+    owned: bool
     due: int
+    due_cents: int
+    waited_seconds: float  # by the oldest that is due
     in_flight: int
+
+
+@dataclass(frozen=True, slots=True)
+class Vitals:
+    unknown: int
+    outbox_seconds: float
+    ach_debits: int
+    ach_returns: dict[str, int]  # by reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +72,10 @@ class Total:
 
 async def backlog(session: Session, now: datetime) -> list[Backlog]:
     return from_rows(Backlog, await session.rows(_SQL["backlog"], now))
+
+
+async def vitals(session: Session, now: datetime) -> Vitals:
+    return from_rows(Vitals, await session.rows(_SQL["vitals"], now))[0]
 
 
 async def troubles(session: Session) -> list[Trouble]:

@@ -115,16 +115,6 @@ async def parked(session: Session, after: UUID | None, limit: int) -> list[Payme
     return from_rows(Payment, await session.rows(_SQL["parked"], after, limit))
 
 
-async def owner_of_parked(session: Session, payment_id: UUID) -> str | None:
-    user_id: str | None = await session.value(_SQL["owner_of_parked"], payment_id)
-    return user_id
-
-
-async def owner_of_submitted(session: Session, payment_id: UUID) -> str | None:
-    user_id: str | None = await session.value(_SQL["owner_of_submitted"], payment_id)
-    return user_id
-
-
 async def credits_use(session: Session, user_id: str, method_id: UUID, since: date) -> bool:
     return bool(await session.value(_SQL["credits_use"], user_id, method_id, since))
 

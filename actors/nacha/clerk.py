@@ -41,7 +41,7 @@ class Clerk:
             await self.witness.catch_up()
             async with office.database.session() as session:
                 status, files = await installation.status(session), await ach_files.live(session)
-            if status.held:
+            if status.files_held:
                 return status.now + _EVERY
             unsent = [file for file in files if file.state in _UNSENT]
             for file in unsent:  # in order, so that the record's numbers have no gap

@@ -102,7 +102,7 @@ async def _publish(office: Office, visit: Visit, file: AchFile, size: int, now: 
         await _doubt(office, file, "its staged copy has gone, and it is not in the bank's folder")
         return False
     async with office.database.session() as session:
-        if (await installation.status(session)).held:
+        if (await installation.status(session)).files_held:
             return False
     if _is_too_late(file, now):
         await visit.unstage(file.staged_name)

@@ -31,6 +31,11 @@ _REASONS = {
     "R24": "duplicate",
     "R29": "unauthorized",
 }
+# The kinds of return that Nacha limits by themselves, and the reasons that they come to.
+RATED = {
+    "unauthorized": {_REASONS[code] for code in ("R05", "R07", "R10", "R11", "R29")},
+    "administrative": {_REASONS[code] for code in ("R02", "R03", "R04")},
+}
 _MAY_PRESENT_AGAIN = {"R01", "R09"}
 # These are about the account or its mandate, so every later entry would come back too.
 _BLOCKING = {"R02", "R03", "R04", "R05", "R07", "R10", "R16", "R20", "R29"}

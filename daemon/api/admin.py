@@ -1,36 +1,43 @@
-"""The admin API: processes, alerts and the clock."""
+"""The admin API: processes, alerts, the forecast, holds on rails and the audit log."""
 
 from dataclasses import asdict
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from fastapi import Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from actors import time_travel
-from actors.rules.refusals import Invalid
+from actors import forecast
+from actors.nacha import clerk
+from actors.rules.refusals import Conflict
 from actors.watchdog import Alert
-from daemon.api.gate import TheServices, guarded_router, reply
-from daemon.api.pages import Page
-from daemon.api.staff import Operator, Staff
-from daemon.fields import Instant, Strict
-from storage import installation, leases, oversight
-from storage.leases import Lease, OwnedDuty
+from daemon.api.gate import TheServices, reply
+from daemon.api.pages import DEFAULT_LIMIT, Limit, Number, Page
+from daemon.api.staff import Operator, ReasonIn, Staff, staff_router
+from storage import installation, leases, oversight, staff
+from storage.leases import Lease, OwnedDuty, RunningProcess
+from storage.staff import RailHold, StaffAction
+from timers.rails import Rail
 
-router = guarded_router(tag="operations")
-sandbox_router = guarded_router(tag="sandbox")
+router = staff_router(tag="operations")
+
+_FORECAST = timedelta(days=7)
 
 
 class ShardOut(BaseModel):
     shard: int
     owner: str | None
     epoch: int
+    age_seconds: int | None
     due: int
+    due_cents: int
     in_flight: int
 
 
-class ClockIn(Strict):
-    advance_to: Instant | None = None
-    jump_to: Instant | None = None
+class HoldIn(ReasonIn):
+    rail: Rail | None = Field(None, description="By default, all of them.")
+
+    def rails(self) -> list[Rail]:
+        return [self.rail] if self.rail else list(Rail)
 
 
 class ClockOut(BaseModel):
@@ -70,13 +77,51 @@ async def get_clock(services: TheServices, _: Staff) -> Response:
         return reply(ClockOut(now=(await installation.status(session)).now))
 
 
-@sandbox_router.post("/clock", operation_id="moveClock", response_model=ClockOut)
-async def move_clock(services: TheServices, operator: Operator, body: ClockIn) -> Response:
-    database, engine = services.store.database, services.engine
-    if body.advance_to and not body.jump_to:
-        await time_travel.advance_to(database, engine, body.advance_to)
-    elif body.jump_to and not body.advance_to:
-        await time_travel.jump_to(database, engine, body.jump_to)
-    else:
-        raise Invalid("advance_to", "Give one of `advance_to` and `jump_to`.")
-    return await get_clock(services, operator)
+@router.get("/processes", operation_id="listProcesses", response_model=Page[RunningProcess])
+async def list_processes(services: TheServices, _: Staff) -> Response:
+    async with services.store.database.session() as session:
+        return reply(Page[RunningProcess](data=await leases.list_processes(session)))
+
+
+@router.get("/forecast", operation_id="getForecast", response_model=Page[forecast.Line])
+async def get_forecast(services: TheServices, _: Staff) -> Response:
+    """A week of the payments that have rows. `duly forecast` adds schedules' later ones."""
+    async with services.store.database.session() as session:
+        moment = await services.moment(session)
+        loads = await oversight.coming(session, moment.now + _FORECAST)
+    lines = forecast.lines(loads, moment.timetable, services.settings.capacities, moment.now)
+    return reply(Page[forecast.Line](data=lines))
+
+
+@router.get("/rail-holds", operation_id="listRailHolds", response_model=Page[RailHold])
+async def list_rail_holds(services: TheServices, _: Staff) -> Response:
+    async with services.store.database.session() as session:
+        return reply(Page[RailHold](data=await staff.rail_holds(session)))
+
+
+@router.post("/rail-holds", operation_id="holdRails", response_model=Page[RailHold])
+async def hold_rails(services: TheServices, operator: Operator, body: HoldIn) -> Response:
+    """Nothing more is released. What has been released goes on to its outcome."""
+    async with services.store.database.transaction(operator) as tx:
+        await staff.hold_rails(tx, body.rails(), body.reason)
+    return await list_rail_holds(services, operator)
+
+
+@router.post("/rail-holds/lift", operation_id="liftRailHolds", response_model=Page[RailHold])
+async def lift_rail_holds(services: TheServices, operator: Operator, body: HoldIn) -> Response:
+    async with services.store.database.transaction(operator) as tx:
+        if not await staff.lift_rails(tx, body.rails()):
+            raise Conflict(None, "There is no such hold to lift.")
+        await leases.hurry_duties(tx, [clerk.SENDING])
+    return await list_rail_holds(services, operator)
+
+
+@router.get("/audit-log", operation_id="listAuditLog", response_model=Page[StaffAction])
+async def list_audit_log(
+    services: TheServices, _: Staff, limit: Limit = DEFAULT_LIMIT, cursor: Number = None
+) -> Response:
+    """Newest first."""
+    async with services.store.database.session() as session:
+        found = await staff.actions(session, cursor, limit + 1)
+    next_cursor = str(found[limit - 1].number) if found[limit:] else None
+    return reply(Page[StaffAction](data=found[:limit], next_cursor=next_cursor))

@@ -3,24 +3,23 @@
 from collections.abc import Awaitable, Callable
 from datetime import date, datetime
 from functools import partial
-from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Response
 from pydantic import BaseModel, Field, StrictInt
 
 from actors.nacha import clerk, decisions
 from actors.nacha.archive import Archive
 from actors.nacha.provider import Office
 from actors.rules.refusals import Missing
-from daemon.api.gate import Services, TheServices, guarded_router, reply
-from daemon.api.pages import DEFAULT_LIMIT, Limit, Page
-from daemon.api.staff import Operator, ReasonIn, Staff
+from daemon.api.gate import Services, TheServices, reply
+from daemon.api.pages import DEFAULT_LIMIT, Limit, Number, Page
+from daemon.api.staff import Operator, ReasonIn, Staff, staff_router
 from daemon.fields import Name, Strict
 from storage import ach_files, leases
 from storage.ach_files import AchFile, FileState, FileTotals
 from storage.rail_days import LogLine
 
-router = guarded_router("/files", "files")
+router = staff_router("/files", "files")
 
 
 class FileOut(BaseModel, from_attributes=True):
@@ -47,7 +46,7 @@ async def list_files(
     services: TheServices,
     _: Staff,
     limit: Limit = DEFAULT_LIMIT,
-    cursor: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
+    cursor: Number = None,
 ) -> Response:
     """Newest first."""
     async with services.store.database.session() as session:

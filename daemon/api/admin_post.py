@@ -8,14 +8,14 @@ from pydantic import BaseModel, Field
 from actors.books import daily_file
 from actors.rules.refusals import Invalid
 from daemon.api.documents import csv_reply
-from daemon.api.gate import TheServices, guarded_router, reply
+from daemon.api.gate import TheServices, reply
 from daemon.api.pages import DEFAULT_LIMIT, Limit, Page
-from daemon.api.staff import Operator, Staff
+from daemon.api.staff import Operator, Staff, staff_router
 from daemon.fields import Date, Name, Strict, clean_text
 from storage import deliveries
 from storage.deliveries import Delivery
 
-router = guarded_router(tag="notices and books")
+router = staff_router(tag="notices and books")
 
 _AT_ONCE = 10_000
 

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field, StrictBool
 from actors.rail import calendar_changes, overrides
 from actors.rail.calendar_changes import Change, Effect
 from actors.rules.refusals import Invalid
-from daemon.api.gate import Services, TheServices, guarded_router, reply
+from daemon.api.gate import Services, TheServices, reply
 from daemon.api.pages import DEFAULT_LIMIT, Limit, Page
-from daemon.api.staff import Operator, ReasonIn, Staff
+from daemon.api.staff import Operator, ReasonIn, Staff, staff_router
 from daemon.fields import Date, Line, Name, Strict
 from storage import calendars, exceptions, rail_days, sanctions
 from storage.calendars import Closure, Version
@@ -21,7 +21,7 @@ from storage.exceptions import Action, Override
 from storage.rail_days import Day, SessionState, Step
 from timers.rails import Rail
 
-router = guarded_router(tag="rails")
+router = staff_router(tag="rails")
 
 OnDate = Annotated[Date | None, Query(description="A business date. By default, those near now.")]
 _AROUND = timedelta(days=4)
@@ -93,6 +93,14 @@ async def list_days(
     async with services.store.database.session() as session:
         found = await rail_days.between(session, rail, *await _span(services, session, date))
     return reply(Page[Day](data=found))
+
+
+@router.get("/days/unfinished", operation_id="listUnfinishedDays", response_model=Page[Day])
+async def list_unfinished_days(services: TheServices, _: Staff) -> Response:
+    """However long ago they began, the oldest first."""
+    async with services.store.database.session() as session:
+        found = [day for rail in Rail for day in await rail_days.unfinished(session, rail)]
+    return reply(Page[Day](data=sorted(found, key=lambda day: day.kickoff_at)))
 
 
 @router.get("/calendars/{rail}", operation_id="getCalendar", response_model=CalendarOut)

@@ -39,6 +39,8 @@ MAX_BODY_BYTES = 64 * 1024
 TAKES_A_FILE = {
     "requestBody": {"required": True, "content": {"text/plain": {"schema": {"type": "string"}}}}
 }
+# Where the console, in this process, puts the caller whom it has signed in.
+SIGNED_IN = "duly.caller"
 _BODY_SECONDS = 10
 _bearer = HTTPBearer(auto_error=False, bearerFormat="JWT", scheme_name="OAuth2AccessToken")
 
@@ -93,6 +95,7 @@ async def _caller(request: Request, _documented: Annotated[object, Depends(_bear
     return caller
 
 
+Handler = Callable[[Request], Awaitable[Response]]
 TheServices = Annotated[Services, Depends(_services)]
 TheCaller = Annotated[Caller, Depends(_caller)]
 
@@ -113,11 +116,13 @@ async def read_body(request: Request) -> bytes:
     raise HTTPException(408, f"The body did not arrive within {_BODY_SECONDS} seconds.")
 
 
-def guarded_router(prefix: str = "", tag: str | None = None) -> APIRouter:
+def guarded_router(
+    prefix: str = "", tag: str | None = None, route_class: type[APIRoute] | None = None
+) -> APIRouter:
     return APIRouter(
         prefix=prefix,
         tags=[tag] if tag else None,
-        route_class=_GuardedRoute,
+        route_class=route_class or GuardedRoute,
         responses=problems.documented(),
     )
 
@@ -159,9 +164,13 @@ class _JsonRequest(Request):
             raise HTTPException(400, f"The body is not JSON. Look at {where}.") from None
 
 
-class _GuardedRoute(APIRoute):
+class GuardedRoute(APIRoute):
+    async def attend(self, request: Request, handle: Handler) -> Response:
+        """Of a request that has passed."""
+        return await handle(request)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
+        handle: Handler = super().get_route_handler()
         parameters = set(_query_parameters(self.dependant))
 
         async def guarded(request: Request) -> Response:
@@ -178,7 +187,7 @@ class _GuardedRoute(APIRoute):
                 await request.load()
                 if self.body_field is None and await request.json():
                     raise Invalid("body", "This request takes no fields. Send it with no body.")
-                return await handle(request)
+                return await self.attend(request, handle)
             except ClientDisconnect:
                 return Response(status_code=400)
             except Exception as error:
@@ -193,16 +202,20 @@ def _query_parameters(dependant: Dependant) -> Iterator[str]:
         yield from _query_parameters(inner)
 
 
-async def _admit(request: Request) -> Caller:
-    services = await _services(request)
+async def bearer_of(request: Request) -> Caller:
     if (credentials := await _bearer(request)) is None:
         detail = "Send an access token, as Authorization: Bearer <token>."
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
     try:
-        caller = await services.verifier.verify(credentials.credentials)
+        return await (await _services(request)).verifier.verify(credentials.credentials)
     except BadToken as error:
         challenge = {"WWW-Authenticate": 'Bearer error="invalid_token"'}
         raise HTTPException(401, str(error), challenge) from None
+
+
+async def _admit(request: Request) -> Caller:
+    services = await _services(request)
+    caller: Caller = request.scope.get(SIGNED_IN) or await bearer_of(request)
     limits = services.settings.rate_limit
     rate = limits.service_per_second if caller.is_service else limits.user_per_second
     key = (caller.subject, caller.is_service)

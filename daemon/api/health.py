@@ -6,8 +6,8 @@ from pydantic import BaseModel
 
 from daemon.api.gate import TheServices, reply
 from daemon.api.problems import as_problem
-from daemon.metrics import DatabaseFigures
-from storage import installation, oversight
+from daemon.gauges import read_gauges
+from storage import installation
 from storage.database import Unavailable
 
 router = APIRouter(tags=["health"])
@@ -35,14 +35,6 @@ async def readiness(services: TheServices) -> Response:
 
 @router.get("/metrics", operation_id="metrics", response_class=Response)
 async def metrics(services: TheServices) -> Response:
-    try:
-        async with services.store.database.session() as session:
-            now = (await installation.status(session)).now
-            figures = DatabaseFigures(
-                await oversight.backlog(session, now),
-                await services.watchdog.alerts(session),
-            )
-    except Unavailable:
-        figures = None
-    text = services.metrics.render(services.engine, figures)
+    gauges = await read_gauges(services.store.database, services.engine, services.watchdog)
+    text = services.metrics.render(gauges)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -20,6 +20,9 @@ R = TypeVar("R", bound=_HasId)
 DEFAULT_LIMIT = 100
 Limit = Annotated[int, Query(ge=1, le=100)]
 Cursor = Annotated[UUID | None, Query(description="The `next_cursor` of the page before.")]
+Number = Annotated[
+    int | None, Query(ge=0, lt=2**31, description="The `next_cursor` of the page before.")
+]
 
 
 class Page(BaseModel, Generic[T]):

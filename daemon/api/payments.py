@@ -167,7 +167,7 @@ async def list_payments(
     limit: Limit = DEFAULT_LIMIT,
     cursor: str | None = None,
 ) -> Response:
-    wanted = upcoming.Search(date, state, schedule_id, _position(cursor) if cursor else None, limit)
+    wanted = upcoming.Search(date, state, schedule_id, position(cursor) if cursor else None, limit)
 
     async def look(session: Session, moment: Moment) -> Page[PaymentOut]:
         found, more = await upcoming.search(session, moment.timetable, call.user_id, wanted)
@@ -213,7 +213,7 @@ async def dismiss_payment(call: ThePost, id: UUID) -> Response:
     return await _instruct(call, lambda desk: instructions.dismiss(desk, id))
 
 
-def _position(cursor: str) -> upcoming.Position:
+def position(cursor: str) -> upcoming.Position:
     day, _, payment_id = cursor.partition("_")
     try:
         return date.fromisoformat(day), UUID(payment_id)

@@ -1,21 +1,26 @@
-"""Who may use the admin API, and what its routes share."""
+"""Who may use the admin API, and the audit log that all its actions pass through."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Depends
+from fastapi import APIRouter, Depends, Request, Response
 
 from actors.rules.refusals import Forbidden
-from daemon.api.gate import TheCaller
+from daemon.api import problems
+from daemon.api.gate import GuardedRoute, Handler, Services, TheCaller, guarded_router
 from daemon.api.tokens import Scope
 from daemon.fields import Line, Strict
+from storage import staff
+from storage.database import Unavailable
+
+_LONGEST_SUBJECT = 300
 
 
 def _needs(*scopes: Scope) -> Callable[[TheCaller], Awaitable[str]]:
     async def actor(caller: TheCaller) -> str:
-        for scope in scopes:
-            if scope in caller.scopes:
-                return f"{scope}:{caller.subject}"
+        if caller.staff_name and not caller.scopes.isdisjoint(scopes):
+            return caller.staff_name
         raise Forbidden(None, f"This needs a token with the scope {' or '.join(scopes)}.")
 
     return actor
@@ -27,3 +32,30 @@ Staff = Annotated[str, Depends(_needs(Scope.OPERATOR, Scope.SUPPORT))]
 
 class ReasonIn(Strict):
     reason: Line
+
+
+def staff_router(prefix: str = "", tag: str | None = None) -> APIRouter:
+    return guarded_router(prefix, tag, _AuditedRoute)
+
+
+class _AuditedRoute(GuardedRoute):
+    async def attend(self, request: Request, handle: Handler) -> Response:
+        """What was sent is kept only once it has been found valid: it could be anything."""
+        services: Services = request.app.state.services
+        if request.method == "GET" or not (actor := request.state.caller.staff_name):
+            return await handle(request)
+        path = request.scope["raw_path"][:_LONGEST_SUBJECT].decode("ascii", "replace")
+        async with services.store.database.session() as session:
+            number = await staff.begin_action(session, actor, self.operation_id or self.name, path)
+        try:
+            response = await handle(request)
+        except Exception as error:
+            response = problems.as_problem(error)
+        with suppress(Unavailable):
+            async with services.store.database.session() as session:
+                if response.status_code < 400:
+                    await staff.conclude_action(session, number, "done", await request.json())
+                else:
+                    refused = response.status_code < 500
+                    await staff.conclude_action(session, number, "refused" if refused else "failed")
+        return response

@@ -43,6 +43,12 @@ class BadToken(Exception):
 class Caller:
     subject: str
     scopes: frozenset[str]
+    expires_at: float
+
+    @property
+    def staff_name(self) -> str | None:
+        scope = next((s for s in (Scope.OPERATOR, Scope.SUPPORT) if s in self.scopes), None)
+        return scope and f"{scope}:{self.subject}"
 
     @property
     def is_service(self) -> bool:
@@ -60,7 +66,7 @@ def sandbox_token(settings: Settings, subject: str, scopes: list[Scope]) -> str:
 class Verifier:
     def __init__(self, settings: Settings) -> None:
         self._oauth = settings.oauth
-        self._issuer_keys = _IssuerKeys(settings.oauth)
+        self._issuer_keys = IssuerKeys(settings.oauth)
         self._sandbox_key: Ed25519PrivateKey | None = None
         if settings.is_sandbox:
             self._sandbox_key = sandbox_keys.signing_key(settings.data_dir)
@@ -70,7 +76,7 @@ class Verifier:
             claims = await self._claims(token)
             scopes = claims.get("scope", claims.get("scp", ""))
             scopes = scopes.split() if isinstance(scopes, str) else scopes
-            return Caller(check_user_id(claims["sub"]), frozenset(scopes))
+            return Caller(check_user_id(claims["sub"]), frozenset(scopes), float(claims["exp"]))
         except jwt.ExpiredSignatureError:
             raise BadToken("The token has expired. Get a new one.") from None
         except jwt.InvalidAudienceError:
@@ -98,7 +104,7 @@ class Verifier:
         )
 
 
-class _IssuerKeys:
+class IssuerKeys:
     """Fetched again when they are old or a token names an unknown one, but never in a storm."""
 
     def __init__(self, oauth: OAuth) -> None:
@@ -123,7 +129,7 @@ class _IssuerKeys:
                 return
             try:
                 with trio.fail_after(_FETCH_SECONDS):
-                    keys = await self._fetch()
+                    keys = await self.fetch()
             except Exception as error:  # the keys that we have stay in use
                 log.error("the issuer's keys could not be fetched", cause=repr(error))
                 self._tried_at = trio.current_time()
@@ -133,14 +139,20 @@ class _IssuerKeys:
                 self._keys[None] = next(iter(self._keys.values()))
             self._fetched_at = self._tried_at = trio.current_time()
 
-    async def _fetch(self) -> list[jwt.PyJWK]:
-        async with httpx.AsyncClient() as client:
+    async def fetch(self) -> list[jwt.PyJWK]:
+        url = self._oauth.jwks_url or (await discover(self._oauth))["jwks_uri"]
+        return jwt.PyJWKSet.from_dict(await ask_issuer("GET", str(url))).keys
 
-            async def get(url: str) -> Any:
-                if not is_safe_url(url):
-                    raise ValueError(f"{url} is not https")
-                return orjson.loads((await client.get(url)).raise_for_status().content)
 
-            discovery = f"{str(self._oauth.issuer).rstrip('/')}/.well-known/openid-configuration"
-            url = self._oauth.jwks_url or (await get(discovery))["jwks_uri"]
-            return jwt.PyJWKSet.from_dict(await get(str(url))).keys
+async def discover(oauth: OAuth) -> Any:
+    """The issuer's OpenID configuration."""
+    return await ask_issuer(
+        "GET", f"{str(oauth.issuer).rstrip('/')}/.well-known/openid-configuration"
+    )
+
+
+async def ask_issuer(method: str, url: str, **sent: Any) -> Any:
+    if not is_safe_url(url):
+        raise ValueError(f"{url} is not https")
+    async with httpx.AsyncClient(timeout=_FETCH_SECONDS) as client:
+        return orjson.loads((await client.request(method, url, **sent)).raise_for_status().content)

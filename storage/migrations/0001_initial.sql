@@ -54,6 +54,7 @@ create table processes (
     name text primary key,
     pinned_shard smallint,
     keys bytea[] not null, -- fingerprints, of the one that it encrypts with first
+    figures jsonb not null, -- of its wheel and its actors
     expires_at timestamptz not null
 );
 
@@ -316,8 +317,10 @@ create unique index payments_receipt on payments (receipt_number) where receipt_
 create index payments_by_value_date on payments (user_id, value_date, id);
 create index payments_by_batch on payments (user_id, batch_id, capture_order)
     where batch_id is not null;
--- Across users, to find a file that comes again under the wrong one.
-create index payments_unscheduled on payments (id) where schedule_id is null;
+-- Across users: for staff, and to find a file that comes again under the wrong one.
+create index payments_by_id on payments (id);
+create index payments_by_amount on payments (value_date, amount_cents);
+create index payments_by_reference on payments (reference, value_date) where reference is not null;
 create index payments_released_on on payments (user_id, released_on) where released_on is not null;
 -- These hold live rows only, so finished payments never slow the payment path.
 create index payments_warehoused
@@ -460,6 +463,9 @@ create table attempts (
 );
 
 create index attempts_by_business_date on attempts (rail, business_date);
+create index attempts_by_trace on attempts (trace_number) where trace_number is not null;
+create index attempts_returned on attempts (finished_at, reason)
+    where outcome = 'returned' and rail = 'ach' and direction = 'debit';
 create index attempts_retries on attempts (user_id, payment_method_id, claimed_at) where number > 1;
 
 create function check_cutoff() returns trigger language plpgsql as $$
@@ -642,6 +648,33 @@ create index deliveries_dead on deliveries (id, channel) where state = 'dead';
 
 -- Webhook endpoints that have answered 410.
 create table closed_channels (channel text primary key);
+
+---------------------------------------------------------------------------------------------------
+-- Staff
+
+create table rail_holds (
+    rail text primary key,
+    placed_at timestamptz not null default business_now(),
+    placed_by text not null default current_actor(),
+    reason text not null
+);
+
+-- A line is committed before its action is tried, so that none is ever done without one.
+create table audit_log (
+    number bigint generated always as identity primary key,
+    at timestamptz not null default business_now(),
+    actor text not null,
+    action text not null,
+    subject text not null,
+    outcome text check (outcome in ('done', 'refused', 'failed')), -- null if its process ended
+    detail jsonb
+);
+create trigger kept before delete or truncate on audit_log
+    execute function refuse('the audit log is append-only');
+create trigger concluded_once before update on audit_log for each row
+    when (old.outcome is not null
+          or (old.at, old.actor, old.action, old.subject) <> (new.at, new.actor, new.action, new.subject))
+    execute function refuse('the audit log is append-only');
 
 ---------------------------------------------------------------------------------------------------
 -- The restore guard
@@ -917,6 +950,8 @@ create view alerts (kind, user_id, subject, amount_cents, since, detail) as
 with clock as materialized (select business_now() as now)
 select 'releases_held', null, null, 0::bigint, placed_at, 'The restore guard holds all releases'
 from holds where lifted_at is null
+union all
+select 'rail_held', null, rail, 0, placed_at, reason from rail_holds
 union all
 select 'outcome_unknown', p.user_id, p.id::text, p.amount_cents, a.claimed_at,
        format('Still %s', p.state)

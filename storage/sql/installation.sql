@@ -35,7 +35,7 @@ select id, mode, shards, sealed_blinding_key from installation;
 
 -- name: status
 select business_now() as now, exists (select from holds where lifted_at is null) as held,
-       almanac_stamp
+       exists (select from rail_holds where rail = 'ach') as ach_held, almanac_stamp
 from installation;
 
 -- name: move_clock
@@ -50,3 +50,7 @@ select coalesce((select at from marks where name = $1),
 -- name: set_mark
 insert into marks values ($1, $2)
 on conflict (name) do update set at = greatest(marks.at, excluded.at);
+
+-- name: safeguards_off
+select name from pg_settings
+where name in ('fsync', 'synchronous_commit', 'full_page_writes') and setting = 'off' order by 1;

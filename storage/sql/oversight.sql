@@ -1,15 +1,34 @@
 -- name: backlog
 -- From the indexes of live rows only: this runs behind /metrics.
-select shard,
-       (select count(*) from queues q,
-        lateral (select from payments
-                 where state = 'warehoused'
-           and shard = q.shard and priority = q.priority and (rail = 'card') = q.by_card and release_at <= $1 offset 0) due
-        where q.shard = leases.shard) as due,
+select shard, expires_at > now() as owned, due.*,
        (select count(*) from payments
         where state in ('released', 'submitted', 'acknowledged') and shard = leases.shard
        ) as in_flight
-from leases order by shard;
+from leases,
+lateral (select count(*) as due, coalesce(sum(amount_cents), 0)::bigint as due_cents,
+                coalesce(extract(epoch from $1::timestamptz - min(release_at)), 0)::float as waited_seconds
+         from queues q,
+         lateral (select amount_cents, release_at from payments
+                  where state = 'warehoused' and shard = q.shard and priority = q.priority
+                    and (rail = 'card') = q.by_card and release_at <= $1 offset 0) p
+         where q.shard = leases.shard) due
+order by shard;
+
+-- name: vitals
+-- Nacha measures return rates over sixty days. The debits come from each day's stored statement.
+select (select count(*) from payments where state = 'submitted') as unknown,
+       coalesce(extract(epoch from $1::timestamptz - least(
+           (select created_at from outbox where not sorted order by number limit 1),
+           (select min(created_at) from deliveries where state = 'pending'))), 0)::float
+           as outbox_seconds,
+       (select coalesce(sum((line ->> 'count')::bigint), 0)::bigint
+        from rail_days, jsonb_array_elements(statement) line
+        where rail = 'ach' and business_date > $1::date - 60
+          and line ->> 'direction' = 'debit' and line ->> 'outcome' <> 'failed') as ach_debits,
+       (select coalesce(jsonb_object_agg(reason, count), '{}')
+        from (select reason, count(*) from attempts
+              where outcome = 'returned' and rail = 'ach' and direction = 'debit'
+                and finished_at > $1 - interval '60 days' group by 1) returns) as ach_returns;
 
 -- name: troubles
 select kind, count(*), sum(amount_cents)::bigint as amount_cents, min(since) as since,

@@ -28,12 +28,6 @@ order by value_date, id limit $3;
 select * from payments where state = 'parked' and ($1::uuid is null or id > $1)
 order by id limit $2;
 
--- name: owner_of_parked
-select user_id from payments where state = 'parked' and id = $1;
-
--- name: owner_of_submitted
-select user_id from payments where state = 'submitted' and id = $1;
-
 -- name: credits_use
 select exists (select from payments
                where user_id = $1 and payment_method_id = $2 and direction = 'credit'

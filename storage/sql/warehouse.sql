@@ -13,6 +13,7 @@ from (
           and release_at > $2 and release_at <= $3
           and id not in (select unnest($4::uuid[]))
           and user_id not in (select unnest($5::text[]))
+          and rail <> all(array(select rail from rail_holds))
           and (window_date is null or $7 or gate_is_open(rail, window_date, window_name))
         order by release_at, capture_order limit $6
     ) p
@@ -37,7 +38,7 @@ where state = 'warehoused' and rail = $1 and window_date = $2 and window_name = 
   and amount_cents >= $4 and shard = any($5) and release_at <= $6
   and id not in (select unnest($7::uuid[]))
   and user_id not in (select unnest($8::text[]))
-  and gate_is_open($1, $2, $3)
+  and gate_is_open($1, $2, $3) and not exists (select from rail_holds where rail = $1)
 order by priority, capture_order limit $9;
 
 -- name: dated_before
@@ -62,6 +63,7 @@ select now,
          lateral (select release_at from payments
                   where state = 'warehoused'
            and shard = q.shard and priority = q.priority and (rail = 'card') = q.by_card
+                    and rail <> all(array(select rail from rail_holds))
                     and (release_at > clock.now or gate_is_open(rail, window_date, window_name))
                   order by release_at limit 1) first
          where not held),

@@ -165,6 +165,9 @@ async def test_no_route_takes_too_small_a_scope(world):
         assert passed(await walk(client)) == OPEN_ROUTES
     assert {route for route in passed(await walk(world.staff("support"))) if route[0] != "get"} == {
         ("post", "/parked/{id}/cancel"),
+        ("post", "/payments/{id}/cancel"),
+        ("post", "/payments/{id}/skip"),
+        ("post", "/users/freeze"),
         ("post", "/calendars/{rail}/preview"),
     }
     for scopes in ((), ("operator", "support")):

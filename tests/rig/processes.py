@@ -56,14 +56,16 @@ class Commands:
     async def start(self, *args, **env):
         """Returns the process, with the fields of its `ready` log line."""
         process = self.spawn(*args, **env)
+        process.ready = await self.until_ready(process)
+        return process
 
+    async def until_ready(self, process):
         def ready():
             assert process.poll() is None, process.log.read_text()
             lines = process.log.read_text().split("\n")[:-1]
             return next((orjson.loads(line) for line in lines if '"event":"ready"' in line), None)
 
-        process.ready = await eventually(ready)
-        return process
+        return await eventually(ready)
 
     def end_all(self):
         for process in self._started:

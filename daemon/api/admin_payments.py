@@ -1,0 +1,192 @@
+"""The admin API: finding a payment, and what staff may do to one or for its payer."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import Annotated
+from uuid import UUID
+
+from fastapi import Query, Response
+from pydantic import BaseModel
+
+from actors.instructions import payments as instructions
+from actors.instructions import schedules
+from actors.instructions.desk import Desk
+from actors.rules.refusals import Conflict, Invalid, Missing
+from daemon.api.gate import Moment, Services, TheServices, reply
+from daemon.api.health import Health
+from daemon.api.pages import DEFAULT_LIMIT, Cursor, Limit, Page, cut
+from daemon.api.payments import PaymentOut, position, view
+from daemon.api.staff import Operator, ReasonIn, Staff, staff_router
+from daemon.fields import Date, Name, Strict, UserId
+from storage import payments, sanctions, search, users
+from storage.database import Session
+from storage.records import Payment, State, UserStatus
+from storage.search import Clues
+
+router = staff_router(tag="payments")
+
+
+class MatchOut(BaseModel, from_attributes=True):
+    subject: str
+    entry: int
+    listed_name: str
+    version: int
+
+
+class StaffPaymentOut(PaymentOut):
+    user_status: UserStatus
+    sanctions_matches: list[MatchOut]
+
+
+class SkipIn(Strict):
+    due_date: Date | None = None
+
+
+class UserIn(ReasonIn):
+    user_id: UserId
+
+
+@router.get("/payments", operation_id="findPayments", response_model=Page[StaffPaymentOut])
+async def find_payments(
+    services: TheServices,
+    _: Staff,
+    id: UUID | None = None,
+    user_id: UserId | None = None,
+    receipt_number: Name | None = None,
+    reference: Name | None = None,
+    trace_number: Name | None = None,
+    amount_cents: Annotated[int | None, Query(ge=0, le=10**15)] = None,
+    date: Annotated[Date | None, Query(description="The value date.")] = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: str | None = None,
+) -> Response:
+    """Those that fit all that is given, the latest first."""
+    if not (
+        id or user_id or receipt_number or reference or trace_number or (amount_cents and date)
+    ):
+        raise Invalid(
+            None, "Give an id, a user, a receipt, a reference, a trace, or an amount with its date."
+        )
+    receipt_number = receipt_number and receipt_number.upper()
+    clues = Clues(id, user_id, receipt_number, reference, trace_number, amount_cents, date)
+    async with services.store.database.session() as session:
+        found = await search.find(session, clues, position(cursor) if cursor else None, limit + 1)
+        data = await _views(services, session, found[:limit])
+    next_cursor = f"{data[-1].value_date}_{data[-1].id}" if found[limit:] else None
+    return reply(Page(data=data, next_cursor=next_cursor))
+
+
+@router.get("/payments/{id}", operation_id="showPayment", response_model=StaffPaymentOut)
+async def show_payment(services: TheServices, _: Staff, id: UUID) -> Response:
+    async with services.store.database.session() as session:
+        (shown,) = await _views(services, session, [await _find(session, id)])
+    return reply(shown)
+
+
+@router.post("/payments/{id}/cancel", operation_id="cancelForPayer", response_model=PaymentOut)
+async def cancel_payment(services: TheServices, staff: Staff, id: UUID) -> Response:
+    return await _act(services, staff, id, lambda desk, _: instructions.cancel(desk, id))
+
+
+@router.post("/payments/{id}/skip", operation_id="skipForPayer", response_model=PaymentOut)
+async def skip_payment(
+    services: TheServices, staff: Staff, id: UUID, body: SkipIn | None = None
+) -> Response:
+    """Its date or, with `due_date`, another date of its schedule."""
+
+    async def skip(desk: Desk, payment: Payment) -> Payment:
+        if payment.schedule_id is None or payment.cause:
+            raise Conflict(None, "This is not one of a schedule's dates. Cancel it instead.")
+        due_date = (body and body.due_date) or payment.due_date
+        skipped = (await schedules.skip(desk, payment.schedule_id, due_date)).on(due_date)
+        return skipped or payment
+
+    return await _act(services, staff, id, skip)
+
+
+@router.get("/parked", operation_id="listParked", response_model=Page[StaffPaymentOut])
+async def list_parked(
+    services: TheServices, _: Staff, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Response:
+    async with services.store.database.session() as session:
+        found, next_cursor = cut(await payments.parked(session, cursor, limit + 1), limit)
+        return reply(Page(data=await _views(services, session, found), next_cursor=next_cursor))
+
+
+@router.post("/parked/{id}/release", operation_id="releaseParked", response_model=PaymentOut)
+async def release_parked(services: TheServices, operator: Operator, id: UUID) -> Response:
+    return await _act(services, operator, id, lambda d, _: instructions.unpark(d, id), State.PARKED)
+
+
+@router.post("/parked/{id}/cancel", operation_id="cancelParked", response_model=PaymentOut)
+async def cancel_parked(services: TheServices, staff: Staff, id: UUID) -> Response:
+    return await _act(services, staff, id, lambda d, _: instructions.cancel(d, id), State.PARKED)
+
+
+@router.post("/unknown/{id}/fail", operation_id="failUnknown", response_model=Health)
+async def fail_unknown(
+    services: TheServices, operator: Operator, id: UUID, body: ReasonIn
+) -> Response:
+    """For a bank payment that the bank confirms it never received."""
+    async with services.store.database.session() as session:
+        payment = await _find(session, id, State.SUBMITTED)
+    if services.engine.sender is None:
+        raise Conflict(None, "This installation has no bank.")
+    await services.engine.sender.give_up(f"{operator} ({body.reason})", payment)
+    return reply(Health())
+
+
+@router.post("/users/freeze", operation_id="freezeUser", response_model=Health)
+async def freeze_user(services: TheServices, staff: Staff, body: UserIn) -> Response:
+    """Each of their payments is parked when it comes due."""
+    return await _set_status(services, staff, body.user_id, UserStatus.FROZEN)
+
+
+@router.post("/users/unfreeze", operation_id="unfreezeUser", response_model=Health)
+async def unfreeze_user(services: TheServices, operator: Operator, body: UserIn) -> Response:
+    return await _set_status(services, operator, body.user_id, UserStatus.ACTIVE)
+
+
+async def _set_status(services: Services, actor: str, user_id: str, status: UserStatus) -> Response:
+    async with services.store.database.transaction(actor) as tx:
+        if not await users.existing(tx, [user_id]):
+            raise Missing("user_id", "There is no such user. Check the id.")
+        if (user := await users.lock(tx, user_id)).status is UserStatus.CLOSED:
+            raise Conflict(None, "This user is closed, and only the service can change that.")
+        await users.save(tx, [replace(user, status=status)])
+    return reply(Health())
+
+
+async def _find(session: Session, payment_id: UUID, state: State | None = None) -> Payment:
+    payment = await search.by_id(session, payment_id)
+    if payment is None or state not in (None, payment.state):
+        raise Missing("id", f"No such payment is {state or 'here'}. Look for it again.")
+    return payment
+
+
+async def _views(
+    services: Services, session: Session, found: Sequence[Payment]
+) -> list[StaffPaymentOut]:
+    moment, shown = await services.moment(session), []
+    payers = await users.existing(session, {payment.user_id for payment in found})
+    for payment in found:
+        matches = await sanctions.matches(session, payment.user_id, payment.id)
+        more = {"sanctions_matches": matches, "user_status": payers[payment.user_id].status}
+        shown.append(
+            StaffPaymentOut.model_validate(dict(await view(session, moment, payment)) | more)
+        )
+    return shown
+
+
+async def _act(
+    services: Services,
+    actor: str,
+    payment_id: UUID,
+    instruction: Callable[[Desk, Payment], Awaitable[Payment]],
+    state: State | None = None,
+) -> Response:
+    store = services.store
+    async with store.database.transaction(actor) as tx:
+        payment = await _find(tx, payment_id, state)
+        desk = await Desk.open(tx, payment.user_id, store.almanacs, store.vault)
+        return reply(await view(tx, Moment.at(desk), await instruction(desk, payment)))

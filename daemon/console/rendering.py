@@ -1,0 +1,92 @@
+"""From a template to a page, and from any error to a page that says what to do."""
+
+from collections.abc import Callable, Coroutine
+from functools import cache
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import orjson
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
+from fastapi.routing import APIRoute
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from daemon.api.problems import as_problem
+from daemon.console.visits import services_of
+from daemon.ops import formats
+from daemon.ops.actions import ACTIONS
+from daemon.ops.client import Json, Refused
+from gateway.documents.words import counted, dollars
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; "
+        "frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def console_router() -> APIRouter:
+    return APIRouter(route_class=_PageRoute, include_in_schema=False)
+
+
+def render(request: Request, template: str, status: int = 200, **values: object) -> Response:
+    settings = services_of(request).settings
+    here = f"{request.url.path}?{request.url.query}".removesuffix("?")
+    shared = {"settings": settings, "here": here, "visit": None, "now": None, "said": None}
+    return HTMLResponse(_templates().get_template(template).render(shared | values), status)
+
+
+def action_url(name: str, row: Json, back: str) -> str:
+    """To the action's form, with what the row says filled in."""
+    fields = (field for field in ACTIONS[name].fields if field.name in _FROM_A_ROW)
+    given = {field.name: row[field.name] for field in fields if row.get(field.name)}
+    return f"/console/do/{name}?{urlencode(given | {'back': back})}"
+
+
+_FROM_A_ROW = {"id", "user_id", "name", "rail", "channel", "provider_ref"}
+
+
+class _PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def page(request: Request) -> Response:
+            try:
+                response = await handle(request)
+            except Exception as error:
+                refusal = error if isinstance(error, Refused) else _as_refusal(error)
+                shown = {"refusal": refusal, "visit": getattr(request.state, "visit", None)}
+                response = render(request, "refusal.html", refusal.status, **shown)
+            response.headers.update(_HEADERS)
+            return response
+
+        return page
+
+
+def _as_refusal(error: Exception) -> Refused:
+    problem = as_problem(error)
+    return Refused(problem.status_code, orjson.loads(problem.body)["detail"])
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("daemon.console"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "dollars": dollars,
+        "counted": counted,
+        "moment": formats.moment,
+        "words": formats.words,
+        "in_url": lambda value: quote(str(value), safe=""),
+    }
+    templates.globals |= {"actions": ACTIONS, "action_url": action_url}
+    return templates

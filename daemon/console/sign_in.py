@@ -1,0 +1,108 @@
+"""Signing in: by the issuer's authorization code with PKCE or, in a sandbox, by a link."""
+
+import secrets
+from base64 import urlsafe_b64encode
+from getpass import getuser
+from hashlib import sha256
+from typing import Any
+
+import httpx
+from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
+
+from daemon.api.tokens import BadToken, Scope, ask_issuer, discover, sandbox_token
+from daemon.console import visits
+from daemon.console.rendering import console_router
+from daemon.console.visits import services_of
+from daemon.modes import is_safe_url
+from daemon.ops.client import Refused
+from daemon.settings import Settings
+from storage import staff
+
+router = console_router()
+
+_PENDING = "duly_sign_in"
+_PENDING_SECONDS = 600
+_FAILURES = (httpx.HTTPError, ValueError, KeyError, TypeError)
+
+
+def sandbox_link(settings: Settings, admin_url: str) -> str:
+    token = sandbox_token(settings, getuser(), [Scope.OPERATOR])
+    base = str(settings.console.url or admin_url).rstrip("/")
+    return f"{base}/console/sign-in?token={token}"
+
+
+@router.get("/console/sign-in")
+async def sign_in(request: Request, token: str = "") -> Response:
+    settings = services_of(request).settings
+    if token and settings.is_sandbox:
+        return await _admit(request, token)
+    if not (settings.console.client_id and settings.oauth.issuer):
+        raise Refused(401, "The console has no way to sign in through an issuer.")
+    state, verifier = secrets.token_urlsafe(), secrets.token_urlsafe(48)
+    challenge = urlsafe_b64encode(sha256(verifier.encode()).digest()).decode().rstrip("=")
+    asked = settings.console.parameters | {
+        "response_type": "code",
+        "client_id": settings.console.client_id,
+        "redirect_uri": _way_back(settings),
+        "scope": settings.console.scopes,
+        "state": state,
+        "code_challenge": challenge,
+        "code_challenge_method": "S256",
+    }
+    endpoint = await _endpoint(settings, "authorization_endpoint")
+    response = RedirectResponse(str(httpx.URL(endpoint).copy_merge_params(asked)), 303)
+    visits.set_cookie(request, response, _PENDING, [state, verifier], _PENDING_SECONDS)
+    return response
+
+
+@router.get("/console/signed-in")
+async def signed_in(request: Request, state: str = "", code: str = "") -> Response:
+    settings, pending = services_of(request).settings, visits.read_cookie(request, _PENDING)
+    if not (pending and secrets.compare_digest(state.encode(), pending[0].encode())):
+        raise Refused(401, "That sign-in did not begin in this browser, or took too long.")
+    if not code:
+        raise Refused(401, "The issuer did not let you in.")
+    console = settings.console
+    form = {"grant_type": "authorization_code", "code": code, "code_verifier": pending[1]}
+    sent: dict[str, Any] = {"data": form | {"redirect_uri": _way_back(settings)}}
+    if console.client_secret:
+        sent["auth"] = (console.client_id, console.client_secret.get_secret_value())
+    else:
+        sent["data"]["client_id"] = console.client_id
+    endpoint = await _endpoint(settings, "token_endpoint")
+    try:
+        token = (await ask_issuer("POST", endpoint, **sent))["access_token"]
+    except _FAILURES:
+        raise Refused(401, "The issuer gave no token. Check the client's id and secret.") from None
+    response = await _admit(request, token)
+    response.delete_cookie(_PENDING)
+    return response
+
+
+async def _admit(request: Request, token: str) -> Response:
+    services = services_of(request)
+    try:
+        caller = await services.verifier.verify(token)
+    except BadToken as error:
+        raise Refused(401, str(error)) from None
+    if caller.staff_name is None:
+        raise Refused(403, "The console needs the scope operator or support. Ask for one.")
+    async with services.store.database.transaction(caller.staff_name) as tx:
+        await staff.record_action(tx, caller.staff_name, "signIn", "the console")
+    response = RedirectResponse("/", 303)
+    visits.begin(request, response, caller)
+    return response
+
+
+async def _endpoint(settings: Settings, name: str) -> str:
+    try:
+        if is_safe_url(url := str((await discover(settings.oauth))[name])):
+            return url
+    except _FAILURES:
+        pass
+    raise Refused(503, f"The issuer does not say what its {name} is. Check that it is up.")
+
+
+def _way_back(settings: Settings) -> str:
+    return f"{str(settings.console.url).rstrip('/')}/console/signed-in"

@@ -1,0 +1,93 @@
+"""Who is at the console. A visit is a sealed cookie, so any process can serve any page."""
+
+import secrets
+import time
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+import orjson
+from fastapi import Request, Response
+from starlette.types import Receive, Scope, Send
+
+from daemon.api.gate import SIGNED_IN, Services, bearer_of
+from daemon.api.tokens import Caller
+from daemon.api.tokens import Scope as TokenScope
+from daemon.ops.actions import Action
+from daemon.ops.client import AdminClient, Refused
+from storage.vault import Unreadable
+
+VISIT = "duly_visit"
+_LONGEST_SECONDS = 12 * 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    caller: Caller
+    secret: str  # which every form must send back, and no other site can know
+
+    def may(self, action: Action) -> bool:
+        return not self.caller.scopes.isdisjoint((TokenScope.OPERATOR, action.scope))
+
+    def check_form(self, sent: str) -> None:
+        if not secrets.compare_digest(sent.encode(), self.secret.encode()):
+            raise Refused(403, "This form is not from this visit. Load the page again.")
+
+
+def services_of(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+def set_cookie(
+    request: Request, response: Response, name: str, value: object, seconds: float
+) -> None:
+    services = services_of(request)
+    sealed = services.store.vault.seal(orjson.dumps([time.time() + seconds, value]), name)
+    public = services.settings.console.url
+    secure = (public.scheme if public else request.url.scheme) == "https"
+    text = urlsafe_b64encode(sealed).decode().rstrip("=")
+    response.set_cookie(name, text, int(seconds), secure=secure, httponly=True, samesite="lax")
+
+
+def read_cookie(request: Request, name: str) -> Any:
+    try:
+        sealed = urlsafe_b64decode(request.cookies[name] + "==")
+        expires_at, value = orjson.loads(services_of(request).store.vault.open(sealed, name))
+    except (KeyError, ValueError, Unreadable):
+        return None
+    return value if time.time() < expires_at else None
+
+
+def begin(request: Request, response: Response, caller: Caller) -> None:
+    """It lasts no longer than the token that it began with."""
+    scopes = [
+        scope for scope in (TokenScope.OPERATOR, TokenScope.SUPPORT) if scope in caller.scopes
+    ]
+    seconds = min(caller.expires_at - time.time(), _LONGEST_SECONDS)
+    value = [caller.subject, scopes, caller.expires_at, secrets.token_urlsafe()]
+    set_cookie(request, response, VISIT, value, seconds)
+
+
+async def visit_of(request: Request) -> Visit:
+    if found := read_cookie(request, VISIT):
+        subject, scopes, expires_at, secret = found
+        return Visit(Caller(subject, frozenset(scopes), expires_at), secret)
+    if "authorization" in request.headers:  # it can read, and no form of its would pass
+        return Visit(await bearer_of(request), secrets.token_urlsafe())
+    raise Refused(401, "Sign in to use the console.")
+
+
+@asynccontextmanager
+async def client_for(request: Request, visit: Visit) -> AsyncIterator[AdminClient]:
+    """To this process's own admin API, as the visitor."""
+
+    async def as_visitor(scope: Scope, receive: Receive, send: Send) -> None:
+        await request.app({**scope, SIGNED_IN: visit.caller}, receive, send)
+
+    transport = httpx.ASGITransport(as_visitor)
+    async with httpx.AsyncClient(transport=transport, base_url="http://duly", timeout=None) as http:
+        yield AdminClient(http)

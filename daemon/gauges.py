@@ -1,0 +1,106 @@
+"""What is read at each scrape. All that comes from the database is the same in every process."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from actors.alerts import KINDS
+from actors.engine import Engine
+from actors.rules.returns import RATED
+from actors.watchdog import Alert, Watchdog
+from storage import installation, oversight, rail_days
+from storage.database import Database, Session, Unavailable
+from storage.oversight import Backlog, Vitals
+from storage.rail_days import RailSession, SessionState
+
+_AROUND = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Gauges(Collector):
+    families: list[Metric] = field(default_factory=list)
+
+    def collect(self) -> Iterator[Metric]:
+        return iter(self.families)
+
+    def one(self, name: str, words: str, value: float) -> None:
+        self.families.append(GaugeMetricFamily(f"duly_{name}", words, value=float(value)))
+
+    def many(self, name: str, words: str, labels: str, values: Mapping[Any, float]) -> None:
+        family = GaugeMetricFamily(f"duly_{name}", words, labels=labels.split())
+        for key, value in values.items():
+            family.add_metric(list(map(str, key)), float(value))
+        self.families.append(family)
+
+
+async def read_gauges(database: Database, engine: Engine, watchdog: Watchdog) -> Gauges:
+    gauges, answered = Gauges(), False
+    with suppress(Unavailable):
+        async with database.session() as session:
+            await _of_database(gauges, session, watchdog)
+        answered = True
+    figures, cleared = engine.figures(), engine.guard.has_cleared()
+    gauges.one("database_up", "Whether the database answered this scrape.", answered)
+    gauges.one("guard_cleared", "Whether the restore guard is current.", cleared)
+    gauges.one("leases_held", "Shards that this process holds.", len(engine.leaseholder.epochs))
+    gauges.one("wheel_timers", "Payments on this process's timer wheel.", figures.timers)
+    gauges.one("user_actors", "Users' actors running in this process.", figures.actors)
+    gauges.one("payments_queued", "Payments in this process's mailboxes.", figures.queued)
+    gauges.one("payments_in_flight", "Payments that this process is making.", figures.in_flight)
+    return gauges
+
+
+async def _of_database(gauges: Gauges, session: Session, watchdog: Watchdog) -> None:
+    now = (await installation.status(session)).now
+    _of_backlog(gauges, await oversight.backlog(session, now))
+    _of_alerts(gauges, await watchdog.alerts(session))
+    _of_vitals(gauges, await oversight.vitals(session, now))
+    span = (now - _AROUND).date(), (now + _AROUND).date()
+    _of_sessions(gauges, await rail_days.sessions(session, None, *span))
+
+
+def _of_backlog(gauges: Gauges, backlog: list[Backlog]) -> None:
+    for name, words, attribute in (
+        ("shard_owned", "Whether a process holds the shard's lease.", "owned"),
+        ("payments_due", "Due and not yet claimed.", "due"),
+        ("oldest_due_age_seconds", "How long the oldest of those has waited.", "waited_seconds"),
+        ("payments_unfinished", "Claimed, and not yet settled or failed.", "in_flight"),
+    ):
+        gauges.many(name, words, "shard", {(b.shard,): getattr(b, attribute) for b in backlog})
+
+
+def _of_alerts(gauges: Gauges, alerts: list[Alert]) -> None:
+    found = {alert.kind: alert for alert in alerts}
+    every = {(kind, severity): found.get(kind) for kind, (severity, _) in KINDS.items()}
+    counts = {k: a.count if a else 0 for k, a in every.items()}
+    gauges.many("alerts", "Items behind each alert.", "kind severity", counts)
+    dollars = {(alert.kind,): alert.amount_cents / 100 for alert in alerts}
+    gauges.many("alert_amount_dollars", "The money behind each alert.", "kind", dollars)
+
+
+def _of_vitals(gauges: Gauges, vitals: Vitals) -> None:
+    gauges.one("payments_unknown", "Submitted, with no answer yet.", vitals.unknown)
+    gauges.one("outbox_age_seconds", "Of the oldest notice to be delivered.", vitals.outbox_seconds)
+    gauges.one("ach_debits", "Sent on the closed business dates of 60 days.", vitals.ach_debits)
+    kinds = RATED | {"overall": set(vitals.ach_returns)}
+    rates = {
+        (kind,): sum(vitals.ach_returns.get(r, 0) for r in reasons) / max(vitals.ach_debits, 1)
+        for kind, reasons in kinds.items()
+    }
+    gauges.many("ach_return_ratio", "Returns in 60 days, over those debits.", "kind", rates)
+
+
+def _of_sessions(gauges: Gauges, sessions: list[RailSession]) -> None:
+    live = [each for each in sessions if each.state is not SessionState.ROLLED]
+    counts = {
+        (rail, window, state): sum((s.rail, s.name, s.state) == (rail, window, state) for s in live)
+        for rail, window in {(each.rail, each.name) for each in sessions}
+        for state in SessionState
+        if state is not SessionState.ROLLED
+    }
+    gauges.many("rail_sessions", "Sessions in each state.", "rail window state", counts)

@@ -1,0 +1,308 @@
+"""What staff can do: each action's route, what it asks for, and what it then says."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from string import Formatter
+from urllib.parse import quote
+from zoneinfo import ZoneInfo
+
+from daemon.api.tokens import Scope
+from daemon.imports import cells
+from daemon.ops.client import AdminClient, Json, Refused
+from gateway.documents.words import counted, dollars
+from storage.exceptions import Action as Override
+from storage.rail_days import Step
+from timers.rails import RAIL_ZONE, Rail
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str  # the API's. An amount is typed in dollars, and so is offered without `_cents`
+    label: str
+    required: bool = True
+    kind: str = "text"  # as an HTML input's
+    choices: tuple[str, ...] = ()
+    parse: Callable[[str], object] = str
+
+    @property
+    def option(self) -> str:
+        return self.name.removesuffix("_cents")
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    name: str
+    label: str
+    does: str
+    path: str
+    fields: tuple[Field, ...]
+    done: str | Callable[[Json], str]
+    scope: Scope = Scope.OPERATOR
+
+    async def perform(self, client: AdminClient, typed: Mapping[str, str | None]) -> Json:
+        body = read_fields(self.fields, typed)
+        names = [name for _, name, _, _ in Formatter().parse(self.path) if name]
+        parts = {name: quote(str(body.pop(name)), safe="").replace(".", "%2E") for name in names}
+        return await client.post(self.path.format(**parts), body)
+
+    def result(self, reply: Json) -> str:
+        return self.done if isinstance(self.done, str) else self.done(reply)
+
+
+def read_fields(fields: tuple[Field, ...], typed: Mapping[str, str | None]) -> Json:
+    values = {}
+    for field in fields:
+        try:
+            if text := (typed.get(field.option) or "").strip():
+                values[field.name] = field.parse(text)
+            elif field.required:
+                raise ValueError("This is required.")
+        except ValueError as error:
+            raise Refused(422, f"{field.label}: {error}") from None
+    return values
+
+
+def _instant(text: str) -> str:
+    try:
+        instant = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError("Give a time like 2027-01-31T14:00.") from None
+    return instant.replace(tzinfo=instant.tzinfo or ZoneInfo(RAIL_ZONE)).isoformat()
+
+
+def _whole(text: str) -> int:
+    return cells.whole_number(text.replace(",", ""), highest=10**9 - 1)
+
+
+def _moved(verb: str) -> Callable[[Json], str]:
+    return lambda effect: (
+        f"This {verb} {counted(effect['count'], 'payment')}, {dollars(effect['amount_cents'])}."
+    )
+
+
+_PAYMENT, _REASON = Field("id", "Payment"), Field("reason", "Reason")
+_USER, _FILE = Field("user_id", "User"), Field("name", "File")
+_ANY_RAIL = Field("rail", "Rail, or else all", required=False, choices=tuple(Rail))
+_LETTERS = (Field("id", "Notice", required=False), Field("channel", "Channel", required=False))
+_CLOSURE = (
+    Field("rail", "Rail", choices=tuple(rail for rail in Rail if rail.has_windows)),
+    Field("date", "Date", kind="date"),
+    Field("closed", "Closed on it", choices=("yes", "no"), parse=cells.truth),
+    _REASON,
+)
+
+_ALL = (
+    Action(
+        "release",
+        "Release",
+        "Judge a parked payment again, and send it if its cause is gone. This clears its "
+        "sanctions matches for good.",
+        "/parked/{id}/release",
+        (_PAYMENT,),
+        "Released. If its cause remains, it will be parked again.",
+    ),
+    Action(
+        "cancel",
+        "Cancel",
+        "Cancel a payment that is waiting or parked. This is final.",
+        "/payments/{id}/cancel",
+        (_PAYMENT,),
+        "Cancelled.",
+        Scope.SUPPORT,
+    ),
+    Action(
+        "skip",
+        "Skip",
+        "Skip this payment's date, or a later date of its schedule. This is final.",
+        "/payments/{id}/skip",
+        (_PAYMENT, Field("due_date", "Another due date", required=False, kind="date")),
+        lambda payment: f"{payment['due_date']} is skipped.",
+        Scope.SUPPORT,
+    ),
+    Action(
+        "freeze",
+        "Freeze payer",
+        "Park each of a user's payments when it comes due.",
+        "/users/freeze",
+        (_USER, _REASON),
+        "The user is frozen.",
+        Scope.SUPPORT,
+    ),
+    Action(
+        "unfreeze",
+        "Unfreeze payer",
+        "Let a user's payments go again. Those that were parked stay parked.",
+        "/users/unfreeze",
+        (_USER, _REASON),
+        "The user is active.",
+    ),
+    Action(
+        "fail",
+        "Mark as never sent",
+        "Fail a submitted bank payment, once the bank has confirmed that it never had it.",
+        "/unknown/{id}/fail",
+        (_PAYMENT, _REASON),
+        "It has failed, and its payer is told.",
+    ),
+    Action(
+        "hold",
+        "Hold releases",
+        "Release nothing more on one rail, or on all. What has been released goes on.",
+        "/rail-holds",
+        (_ANY_RAIL, _REASON),
+        "Releases are held.",
+    ),
+    Action(
+        "lift",
+        "Lift hold",
+        "Release again on one rail, or on all. What is over three days late is parked.",
+        "/rail-holds/lift",
+        (_ANY_RAIL, _REASON),
+        "The hold is lifted.",
+    ),
+    Action(
+        "lift-restore-hold",
+        "Lift the restore hold",
+        "Release again after a restore. First redo the cancels and edits that the backup lacks.",
+        "/hold/lift",
+        (_REASON,),
+        "The hold is lifted.",
+    ),
+    Action(
+        "resolve-break",
+        "Resolve",
+        "Record how a break was put right.",
+        "/breaks/{id}/resolve",
+        (Field("id", "Break"), _REASON),
+        "Resolved.",
+    ),
+    Action(
+        "resolve-stray",
+        "Resolve",
+        "Record that a stray charge was refunded or accepted.",
+        "/strays/{provider_ref}/resolve",
+        (Field("provider_ref", "Provider's id"), _REASON),
+        "Resolved.",
+    ),
+    Action(
+        "replay",
+        "Replay",
+        "Try dead letters again: all of them, or those that match.",
+        "/dead-letters/replay",
+        _LETTERS,
+        lambda reply: f"{counted(reply['count'], 'letter')} will be tried again.",
+    ),
+    Action(
+        "discard",
+        "Discard",
+        "Give up dead letters. This is final.",
+        "/dead-letters/discard",
+        _LETTERS,
+        lambda reply: f"Discarded {counted(reply['count'], 'letter')}.",
+    ),
+    Action(
+        "preview-closure",
+        "Preview a change",
+        "Count the payments that closing or opening a day would move. Nothing changes.",
+        "/calendars/{rail}/preview",
+        _CLOSURE,
+        _moved("would move"),
+        Scope.SUPPORT,
+    ),
+    Action(
+        "change-closure",
+        "Close or open a day",
+        "Change a calendar. Waiting payments are dated again, and their payers told.",
+        "/calendars/{rail}/changes",
+        _CLOSURE,
+        _moved("moved"),
+    ),
+    Action(
+        "override",
+        "Ask for an override",
+        "Open or close a window, or run a step again, once a second operator approves.",
+        "/overrides",
+        (
+            Field("action", "Action", choices=tuple(Override)),
+            Field("rail", "Rail", choices=tuple(Rail)),
+            Field("business_date", "Business date", kind="date"),
+            Field("window", "Window, to open or close", required=False),
+            Field("step", "Step, to run again", required=False, choices=tuple(Step)),
+            _REASON,
+        ),
+        lambda asked: f"Another operator must now approve override {asked['id']}.",
+    ),
+    Action(
+        "approve",
+        "Approve",
+        "Carry out another operator's override.",
+        "/overrides/{id}/approve",
+        (Field("id", "Override"),),
+        "Approved, and done.",
+    ),
+    Action(
+        "file-acknowledged",
+        "Confirm totals",
+        "Record the totals that the bank gives for a file. They must be the file's.",
+        "/files/{name}/acknowledge",
+        (
+            _FILE,
+            Field("entries", "Entries", parse=_whole),
+            Field("debit_cents", "Debits, in dollars", parse=cells.amount_cents),
+            Field("credit_cents", "Credits, in dollars", parse=cells.amount_cents),
+        ),
+        "The file is acknowledged.",
+    ),
+    Action(
+        "file-sent",
+        "Bank has it",
+        "Record that the bank has a file that was in doubt.",
+        "/files/{name}/sent",
+        (_FILE, _REASON),
+        "The file counts as sent.",
+    ),
+    Action(
+        "file-resend",
+        "Send again",
+        "Send the same file again. If the bank does have it, all of it is paid twice.",
+        "/files/{name}/resend",
+        (_FILE, _REASON),
+        "The file will be sent again.",
+    ),
+    Action(
+        "file-reject",
+        "Reject",
+        "Record that the bank will not pay a file. All its payments fail.",
+        "/files/{name}/reject",
+        (_FILE, _REASON),
+        "The file is rejected.",
+    ),
+    Action(
+        "advance",
+        "Advance the clock",
+        "In a sandbox, move the clock on, and pay all that comes due on the way.",
+        "/clock",
+        (Field("advance_to", "To, in New York", kind="datetime-local", parse=_instant),),
+        "The clock has moved.",
+    ),
+    Action(
+        "jump",
+        "Jump the clock",
+        "In a sandbox, leap ahead, as an outage would.",
+        "/clock",
+        (Field("jump_to", "To, in New York", kind="datetime-local", parse=_instant),),
+        "The clock has moved.",
+    ),
+)
+ACTIONS = {action.name: action for action in _ALL}
+
+CLUES = (
+    Field("user_id", "User", required=False),
+    Field("receipt_number", "Receipt number", required=False),
+    Field("reference", "Reference", required=False),
+    Field("trace_number", "Trace number", required=False),
+    Field("id", "Payment id", required=False),
+    Field("amount_cents", "Amount", required=False, parse=cells.amount_cents),
+    Field("date", "Value date", required=False, kind="date"),
+)

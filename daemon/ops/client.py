@@ -1,0 +1,41 @@
+"""Calling the admin API."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+import orjson
+
+Json = dict[str, Any]
+
+
+class Refused(Exception):
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+@dataclass(frozen=True, slots=True)
+class AdminClient:
+    http: httpx.AsyncClient
+
+    async def get(self, path: str, **params: object) -> Json:
+        given = {name: str(value) for name, value in params.items() if value not in (None, "")}
+        return _document(await self.http.get(path, params=given))
+
+    async def rows(self, path: str, **params: object) -> list[Json]:
+        found: list[Json] = (await self.get(path, **params))["data"]
+        return found
+
+    async def post(self, path: str, body: Json) -> Json:
+        headers = {"Content-Type": "application/json"}
+        return _document(await self.http.post(path, content=orjson.dumps(body), headers=headers))
+
+
+def _document(response: httpx.Response) -> Json:
+    if "json" not in response.headers.get("content-type", ""):
+        raise Refused(502, f"{response.url} answered {response.status_code}, and not as Duly does.")
+    document: Json = orjson.loads(response.content)
+    if response.is_error:
+        raise Refused(response.status_code, document.get("detail", response.reason_phrase))
+    return document

@@ -1,0 +1,51 @@
+"""The admin API's values, as staff read them. Times are New York's, as the rails' are."""
+
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from gateway.documents.words import RAIL_NAMES
+from timers.rails import RAIL_ZONE
+
+
+def in_new_york(instant: str) -> datetime:
+    return datetime.fromisoformat(instant).astimezone(ZoneInfo(RAIL_ZONE))
+
+
+def moment(instant: str) -> str:
+    return f"{in_new_york(instant):%Y-%m-%d %H:%M:%S}"
+
+
+def minute(instant: str) -> str:
+    return f"{in_new_york(instant):%a %H:%M}"
+
+
+def words(code: str) -> str:
+    return code.replace("_", " ")
+
+
+def rail(code: Any) -> str:
+    return RAIL_NAMES[code]
+
+
+def count(number: int) -> str:
+    return f"{number:,}"
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def listed(values: list[object]) -> str:
+    return ", ".join(map(str, values))
+
+
+def pairs(detail: dict[str, object]) -> str:
+    return "; ".join(f"{words(name)}: {value}" for name, value in detail.items())
+
+
+def yes(truth: bool) -> str:
+    return "yes" if truth else "no"

@@ -1,0 +1,346 @@
+"""What staff can see: each table's route, its columns, and what can be done to a row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from daemon.ops.client import Json
+from daemon.ops.formats import count, listed, minute, moment, pairs, rail, span, words, yes
+from gateway.documents.words import dollars
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    heading: str
+    key: str  # with dots, for a value inside another
+    show: Callable[[Any], str] = str
+    link: str | None = None  # the console's page for it, which takes the value
+
+    @property
+    def is_figure(self) -> bool:
+        return self.show in (count, dollars, span)
+
+    def value(self, row: Json) -> Any:
+        return reduce(lambda inner, name: inner[name], self.key.split("."), row)
+
+    def text(self, row: Json) -> str:
+        return "" if (value := self.value(row)) is None else self.show(value)
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    title: str
+    path: str
+    columns: tuple[Column, ...]
+    empty: str = "None."
+    offers: Callable[[Json], list[str]] = lambda _: []
+    key: str = "data"
+
+
+def payment_offers(payment: Json) -> list[str]:
+    state, dated = payment["state"], payment["schedule_id"] and payment["state"] == "warehoused"
+    offers = {
+        "release": state == "parked",
+        "skip": dated,
+        "cancel": state in ("warehoused", "parked"),
+        "fail": state == "submitted" and payment["rail"] != "card",
+    }
+    return [name for name, offered in offers.items() if offered]
+
+
+def _file_offers(file: Json) -> list[str]:
+    at_the_bank = ["file-acknowledged", "file-resend", "file-reject"]
+    offers = {"in_doubt": ["file-sent", *at_the_bank], "sent": at_the_bank}
+    return offers.get(file["state"], ["file-reject"] if file["state"] == "ready" else [])
+
+
+_PAYMENT_PAGE, _USER_PAGE = "/console/payments/{}", "/console/payments?user_id={}"
+_RAIL, _STATE = Column("Rail", "rail", rail), Column("State", "state", words)
+_AMOUNT, _DATE = Column("Amount", "amount_cents", dollars), Column("Business date", "business_date")
+_USER, _REASON = Column("User", "user_id", link=_USER_PAGE), Column("Reason", "reason", words)
+_WHEN, _WHO, _WHY = Column("When", "at", moment), Column("Who", "actor"), Column("Why", "reason")
+_OF_A_PAYMENT = (
+    Column("Payment", "id", link=_PAYMENT_PAGE),
+    _USER,
+    Column("To", "merchant"),
+    _AMOUNT,
+    _RAIL,
+    Column("Value date", "value_date"),
+)
+
+
+def _calendar(name: str, title: str) -> dict[str, Listing]:
+    changes = (Column("Day", "day"), Column("Closed", "closed", yes))
+    return {
+        f"{name}-closures": Listing(
+            f"{title} closures this year",
+            f"/calendars/{name}",
+            (Column("Day", "day"), Column("Name", "name")),
+            key="closures",
+        ),
+        f"{name}-versions": Listing(
+            f"{title} calendar versions",
+            f"/calendars/{name}",
+            (Column("Version", "version"), _WHEN, _WHO, *changes, _WHY),
+            key="versions",
+        ),
+    }
+
+
+LISTINGS = {
+    "alerts": Listing(
+        "Alerts",
+        "/alerts",
+        (
+            Column("Alert", "kind"),
+            Column("Severity", "severity"),
+            Column("Count", "count", count),
+            _AMOUNT,
+            Column("Since", "since", moment),
+            Column("Examples", "examples", listed),
+            Column("What to do", "detail"),
+        ),
+        "Nothing is wrong.",
+    ),
+    "holds": Listing(
+        "Holds on rails",
+        "/rail-holds",
+        (_RAIL, Column("Since", "placed_at", moment), Column("Who", "placed_by"), _WHY),
+        "No rail is held.",
+        lambda _: ["lift"],
+    ),
+    "shards": Listing(
+        "Shards",
+        "/shards",
+        (
+            Column("Shard", "shard"),
+            Column("Owner", "owner"),
+            Column("Epoch", "epoch", count),
+            Column("Lease age", "age_seconds", span),
+            Column("Due", "due", count),
+            Column("Amount due", "due_cents", dollars),
+            Column("In flight", "in_flight", count),
+        ),
+    ),
+    "processes": Listing(
+        "Processes",
+        "/processes",
+        (
+            Column("Process", "name"),
+            Column("Shards", "shards", listed),
+            Column("On the wheel", "timers", count),
+            Column("Actors", "actors", count),
+            Column("In mailboxes", "queued", count),
+            Column("In flight", "in_flight", count),
+        ),
+    ),
+    "duties": Listing(
+        "Duties",
+        "/duties",
+        (Column("Duty", "name", words), Column("Owner", "owner"), Column("Epoch", "epoch", count)),
+    ),
+    "sessions": Listing(
+        "Rail sessions",
+        "/sessions",
+        (
+            _RAIL,
+            _DATE,
+            Column("Window", "window"),
+            _STATE,
+            Column("Opens", "opens_at", minute),
+            Column("Soft cutoff", "soft_cutoff", minute),
+            Column("Hard cutoff", "hard_cutoff", minute),
+        ),
+    ),
+    "days": Listing(
+        "Business days that have not closed",
+        "/days/unfinished",
+        (
+            _RAIL,
+            _DATE,
+            Column("Next step", "next_step", words),
+            Column("Kick-off", "kickoff_at", minute),
+            Column("Opened", "opened_at", minute),
+            Column("Ends", "ends_at", minute),
+            Column("Closed", "closed_at", minute),
+        ),
+    ),
+    "overrides": Listing(
+        "Overrides",
+        "/overrides",
+        (
+            Column("Override", "id"),
+            Column("Action", "action"),
+            _RAIL,
+            _DATE,
+            Column("Of", "subject"),
+            _WHY,
+            Column("Asked by", "requested_by"),
+            Column("Approved by", "approved_by"),
+        ),
+        "No override has been asked for.",
+        lambda asked: [] if asked["approved_by"] else ["approve"],
+    ),
+    "forecast": Listing(
+        "Forecast",
+        "/forecast",
+        (
+            _DATE,
+            _RAIL,
+            Column("Window", "window"),
+            Column("Payments", "count", count),
+            _AMOUNT,
+            Column("Drains in", "drain_seconds", span),
+            Column("Fits", "fits", yes),
+        ),
+        "Nothing is due in the next seven days.",
+    ),
+    "payments": Listing(
+        "Payments",
+        "/payments",
+        (*_OF_A_PAYMENT, _STATE, Column("Receipt", "receipt_number")),
+        "No payment fits all of that.",
+    ),
+    "parked": Listing(
+        "Parked payments",
+        "/parked",
+        (*_OF_A_PAYMENT, _REASON),
+        "Nothing is parked.",
+        payment_offers,
+    ),
+    "breaks": Listing(
+        "Breaks",
+        "/breaks",
+        (
+            Column("Break", "id"),
+            Column("Kind", "kind", words),
+            _RAIL,
+            _DATE,
+            Column("Payment", "payment_id", link=_PAYMENT_PAGE),
+            _AMOUNT,
+            Column("Detail", "detail"),
+        ),
+        "Duly and the providers agree.",
+        lambda _: ["resolve-break"],
+    ),
+    "strays": Listing(
+        "Stray charges",
+        "/strays",
+        (
+            Column("Provider's id", "provider_ref"),
+            Column("Payment", "payment_id", link=_PAYMENT_PAGE),
+            _USER,
+            _AMOUNT,
+        ),
+        "Every charge has its payment.",
+        lambda _: ["resolve-stray"],
+    ),
+    "dead-letters": Listing(
+        "Dead letters",
+        "/dead-letters",
+        (
+            Column("Notice", "id"),
+            _USER,
+            Column("Channel", "channel"),
+            Column("Tries", "tries", count),
+            Column("Given up", "finished_at", moment),
+            Column("Error", "error"),
+        ),
+        "No notice has been given up.",
+        lambda _: ["replay", "discard"],
+    ),
+    "files": Listing(
+        "Nacha files",
+        "/files",
+        (
+            Column("File", "name"),
+            _STATE,
+            Column("Made", "created_at", moment),
+            Column("Entries", "totals.entries", count),
+            Column("Debits", "totals.debit_cents", dollars),
+            Column("Credits", "totals.credit_cents", dollars),
+        ),
+        "No file has been made.",
+        _file_offers,
+    ),
+    **_calendar("ach", "ACH"),
+    **_calendar("wire", "Wire"),
+    "log": Listing(
+        "Audit log",
+        "/audit-log",
+        (
+            _WHEN,
+            _WHO,
+            Column("Action", "action"),
+            Column("On", "subject"),
+            Column("Outcome", "outcome"),
+            Column("Detail", "detail", pairs),
+        ),
+        "Staff have done nothing yet.",
+    ),
+    "mail": Listing(
+        "Mailbox",
+        "/mail",
+        (
+            _WHEN,
+            Column("To", "to"),
+            Column("Subject", "subject"),
+            Column("Letter", "name", link="/console/mail/{}"),
+        ),
+        "No mail yet. A user needs an email address to get any.",
+    ),
+}
+
+# The parts of one payment's page.
+FOUR_DATES = (
+    Column("Due date", "due_date"),
+    Column("Value date", "value_date"),
+    _DATE,
+    Column("Settlement date", "settlement_date"),
+)
+PAYMENT_FACTS = (
+    _USER,
+    Column("User's status", "user_status"),
+    _RAIL,
+    Column("Direction", "direction"),
+    Column("Reference", "reference"),
+    Column("Receipt", "receipt_number"),
+    Column("Captured", "captured_at", moment),
+    Column("Release", "release_at", moment),
+    Column("Window", "window"),
+    Column("Waiting for", "waiting_for", words),
+    Column("Schedule", "schedule_id"),
+    Column("Batch", "batch_id"),
+)
+PAYMENT_PARTS = (
+    Listing(
+        "Sanctions matches",
+        "",
+        (
+            Column("Matched", "subject"),
+            Column("Listed as", "listed_name"),
+            Column("Entry", "entry"),
+        ),
+        key="sanctions_matches",
+    ),
+    Listing(
+        "Attempts",
+        "",
+        (
+            Column("Attempt", "number"),
+            Column("Claimed", "claimed_at", moment),
+            Column("Provider's id", "provider_ref"),
+            Column("Trace", "trace_number"),
+            Column("Outcome", "outcome"),
+            _REASON,
+        ),
+        key="attempts",
+    ),
+    Listing(
+        "History",
+        "",
+        (_WHEN, Column("From", "from_state"), Column("To", "to_state"), _REASON, _WHO),
+        key="history",
+    ),
+)

@@ -1,0 +1,179 @@
+# `page` should wake someone, and `ticket` can wait for the morning.
+# Put the address of your copy of the docs in front of each runbook_url.
+groups:
+  - name: duly
+    rules:
+      - alert: DulyDown
+        expr: absent(duly_database_up{job="duly"})
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: No daemon answers, so nothing is being paid.
+          runbook_url: docs/runbook.md#no-daemon-answers
+      - alert: DulyProcessDown
+        expr: up{job="duly"} == 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: One process does not answer.
+          runbook_url: docs/runbook.md#no-daemon-answers
+      - alert: DulyDatabaseDown
+        expr: max(duly_database_up) == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: No daemon can reach the database, so nothing is being paid.
+          runbook_url: docs/runbook.md#the-database-is-down
+      - alert: DulyShardUnowned
+        expr: max by (shard) (duly_shard_owned) == 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: A shard has no owner, so its users' payments wait.
+          runbook_url: docs/runbook.md#a-shard-has-no-owner
+      - alert: DulyReleasesSlow
+        expr: max(duly_oldest_due_age_seconds) > 3600
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: Payments have been due for over an hour.
+          runbook_url: docs/runbook.md#releases-are-slow
+      - alert: DulyProviderFailing
+        expr: >
+          sum by (endpoint) (rate(duly_provider_request_duration_seconds_count{status=~"no_reply|401|403|5.."}[5m]))
+          / sum by (endpoint) (rate(duly_provider_request_duration_seconds_count[5m])) > 0.2
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: Over a fifth of the calls to a provider fail.
+          runbook_url: docs/runbook.md#a-provider-is-failing
+      - alert: DulyReturnRateHigh
+        expr: >
+          (max by (kind) (duly_ach_return_ratio{kind="unauthorized"}) > 0.004
+           or max by (kind) (duly_ach_return_ratio{kind="administrative"}) > 0.024
+           or max by (kind) (duly_ach_return_ratio{kind="overall"}) > 0.12)
+          and on () max(duly_ach_debits) >= 250
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: An ACH return rate is past four fifths of Nacha's limit.
+          runbook_url: docs/runbook.md#return-rates
+
+  # Duly works these out from the database, each with its own patience, in every process alike.
+  - name: duly-watchdog
+    rules:
+      - alert: DulyReleasesHeld
+        expr: max(duly_alerts{kind="releases_held"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: The restore guard holds all releases.
+          runbook_url: docs/runbook.md#releases_held
+      - alert: DulyKickoffLate
+        expr: max(duly_alerts{kind="kickoff_late"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: A business date has not opened.
+          runbook_url: docs/runbook.md#kickoff_late
+      - alert: DulyOverdue
+        expr: max(duly_alerts{kind="overdue"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: Payments are past their value date and not released.
+          runbook_url: docs/runbook.md#overdue
+      - alert: DulyReleasesWaiting
+        expr: max(duly_alerts{kind="releases_waiting"}) > 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: A process cannot compare with a provider, and releases nothing.
+          runbook_url: docs/runbook.md#releases_waiting
+      - alert: DulyOutcomeUnknown
+        expr: max(duly_alerts{kind="outcome_unknown"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: A provider has not said what became of some payments.
+          runbook_url: docs/runbook.md#outcome_unknown
+      - alert: DulyEndOfDayLate
+        expr: max(duly_alerts{kind="end_of_day_late"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: A business date has not closed.
+          runbook_url: docs/runbook.md#end_of_day_late
+      - alert: DulyAcknowledgementLate
+        expr: max(duly_alerts{kind="acknowledgement_late"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: A rail has not acknowledged a window's payments.
+          runbook_url: docs/runbook.md#acknowledgement_late
+      - alert: DulyBankEventsUnread
+        expr: max(duly_alerts{kind="bank_events_unread"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: Returns are not being read.
+          runbook_url: docs/runbook.md#bank_events_unread
+      - alert: DulyFileInDoubt
+        expr: max(duly_alerts{kind="file_in_doubt"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: A file may or may not be at the bank.
+          runbook_url: docs/runbook.md#file_in_doubt
+      - alert: DulyFileUnsent
+        expr: max(duly_alerts{kind="file_unsent"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: A file has not reached the bank.
+          runbook_url: docs/runbook.md#file_unsent
+      - alert: DulyStrayCharge
+        expr: max(duly_alerts{kind="stray_charge"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: A provider paid what is cancelled or already paid here.
+          runbook_url: docs/runbook.md#stray_charge
+      - alert: DulyBreak
+        expr: max(duly_alerts{kind="break"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: Duly and a provider disagree.
+          runbook_url: docs/runbook.md#break
+      - alert: DulyRailHeld
+        expr: max(duly_alerts{kind="rail_held"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: An operator holds a rail.
+          runbook_url: docs/runbook.md#rail_held
+      - alert: DulyCapacity
+        expr: max(duly_alerts{kind="capacity"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: A window will not drain in time.
+          runbook_url: docs/runbook.md#capacity
+      - alert: DulyOverridesFrequent
+        expr: max(duly_alerts{kind="overrides_frequent"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Overrides have become a habit.
+          runbook_url: docs/runbook.md#overrides_frequent
+      - alert: DulyNoticesLate
+        expr: max(duly_alerts{kind="notices_late"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Notices have waited for over an hour.
+          runbook_url: docs/runbook.md#notices_late
+      - alert: DulyDeadLetters
+        expr: max(duly_alerts{kind="dead_letters"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Notices were given up.
+          runbook_url: docs/runbook.md#dead_letters
+      - alert: DulyBillMissing
+        expr: max(duly_alerts{kind="bill_missing"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: An expected bill has not come.
+          runbook_url: docs/runbook.md#bill_missing
+      - alert: DulyParked
+        expr: max(duly_alerts{kind="parked"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Payments are parked.
+          runbook_url: docs/runbook.md#parked

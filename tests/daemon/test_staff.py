@@ -1,0 +1,191 @@
+"""The admin API's search, holds and audit log, and the terminal's way to them."""
+
+import orjson
+import pytest
+import trio
+
+from actors.claims import Claims
+from daemon.logs import configure_logs
+from daemon.ops.actions import ACTIONS
+from daemon.ops.listings import LISTINGS
+from tests.rig.nacha import Bank
+from tests.rig.receivers import MailServer
+from tests.rig.world import csv_row
+from tests.test_deployment import LIVE
+
+REASON = {"reason": "on the phone"}
+BANK = {
+    f"DULY_BANK__{name}": "a" for name in ("ACCOUNT_ID", "ACCOUNT_NUMBER_ID", "ORIGINATOR_NAME")
+}
+
+
+async def test_a_payment_is_found_by_each_thing_that_a_caller_may_know(world):
+    service, support = world.service(), world.staff("support")
+    terms = {"value_date": "2027-01-05", "amount_cents": 4501, "reference": "LOAN-1"}
+    payment = await service.pay(using=await service.add_account(), **terms)
+    for day in ("2027-01-05", "2027-01-06", "2027-01-07"):
+        await world.user("u2").pay(value_date=day)
+    await world.advance("2027-01-06")
+    paid = await service.payment(payment)
+    for clues in (
+        {"id": paid["id"]},
+        {"user_id": "u1"},
+        {"receipt_number": paid["receipt_number"].lower()},
+        {"reference": "LOAN-1"},
+        {"trace_number": paid["attempts"][0]["trace_number"]},
+        {"amount_cents": 4501, "date": "2027-01-05"},
+    ):
+        assert [found["id"] for found in await support.all("/payments", **clues)] == [paid["id"]]
+    found = await support.all("/payments", user_id="u2", limit=2)
+    assert [each["value_date"][-1] for each in found] == ["7", "6", "5"]
+    assert await support.all("/payments", user_id="u2", reference="LOAN-1") == []
+    await support.get("/payments", 422, amount_cents=4501)
+
+
+async def test_support_can_stop_payments_but_release_nothing_and_all_is_audited(world):
+    user, support = world.user(), world.staff("support")
+    await user.schedule("2027-01-05", {"every": "week"})
+    (first,), single = await user.payments(), await user.pay(value_date="2027-01-06")
+    await support.post(f"/payments/{single['id']}/skip", status=409)
+    await support.post(f"/payments/{single['id']}/cancel")
+    await support.post(f"/payments/{first['id']}/skip", {"due_date": "2027-01-12"})
+    await support.post("/users/freeze", {"user_id": "nobody"} | REASON, 404)
+    await support.post("/users/freeze", {"user_id": "u1"} | REASON)
+    await world.advance("2027-01-13")
+    await support.post(f"/parked/{first['id']}/release", status=403)
+    await support.post("/users/unfreeze", {"user_id": "u1"} | REASON, 403)
+    assert world.charged() == []
+    assert [state for state, _ in (await user.states()).values()][:3] == [
+        "parked",
+        "cancelled",
+        "cancelled",
+    ]
+    log = [
+        line for line in await support.all("/audit-log", limit=3) if "Clock" not in line["action"]
+    ]
+    assert {line["actor"] for line in log} == {"support:night-shift"}
+    assert [(line["action"], line["outcome"]) for line in reversed(log)] == [
+        ("skipForPayer", "refused"),
+        ("cancelForPayer", "done"),
+        ("skipForPayer", "done"),
+        ("freezeUser", "refused"),
+        ("freezeUser", "done"),
+        ("releaseParked", "refused"),
+        ("unfreezeUser", "refused"),
+    ]
+    assert log[2]["detail"] == {"user_id": "u1"} | REASON
+    for sql in ("delete from audit_log", "update audit_log set outcome = 'refused'"):
+        with pytest.raises(Exception, match="append-only"):
+            await world.sql(sql)
+
+
+@pytest.mark.parametrize(("rail", "charged", "sent"), [("card", 0, 1), ("ach", 1, 0), (None, 0, 0)])
+async def test_a_held_rail_releases_nothing_until_it_is_lifted(world, rail, charged, sent):
+    service = world.service()
+    await service.pay(value_date="2027-01-05")
+    await service.pay(using=await service.add_account(), value_date="2027-01-06")
+    await world.operator.post("/rail-holds", {"rail": rail} | REASON)
+    await world.advance("2027-01-06T12:00:00Z")
+    assert (len(world.charged()), len(world.provider.transfers())) == (charged, sent)
+    assert "rail_held" in await world.alerts()
+    await world.operator.post("/rail-holds/lift", REASON)
+    await world.advance("2027-01-11")
+    assert (await world.count("settled"), await world.alerts()) == (2, [])
+
+
+async def test_a_hold_stops_a_payment_that_is_already_on_the_wheel(world, monkeypatch):
+    async def hold_first(claims, tx, almanac, hints, real=Claims._decide):
+        world.database.query(
+            "insert into rail_holds values ('card', now(), '', '') on conflict do nothing"
+        )
+        return await real(claims, tx, almanac, hints)
+
+    monkeypatch.setattr(Claims, "_decide", hold_first)
+    await world.user().pay()
+    await world.settle()
+    assert (world.provider.intents(), await world.count("warehoused")) == ([], 1)
+
+
+async def test_a_hold_on_ach_keeps_its_file_back_too(empty_world, tmp_path):
+    world, bank = empty_world, Bank(tmp_path)
+    await world.start(**bank.settings(acknowledgement="none"))
+    await world.service().pay(using=await world.service().add_account(), value_date="2027-01-05")
+    await world.advance("2027-01-04")
+    await world.operator.post("/rail-holds", {"rail": "ach"} | REASON)
+    await world.advance("2027-01-05")
+    assert (bank.pick_up(), await world.count("submitted")) == ([], 1)
+    await world.operator.post("/rail-holds/lift", {"rail": "ach"} | REASON)
+    await world.advance("2027-01-07")
+    assert (len(bank.pick_up()), await world.count("settled")) == (1, 1)
+
+
+async def test_every_table_and_action_names_a_route_and_its_fields(world):
+    api = await world.operator.get("/openapi.json")
+    for listing in LISTINGS.values():
+        assert listing.key in await world.operator.get(
+            listing.path, **({"user_id": "u1"} if listing.path == "/payments" else {})
+        )
+    for action in ACTIONS.values():
+        route = api["paths"][action.path.replace("{provider_ref}", "{id}")]["post"]
+        body = orjson.dumps(route.get("requestBody", {})).decode()
+        schemas = [s for name, s in api["components"]["schemas"].items() if f'/{name}"' in body]
+        taken = {name for schema in schemas for name in schema["properties"]}
+        assert all(f.name in taken or f"{{{f.name}}}" in action.path for f in action.fields)
+
+
+async def test_the_terminal_shows_what_is_wrong_and_mends_it(world, duly):
+    async def ops(*args, status=0):
+        return (await trio.to_thread.run_sync(lambda: duly.run(*args, status=status))).stdout
+
+    duly.env |= {
+        "DULY_MODE": "sandbox",
+        "DULY_DATA_DIR": str(world.folder),
+        "DULY_DATABASE_URL": world.database.url,
+        "DULY_CONSOLE__URL": world.running[0].daemon.admin_url,
+    }
+    payment = await world.user().pay(value_date="2027-01-05", merchant="[red]Gym")
+    await ops("hold", "card", "--reason", "a drill")
+    await ops("ops", "advance", "2027-01-09T12:00")
+    said = await ops("ops", "status", status=1)
+    assert ("PAGE overdue: 1, $45.00" in said, "a drill" in said) == (True, True)
+    await ops("ops", "lift", "--reason", "it is over")
+    await world.settle()
+    assert f"{payment['id']}   u1     [red]Gym   $45.00" in await ops("ops", "parked")
+    await ops("ops", "release", payment["id"])
+    await world.settle()
+    assert "[red]Gym: settled" in await ops("ops", "payment", payment["id"])
+    await ops("ops", "release", payment["id"], status=1)
+
+
+async def test_check_says_what_to_mend(empty_world, duly, tmp_path):
+    async def check(**env):
+        done = await trio.to_thread.run_sync(lambda: duly.run("check", "--json", status=1, **env))
+        return {
+            r["name"]: None if r["ok"] else r["detail"] for r in orjson.loads(done.stdout)["checks"]
+        }
+
+    assert "DULY_ENCRYPTION_KEYS" in (await check(DULY_MODE="live"))["Settings"]
+    mail = MailServer(tmp_path)
+    duly.env |= LIVE | {"DULY_DATABASE_URL": empty_world.database.url}
+    duly.env |= {f"DULY_MAIL__{name.upper()}": str(value) for name, value in mail.settings.items()}
+    found = await check()
+    assert "duly migrate" in found["Database"]
+    assert ("DULY_MAIL__" in found["Mail"], "DULY_OAUTH__ISSUER" in found["Issuer"]) == (True, True)
+    duly.run("migrate")
+    mail.start()
+    found = await check(DULY_BANK__KEY="sk_test_x", DULY_BANK__URL=empty_world.provider.url, **BANK)
+    mail.stop()
+    assert {name for name, detail in found.items() if detail} == {"Issuer", "Durability", "Cards"}
+    assert ("fsync" in found["Durability"], "Bank" in found) == (True, True)
+    assert "another key" in (await check(DULY_ENCRYPTION_KEYS="b" * 43 + "="))["Database"]
+
+
+async def test_a_log_line_about_a_payment_names_it_with_its_shard_and_epoch(world, capfd):
+    configure_logs("info")
+    world.provider.faults(errors_before=1)
+    await world.load([csv_row("u1")])
+    await world.advance("2027-01-05T11:00:00.5Z")
+    lines = map(orjson.loads, capfd.readouterr().err.splitlines())
+    line = next(line for line in lines if line["event"] == "no answer yet")
+    ((id, shard),) = await world.sql("select id::text, shard from payments")
+    assert (line["payment"], line["shard"], line["epoch"]) == (id, shard, 1)

@@ -1,0 +1,39 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.rig.extras import ROOT, needs_program
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@needs_program("curl")
+async def test_the_tutorial_works_as_it_is_written(duly):
+    text = (ROOT / "docs" / "first-schedule.md").read_text()
+    starting, *steps = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
+    export, serve = starting.splitlines()
+    variable, value = serve.removesuffix(" duly serve").split("=")
+    data = duly.folder / "duly-tutorial"
+    daemon = await duly.start("serve", DULY_DATA_DIR=str(data), **{variable: value})
+    script = "\n".join([export, *steps])
+    for usual, name in (("http://127.0.0.1:8080", "api"), ("http://127.0.0.1:9090", "admin")):
+        script = script.replace(usual, daemon.ready[name])
+    env = {"HOME": duly.folder, "PATH": f"{Path(sys.executable).parent}:{duly.env['PATH']}"}
+    said = subprocess.run(["bash", "-ec", script], env=env, capture_output=True, text=True)  # noqa: ASYNC221
+    assert said.returncode == 0, said.stderr
+    assert '"title"' not in said.stdout  # as every error has
+    assert '"due_date":"2027-02-28"' in said.stdout
+    assert "Audit: clean. Duly settled 2 payments, $3,700.00." in said.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_in_the_manual_leads_somewhere(page):
+    for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
