@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 
 SEEDS ?= 1-10
 
-.PHONY: demo test simulate chaos mutations installs lint setup postgres extras constraints
+.PHONY: demo test simulate chaos mutations bench installs lint setup postgres extras constraints
 
 demo: setup
 	@$(BIN)/duly demo
@@ -21,6 +21,11 @@ chaos: setup
 
 mutations: setup
 	$(BIN)/python -m tests.mutations
+
+bench: setup
+	@$(PYTHON) -m venv .venv/peers
+	@.venv/peers/bin/pip install --quiet --disable-pip-version-check -r tests/bench/peers/requirements.txt
+	$(BIN)/python -u -m tests.bench.run $(ONLY)
 
 installs: setup
 	$(BIN)/python -m tests.installs

@@ -13,7 +13,8 @@ from actors.bank import progress
 from actors.bank.news import apply_return, block_if_due
 from actors.instructions.desk import Desk
 from actors.instructions.locks import LockedPayment, lock_payment
-from actors.instructions.twins import twins_of
+from actors.instructions.twins import may_be_an_entry, twins_of
+from actors.rules import entries
 from actors.rules.agenda import Agenda
 from actors.rules.intake import DEFAULT_PRIORITY
 from actors.rules.notices import notices_for
@@ -22,6 +23,7 @@ from gateway.bank import Origin, Transfer
 from gateway.cards import ChargeStatus, DeclineReason, ListedCharge
 from storage import flights, holds, identity, methods, payments
 from storage.changes import Changes
+from storage.database import Unavailable
 from storage.holds import Stray, StrayOutcome
 from storage.records import Attempt, Direction, Payment, Reason, State
 from timers.calendars import FIRST_DATE, LAST_DATE
@@ -165,18 +167,22 @@ async def _recreate(desk: Desk, locked: LockedPayment, sent: _Sent) -> Payment:
             _park_its_twin(locked.agenda, sent.due_date)
     else:
         locked.changes.new_payments[payment.id] = payment
-        await _park_its_reimport(desk, payment, locked.changes)
+        await _park_its_reimport(desk, payment)
     await locked.changes.write(desk.tx)
     return payment
 
 
-async def _park_its_reimport(desk: Desk, paid: Payment, changes: Changes) -> None:
+async def _park_its_reimport(desk: Desk, paid: Payment) -> None:
     """Its file may have been imported again before it was found, and have given it another id."""
-    for kin in await twins_of(desk.tx, paid):
+    if not may_be_an_entry(paid):
+        return
+    if (twins := await twins_of(desk.tx, paid, entries.dates_of(paid))) is None:
+        raise Unavailable("an import is running")
+    for kin in twins:
         twin = await payments.get(desk.tx, kin.user_id, kin.id, lock=True)
         if twin and twin.state is State.WAREHOUSED:
-            changes.payments[twin.id] = twin = parked(twin, Reason.PAID_ELSEWHERE)
-            changes.notices += notices_for(twin)
+            twin = parked(twin, Reason.PAID_ELSEWHERE)
+            await Changes(payments={twin.id: twin}, notices=notices_for(twin)).write(desk.tx)
             return
 
 

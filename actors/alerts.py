@@ -15,6 +15,11 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "A business date has not opened, so its payments wait. Its day shows the step that is "
         "stuck, and the log says why. Two operators can open a window by an override.",
     ),
+    "cutoff_near": (
+        "page",
+        "These windows close within two hours, and their payments have long been due. Lift any "
+        "hold, and check the kick-off and the shards, or they will be paid on a later day.",
+    ),
     "overdue": (
         "page",
         "These are past their value date and have not been released. Check the kick-off, that "
@@ -22,8 +27,8 @@ KINDS: dict[str, tuple[Severity, str]] = {
     ),
     "releases_waiting": (
         "page",
-        "This process cannot compare with a provider, so it releases nothing on any rail. "
-        "The log says which. Check its status, and Duly's key.",
+        "This process cannot compare with this rail's provider, so it releases nothing on any "
+        "rail. Check its status, and Duly's key.",
     ),
     "outcome_unknown": (
         "page",
@@ -40,7 +45,7 @@ KINDS: dict[str, tuple[Severity, str]] = {
     ),
     "bank_events_unread": (
         "page",
-        "Returns are being missed. Check the bank's status, and the log.",
+        "Returns are being missed. The log says whether the bank or another provider is at fault.",
     ),
     "file_in_doubt": (
         "page",

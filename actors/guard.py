@@ -47,6 +47,7 @@ class RestoreGuard:
         self._witnesses = witnesses
         self._cleared: tuple[int, int] | None = None
         self.is_failing = False
+        self.asking = ""  # the rail whose provider it last turned to
         self._bell = Bell()
 
     def has_cleared(self) -> bool:
@@ -81,6 +82,7 @@ class RestoreGuard:
                 if not self.is_failing and not isinstance(error, Unavailable):
                     log.error(
                         "the restore guard cannot compare with the provider",
+                        rail=self.asking,
                         cause=str(error),
                         releases_wait=not self.has_cleared(),
                         exc_info=not isinstance(error, Unanswered | RecordError),
@@ -109,6 +111,7 @@ class RestoreGuard:
 
     async def _compare(self, *, full: bool) -> None:
         for witness in self._witnesses:
+            self.asking = witness.name
             await self._compare_with(witness, full)
 
     async def _compare_with(self, witness: Witness, full: bool) -> None:

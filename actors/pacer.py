@@ -13,11 +13,19 @@ from actors.batcher import Batcher
 from storage import leases
 from storage.database import Database
 
+# Under a very high limit, asking for each turn costs more than taking a few that may go unused.
+_TURNS_PER_SPARE = 5000
+_SPARE_KEPT_SECONDS = 0.5
+_MOST_SPARE = 128
+
 
 class SharedPacer:
     def __init__(self, database: Database, requests_per_second: float) -> None:
         self._database = database
         self._turn_seconds = 1 / requests_per_second
+        self._spares_at_once = min(int(requests_per_second // _TURNS_PER_SPARE), _MOST_SPARE)
+        self._spare: Counter[str] = Counter()
+        self._spare_until: dict[str, float] = {}
         self._resume_at: dict[str, float] = {}
         self._reservations = Batcher(self._reserve, age_seconds=0)
 
@@ -25,6 +33,9 @@ class SharedPacer:
         await self._reservations.run()
 
     async def wait_turn(self, endpoint: str) -> None:
+        if self._spare[endpoint] and trio.current_time() < self._spare_until[endpoint]:
+            self._spare[endpoint] -= 1
+            return
         while True:
             await trio.sleep_until(await self._reservations.submit(endpoint).result())
             resume_at = self._resume_at.get(endpoint, 0)
@@ -33,7 +44,7 @@ class SharedPacer:
             await trio.sleep_until(resume_at)  # a 429 has voided the turns already handed out
 
     async def back_off(self, endpoint: str, seconds: float) -> None:
-        resume_at = trio.current_time() + seconds
+        resume_at, self._spare[endpoint] = trio.current_time() + seconds, 0
         self._resume_at[endpoint] = max(resume_at, self._resume_at.get(endpoint, 0))
         async with self._database.session() as session:
             await leases.delay_turns(session, endpoint, timedelta(seconds=seconds))
@@ -42,9 +53,12 @@ class SharedPacer:
         next_at = {}
         async with self._database.session() as session:
             for endpoint, count in Counter(endpoints).items():
-                span = timedelta(seconds=count * self._turn_seconds)
+                span = timedelta(seconds=(count + self._spares_at_once) * self._turn_seconds)
                 wait = await leases.take_turns(session, endpoint, span)
                 next_at[endpoint] = trio.current_time() + wait.total_seconds()
+                if wait <= timedelta(0):
+                    self._spare[endpoint] = self._spares_at_once
+                    self._spare_until[endpoint] = next_at[endpoint] + _SPARE_KEPT_SECONDS
         turns = []
         for endpoint in endpoints:
             turns.append(next_at[endpoint])

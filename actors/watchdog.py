@@ -40,7 +40,9 @@ class Watchdog:
     async def alerts(self, session: Session) -> list[Alert]:
         troubles = [*await oversight.troubles(session), *await self._capacity(session)]
         if self._guard.is_failing and not self._guard.has_cleared():
-            troubles.append(Trouble("releases_waiting", 1, 0, None, None))
+            backlog = await oversight.backlog(session, (await installation.status(session)).now)
+            cents = sum(shard.due_cents for shard in backlog)
+            troubles.append(Trouble("releases_waiting", 1, cents, None, [self._guard.asking]))
         order = list(KINDS)
         return [
             Alert(t.kind, t.count, t.amount_cents, t.since, t.examples, *KINDS[t.kind])

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from actors.nacha.provider import NachaBank
@@ -62,6 +62,8 @@ async def check_all() -> list[Result]:
         await checks.run("Sanctions", partial(_sanctions, settings, store))
         async with checks.trying("Providers"):
             await _providers(checks, settings, store)
+    if (last := checks.results[-1]).name == "Database":
+        checks.results[-1] = replace(last, detail=f"{last.detail} Then check the providers again.")
     return checks.results
 
 

@@ -112,7 +112,9 @@ def check(as_json: Json = False) -> None:
 @app.command()
 def hold(
     reason: Annotated[str, _checked(fields.Line, "TEXT", "For the audit log.")],
-    rail: Annotated[Rail | None, typer.Argument(show_default="all of them")] = None,
+    rail: Annotated[
+        Rail | None, typer.Argument(show_default="all of them", case_sensitive=False)
+    ] = None,
     restored: Annotated[
         bool, typer.Option("--restored", help="Place the restore guard's hold instead.")
     ] = False,
@@ -121,6 +123,15 @@ def hold(
     if restored and rail:
         raise CannotProceed("A restore holds every rail. Leave the rail out.")
     commands.hold([rail] if rail else list(Rail), reason, restored)
+
+
+@app.command()
+def reshard(
+    shards: Annotated[int, typer.Argument(min=1, max=256, help="How many there are to be.")],
+    as_json: Json = False,
+) -> None:
+    """Change the number of shards. Every daemon must be stopped."""
+    commands.reshard(shards, as_json)
 
 
 app.add_typer(terminal.app, name="ops")

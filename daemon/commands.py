@@ -29,7 +29,7 @@ from daemon.fields import explain
 from daemon.imports.rows import ScheduleFile
 from daemon.logs import configure_logs
 from daemon.rekey import rekey as rekey_all
-from daemon.running import command_settings, run_command
+from daemon.running import command_settings, database_of, run_command
 from daemon.serve import serve as serve_until_signalled
 from daemon.settings import Settings, load_settings
 from daemon.terms import PreviewIn
@@ -39,7 +39,7 @@ from gateway.documents.words import counted
 from gateway.ofac import read_sdn
 from gateway.sandbox.faults import Faults
 from gateway.sandbox.simulator import Simulator
-from storage import holds, staff
+from storage import holds, shards, staff
 from storage.records import User
 from storage.sanctions import ListVersion
 from timers.local import DEFAULT_ZONE
@@ -97,9 +97,30 @@ def hold(rails: list[Rail], reason: str, restored: bool) -> None:
             await staff.record_action(tx, actor, "hold", subject, {"reason": reason})
 
     settings, actor = command_settings(), f"command:{getuser()}"
+    where = database_of(settings)
     run_command(lambda: run(settings))
     lift = "lift-restore-hold" if restored else "lift"
-    display.say(f"Releases are held on {', '.join(rails)}, until `duly ops {lift}`.")
+    display.say(f"In {where}, releases are held on {', '.join(rails)}, until `duly ops {lift}`.")
+
+
+def reshard(count: int, as_json: bool) -> None:
+    async def run(settings: Settings) -> int:
+        async with (
+            open_store(settings) as store,
+            store.database.transaction(actor, long=True) as tx,
+        ):
+            if (moved := await shards.reshard(tx, count)) is None:
+                raise CannotProceed("A daemon is running. Stop them all, and run this again.")
+            await staff.record_action(tx, actor, "reshard", counted(count, "shard"))
+        return moved
+
+    settings, actor = command_settings(), f"command:{getuser()}"
+    where = database_of(settings)
+    moved = run_command(lambda: run(settings))
+    if as_json:
+        display.json({"shards": count, "moved": moved})
+    else:
+        display.say(f"In {where}, {counted(moved, 'payment')} moved. Shards: {count}.")
 
 
 def preview(path: Path, now: datetime | None, count: int, as_json: bool) -> None:
@@ -186,12 +207,15 @@ def rekey(as_json: bool) -> None:
         async with open_store(settings) as store:
             return await rekey_all(settings, store, display.Progress("Encrypted {:,} values"))
 
-    settings = command_settings()
+    where = database_of(settings := command_settings())
     count = run_command(lambda: run(settings))
     if as_json:
         display.json({"encrypted": count})
     else:
-        display.say(f"Encrypted {counted(count, 'value')} again. Only the first key is now needed.")
+        display.say(f"In {where}, encrypted {counted(count, 'value')} again.")
+        display.say("All is under the first key in the list. Keep that one, and drop any other.")
+        if not count:
+            display.say("Nothing changed. If the new key is not in front, move it there first.")
 
 
 def forecast(days: int, as_json: bool) -> None:

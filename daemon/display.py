@@ -1,6 +1,7 @@
 """What commands print. Users' text is printed as text, never as markup."""
 
 import math
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -20,8 +21,13 @@ _out = Console(markup=False, emoji=False, highlight=False)
 _piped = Console(markup=False, emoji=False, highlight=False, width=1000)  # so that no id is folded
 
 
+def _as_text(text: str) -> str:
+    """With nothing that a terminal would obey."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)
+
+
 def say(text: str) -> None:
-    _out.print(text, soft_wrap=True)
+    _out.print(_as_text(text), soft_wrap=True)
 
 
 def progress(text: str) -> None:
@@ -59,7 +65,7 @@ def table(
             heading, footer, justify="right" if figure else "left", no_wrap=figure, overflow="fold"
         )
     for row in rows:
-        grid.add_row(*row)
+        grid.add_row(*map(_as_text, row))
     (_out if _out.is_terminal else _piped).print(grid)
 
 

@@ -1,5 +1,6 @@
 """What every command does first: read the settings, and start trio."""
 
+import gc
 import signal
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -12,6 +13,8 @@ from daemon.modes import check_mode
 from daemon.settings import Settings, load_settings
 
 T = TypeVar("T")
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def command_settings(
@@ -26,8 +29,30 @@ def command_settings(
     return settings
 
 
+def database_of(settings: Settings) -> str:
+    """For a command that must not seem to succeed on a sandbox that it has just made."""
+    if settings.database_url:
+        return f"the {settings.mode} database"
+    if not (settings.data_dir / "postgres").is_dir():
+        raise CannotProceed(
+            f"No database is set, and there is no sandbox in {settings.data_dir}. "
+            "Run this with the daemons' own settings."
+        )
+    return f"the sandbox in {settings.data_dir}"
+
+
+def spare_the_collector() -> None:
+    """What has been loaded lives for good, and a payment's objects die by themselves.
+
+    At Python's defaults, the collector walks both again and again.
+    """
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+
+
 def run_command(command: Callable[[], Awaitable[T]]) -> T:
     """Run it so that SIGTERM, like Ctrl-C, rolls back and cleans up."""
+    spare_the_collector()
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 
     async def main() -> T:

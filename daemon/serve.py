@@ -42,6 +42,7 @@ from daemon.api.tokens import Verifier
 from daemon.console import pages, sign_in
 from daemon.errors import CannotProceed
 from daemon.metrics import Metrics
+from daemon.running import spare_the_collector
 from daemon.settings import Settings
 from daemon.web import open_port, serving
 from daemon.wiring import Store, open_channels, open_providers, open_store
@@ -72,6 +73,7 @@ async def serve(settings: Settings, shard: int | None) -> None:
         async with running(settings, shard) as daemon:
             if settings.is_sandbox:
                 print(f"Console: {sign_in.sandbox_link(settings, daemon.admin_url)}", flush=True)
+            spare_the_collector()
             systemd.notify("READY=1")
             await anext(signals)
             systemd.notify("STOPPING=1")

@@ -230,12 +230,15 @@ def _from_environment() -> dict[str, Any]:
 
 
 def _credentials() -> dict[str, str]:
-    """Each file there that is named as a variable would be. systemd sets the folder's name."""
+    """Each file there with a name in capitals. systemd sets the folder, and puts DULY_ in front."""
     if not (folder := os.environ.get("CREDENTIALS_DIRECTORY")):
         return {}
     try:
-        paths = [path for path in Path(folder).iterdir() if path.name.startswith(_PREFIX)]
-        return {path.name: path.read_text(encoding="utf-8-sig").strip() for path in paths}
+        return {
+            _PREFIX + path.name.removeprefix(_PREFIX): path.read_text("utf-8-sig").strip()
+            for path in Path(folder).iterdir()
+            if path.name.isupper() and not path.name.startswith(".")
+        }
     except (OSError, ValueError) as error:
         raise CannotProceed(f"A credential in {folder} cannot be read: {error}") from None
 

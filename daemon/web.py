@@ -69,7 +69,7 @@ def tls_context(tls: Tls) -> ssl.SSLContext | None:
         context.load_cert_chain(tls.cert_file, tls.key_file, password="")
     except OSError as error:
         raise CannotProceed(
-            f"Cannot load the TLS certificate and key: {error}. Check the DULY_TLS__ settings."
+            f"Cannot load the TLS certificate {tls.cert_file} and its key {tls.key_file}: {error}"
         ) from None
     return context
 

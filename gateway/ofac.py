@@ -54,7 +54,9 @@ def _rows(path: Path, columns: int, name_at: int) -> Iterator[tuple[int, list[st
         if path.stat().st_size > _MAX_BYTES:
             raise BadList(f"{path} is over 64 MiB, which is far more than OFAC's file.")
         text = path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
+    except OSError as error:
+        raise BadList(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeError as error:
         raise BadList(f"{path} cannot be read as UTF-8 text: {error}") from None
     text, marked, _ = text.partition(_END_OF_FILE)
     if not text.strip():

@@ -26,7 +26,8 @@ _SCHEMA_TROUBLE = ("0A000", "42P01", "42883", "42501")
 _SETTINGS = """
 select set_config('duly.actor', $1, true),
        set_config('statement_timeout', $2, true),
-       set_config('idle_in_transaction_session_timeout', $2, true)
+       set_config('idle_in_transaction_session_timeout', $2, true),
+       pg_postmaster_start_time() as server
 """
 _IDLE_TIMEOUT = "select set_config('idle_in_transaction_session_timeout', $1, true)"
 _BEGINNING = f"{_SETTINGS}, business_now(), (select almanac_stamp from installation)"
@@ -98,6 +99,7 @@ class Database:
     def __init__(self, bridge: Bridge, connections: Connections, patience_seconds: float) -> None:
         self.bridge = bridge
         self.failures = 0
+        self._server: datetime | None = None
         self._connections = connections
         self._patience_seconds = patience_seconds
 
@@ -156,6 +158,9 @@ class Database:
             async def begin() -> Row:
                 await connection.execute(f"begin isolation level {isolation}")
                 row: Row = await connection.fetchrow(settings, actor, str(timeout_ms))
+                # A pooler can change the server behind a connection with no error.
+                self.failures += self._server not in (None, row["server"])
+                self._server = row["server"]
                 return row
 
             try:

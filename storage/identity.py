@@ -130,7 +130,12 @@ def invoice_number(payment_id: UUID) -> str:
 
 
 def _readable(digest: bytes) -> str:
-    text = b32encode(digest[:10]).translate(_WITHOUT_LOOKALIKES).decode()
+    return as_printed(b32encode(digest[:10]).translate(_WITHOUT_LOOKALIKES).decode())
+
+
+def as_printed(number: str) -> str:
+    """A receipt number, however it was typed."""
+    text = "".join(filter(str.isalnum, number)).upper()
     return "-".join(text[at : at + 4] for at in range(0, len(text), 4))
 
 

@@ -7,8 +7,8 @@ from enum import StrEnum
 from importlib.resources import files
 from uuid import UUID
 
-from storage import calendars, keys, queries
-from storage.database import Database, Session
+from storage import calendars, keys, queries, schedules
+from storage.database import Database, Session, Transaction
 from storage.vault import KEY_BYTES, Unreadable, Vault
 
 _SQL = queries.load("installation")
@@ -76,6 +76,13 @@ async def verify(session: Session, vault: Vault, mode: Mode) -> Installation:
         raise WrongDatabase(keys.MISSING_KEY) from None
     await keys.register(session, vault)
     return Installation(row["id"], mode, row["shards"])
+
+
+async def begin_import(tx: Transaction, vault: Vault) -> None:
+    """One at a time, and never under a key that was retired while it waited."""
+    await schedules.lock_imports(tx)
+    if not await keys.is_in_use(tx, vault):
+        raise WrongDatabase("The encryption key has just been changed. Use the new one.")
 
 
 async def status(session: Session) -> Status:

@@ -63,6 +63,10 @@ async def fault(session: Session, vault: Vault) -> str | None:
     return None
 
 
+async def is_in_use(session: Session, vault: Vault) -> bool:
+    return vault.fingerprints[0] in {row[0] for row in await session.rows(_SQL["in_use"])}
+
+
 async def register(session: Session, vault: Vault) -> None:
     await session.value(_SQL["register"], vault.fingerprints[0])
 

@@ -55,6 +55,11 @@ async def starting_by(
     return from_rows(Schedule, await session.rows(_SQL["starting_by"], day, *position, limit))
 
 
+async def keep_imports_out(tx: Transaction) -> bool:
+    """Until `tx` ends. False if one is running."""
+    return bool(await tx.value(_SQL["keep_imports_out"]))
+
+
 async def lock_imports(tx: Transaction) -> None:
     """One import at a time, so that the second sees the first's rows as unchanged."""
     await tx.value(_SQL["lock_imports"])

@@ -11,10 +11,10 @@ _CONDITIONS = {
     "id": "id = {}",
     "user_id": "user_id = {}",
     "receipt_number": "receipt_number = {}",
-    "reference": "reference = {}",
+    "reference": "reference is not null and upper(reference) = upper({})",
     "trace_number": "id = any(array(select payment_id from attempts where trace_number = {}))",
     "amount_cents": "amount_cents = {}",
-    "value_date": "value_date = {}",
+    "day": "{0} in (due_date, value_date) and value_date between {0}::date - 7 and {0}::date + 60",
 }
 
 
@@ -26,7 +26,7 @@ class Clues:
     reference: str | None = None
     trace_number: str | None = None
     amount_cents: int | None = None
-    value_date: date | None = None
+    day: date | None = None  # on which it was due, or its value date
 
 
 async def find(

@@ -80,6 +80,27 @@ MUTATIONS = (
         ("tests/actors/test_sanctions.py", _SIMULATION),
     ),
     Mutation(
+        "a restore that places no hold",
+        "storage/sql/holds.sql",
+        "insert into holds default values on conflict do nothing returning id",
+        "select 1",
+        (_SIMULATION,),
+    ),
+    Mutation(
+        "healthy payments parked",
+        "actors/rules/release.py",
+        "    if facts.sanctioned:",
+        "    if facts.sanctioned or payment.amount_cents % 7 == 0:",
+        (_SIMULATION,),
+    ),
+    Mutation(
+        "a payroll's entry not known when it comes again",
+        "actors/rules/entries.py",
+        "if other.state not in UNPAID and dates & dates_of(other)",
+        "if False",
+        ("tests/daemon/test_batches.py",),
+    ),
+    Mutation(
         "a file that has vanished is sent again",
         "actors/nacha/dispatch.py",
         "await move(office, file, FileState.IN_DOUBT, _ACTOR, why",

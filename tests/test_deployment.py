@@ -120,7 +120,9 @@ def test_the_systemd_unit_is_valid_and_hardened(tmp_path):
     passes("systemd-analyze", "security", "--offline=true", "--threshold=25", unit)
 
 
-@pytest.mark.parametrize("name", ["duly.yaml", "migrate.yaml", "settings.yaml"])
+@pytest.mark.parametrize(
+    "name", ["duly.yaml", "migrate.yaml", "secret.example.yaml", "settings.yaml"]
+)
 def test_a_manifest_fits_kubernetes_schemas(name):
     for manifest in yaml.safe_load_all((ETC / "kubernetes" / name).read_text()):
         kubernetes_validate.validate(manifest, "1.33", strict=True)

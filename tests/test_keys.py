@@ -1,6 +1,6 @@
 """Changing the encryption key of a running site."""
 
-from base64 import b64encode
+from base64 import b64decode, b64encode
 
 import pytest
 import trio
@@ -8,7 +8,8 @@ import trio
 from daemon.errors import CannotProceed
 from daemon.rekey import rekey
 from storage import keys
-from storage.installation import WrongDatabase
+from storage.installation import WrongDatabase, begin_import
+from storage.vault import Vault
 from tests.rig.nacha import Bank, amounts, payroll, records, reply
 
 OLD, NEW = (b64encode(bytes([n]) * 32).decode() for n in (1, 2))
@@ -69,6 +70,9 @@ async def test_a_key_is_changed_while_running_and_the_change_can_be_interrupted(
         await roll(NEW)
 
     assert (await change_key() > 0, await change_key()) == (True, 0)
+    with pytest.raises(WrongDatabase, match="has just been changed"):
+        async with world.services.store.database.transaction("a slow import") as tx:
+            await begin_import(tx, Vault([b64decode(OLD)]))
     await roll(NEW)
     assert (await service.get("/v1/user"))["name"] == "Zoë"
     assert (await service.post("/v1/batches", WAGES))["added"] == 0

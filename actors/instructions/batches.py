@@ -49,14 +49,15 @@ async def identify(
     session: Session, user_id: str, content_digest: bytes, new_date: date | None
 ) -> tuple[UUID, Batch | None]:
     """The id that a file's batch has, and the batch if the file has come before."""
+    latest = None
     for generation in count():
         batch_id = identity.batch(user_id, content_digest, generation)
-        batch = await batches.get(session, user_id, batch_id)
-        if batch is None or new_date in (None, batch.given_date):
+        if (batch := await batches.get(session, user_id, batch_id)) is None:
             break
-        if not entries.UNPAID.issuperset(await batches.states(session, batch)):
-            break
-    return batch_id, batch
+        latest, is_repeat = batch, new_date is not None and new_date == batch.given_date
+        if is_repeat or not entries.UNPAID.issuperset(await batches.states(session, batch)):
+            return batch_id, batch
+    return (latest.id, latest) if latest and new_date is None else (batch_id, None)
 
 
 @dataclass(slots=True)
@@ -81,7 +82,7 @@ class Loader:
         drafts, recovered = Drafts(self.vault, tx.now), []
         for each, digest, payment in zip(chunk, digests, drafted, strict=True):
             line, family = each.placed.line, kin[identity.entry_family(payment.id)]
-            twins = entries.twins(payment, family)
+            twins = entries.twins(payment, family, entries.dates_of(payment))
             if paid := next((t for t in twins if (t.user_id, t.batch_id) == (user_id, None)), None):
                 family[family.index(paid)] = replace(paid, batch_id=self.batch_id)
                 recovered.append(paid.id)

@@ -7,6 +7,7 @@ from uuid import UUID
 from actors.instructions import schedules
 from actors.instructions.desk import Desk
 from actors.instructions.locks import LockedPayment, lock_payment
+from actors.instructions.twins import check_not_replaced
 from actors.rules import edits, fitness, intake, returns
 from actors.rules.agenda import cancelled
 from actors.rules.dating import dated, rewarehoused, soonest, with_amended
@@ -111,6 +112,7 @@ async def amend(desk: Desk, payment_id: UUID, amendment: Amendment) -> Payment:
         payment = replace(payment, line_items=amendment.line_items)
     if amendment.value_date and amendment.value_date != payment.value_date:
         payment = _on_date(desk, payment, amendment.value_date)
+        await check_not_replaced(desk.tx, was, payment)
     payment = await with_method(desk, payment, amendment.payment_method_id)
     if payment.awaiting_funds and payment.amount_cents != was.amount_cents:
         payment = woken(payment, desk.timetable, desk.tx.now)
@@ -158,6 +160,7 @@ async def unpark(desk: Desk, payment_id: UUID) -> Payment:
     if locked.payment.reason == Reason.REVIEW:
         await sanctions.clear(desk.tx, desk.user.id, payment_id)
     payment = rewarehoused(locked.payment, desk.timetable, desk.tx.now, Reason.OPERATOR)
+    await check_not_replaced(desk.tx, locked.payment, payment)
     return await locked.become(desk.tx, payment)
 
 

@@ -10,7 +10,7 @@ from actors.instructions import schedules
 from actors.instructions.desk import Desk
 from actors.instructions.locks import lock_agenda, lock_payment
 from actors.instructions.payments import no_such_payment, with_method
-from actors.instructions.twins import twins_of
+from actors.instructions.twins import check_not_replaced
 from actors.rules import intake, retries
 from actors.rules.agenda import Agenda
 from actors.rules.dating import rewarehoused
@@ -30,13 +30,12 @@ async def retry(desk: Desk, payment_id: UUID, method_id: UUID | None) -> Payment
         raise no_such_payment()
     _check_can_be_retried(payment)
     intake.check_user(desk.user)
-    if payment.state is State.FAILED and (twins := await twins_of(tx, payment)):
-        raise Conflict(None, f"This entry has come again, and is now payment {twins[0].id}.")
     if locked.agenda and "payment_method_id" not in payment.amended:
         method_id = method_id or locked.agenda.schedule.payment_method_id
     earliest = max(tx.now, payment.release_after or tx.now)
     payment = replace(payment, dismissed=False, timing=replace(payment.timing, not_before=earliest))
-    payment = rewarehoused(payment, desk.timetable, earliest, Reason.RETRY)
+    was, payment = payment, rewarehoused(payment, desk.timetable, earliest, Reason.RETRY)
+    await check_not_replaced(tx, was, payment)
     payment = locked.payment = await with_method(desk, payment, method_id)
     if locked.is_stopped(desk.today(payment.captured_zone)):
         raise Conflict(None, "Its schedule is closed or paused. Make a single payment instead.")

@@ -1,13 +1,45 @@
 """Finding the payments that other Nacha files have made of the same entry."""
 
+from datetime import timedelta
+
 from actors.rules import entries
-from storage import batches, identity
+from actors.rules.refusals import Conflict
+from storage import batches, identity, schedules
 from storage.batches import Kin
-from storage.database import Session
+from storage.database import Transaction
 from storage.records import Payment
+from timers.rails import Rail
+
+# Shorter than any week of pay, even one that a holiday brings forward.
+_DAYS_TO_REPLACE = 5
 
 
-async def twins_of(session: Session, payment: Payment) -> list[Kin]:
-    kin = await batches.kin(session, [payment.id], entries.dates_of(payment))
-    others = (other for other in kin[identity.entry_family(payment.id)] if other.id != payment.id)
-    return entries.twins(payment, others)
+def may_be_an_entry(payment: Payment) -> bool:
+    """One that a restore has recovered has no batch, and no request."""
+    unasked = payment.schedule_id is None and payment.request_digest is None
+    return payment.rail is Rail.ACH and unasked
+
+
+async def twins_of(tx: Transaction, payment: Payment, dates: entries.Dates) -> list[Kin] | None:
+    """None while an import is running, since it may be adding one."""
+    if not await schedules.keep_imports_out(tx):
+        return None
+    kin = (await batches.kin(tx, [payment.id], dates))[identity.entry_family(payment.id)]
+    others = (k for k in kin if (k.user_id, k.id) != (payment.user_id, payment.id))
+    return entries.twins(payment, others, dates)
+
+
+async def check_not_replaced(tx: Transaction, was: Payment, payment: Payment) -> None:
+    """Before an entry gets a new date. One that did not go is often sent again, a little later."""
+    if not may_be_an_entry(payment):
+        return
+    since = {was.value_date + timedelta(days) for days in range(_DAYS_TO_REPLACE + 1)}
+    dates = entries.dates_of(was) | entries.dates_of(payment) | since
+    if (twins := await twins_of(tx, payment, dates)) is None:
+        raise Conflict(None, "An import is running, and may hold this entry. Try again after it.")
+    if twins:
+        raise Conflict(
+            None,
+            f"This entry has come again, as payment {twins[0].id} for {twins[0].value_date}. "
+            "If both are owed, make a single payment in place of this one.",
+        )

@@ -58,7 +58,8 @@ class Reconciliation:
                             attempt.business_date == day.business_date
                             and attempt.provider_ref is not None
                         )
-                    elif not (transfer.rejected or transfer.return_code):
+                    # One with an origin is this installation's, and the restore guard's to find.
+                    elif not (origin or transfer.rejected or transfer.return_code):
                         detail = (
                             f"The bank has {transfer.ref}, which Duly has no record of sending."
                         )

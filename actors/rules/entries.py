@@ -14,6 +14,8 @@ from storage.batches import Kin
 from storage.records import Payment, State
 from storage.vault import Vault
 
+Dates = set[date | None]
+
 UNPAID = frozenset({State.CANCELLED, State.FAILED})
 
 
@@ -61,16 +63,15 @@ def stated_date(placed: Placed) -> date | None:
     return effective_date(placed.batch) if placed.batch else None
 
 
-def dates_of(payment: Payment | Kin) -> set[date | None]:
+def dates_of(payment: Payment | Kin) -> Dates:
     return {identity.stated_date(payment.id), payment.due_date, payment.value_date}
 
 
-def twins(payment: Payment, kin: Iterable[Kin]) -> list[Kin]:
-    """Those outside its batch that pay the same for the same day, by any of their dates.
+def twins(payment: Payment, kin: Iterable[Kin], dates: Dates) -> list[Kin]:
+    """Those outside its batch that pay the same for one of these days, by any of their dates.
 
     An employer who is told that a date was moved may send the file again with the new one.
     """
-    dates = dates_of(payment)
     return [
         other
         for other in kin

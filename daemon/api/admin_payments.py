@@ -18,7 +18,7 @@ from daemon.api.pages import DEFAULT_LIMIT, Cursor, Limit, Page, cut
 from daemon.api.payments import PaymentOut, position, view
 from daemon.api.staff import Operator, ReasonIn, Staff, staff_router
 from daemon.fields import Date, Name, Strict, UserId
-from storage import payments, sanctions, search, users
+from storage import identity, payments, sanctions, search, users
 from storage.database import Session
 from storage.records import Payment, State, UserStatus
 from storage.search import Clues
@@ -56,7 +56,7 @@ async def find_payments(
     reference: Name | None = None,
     trace_number: Name | None = None,
     amount_cents: Annotated[int | None, Query(ge=0, le=10**15)] = None,
-    date: Annotated[Date | None, Query(description="The value date.")] = None,
+    date: Annotated[Date | None, Query(description="The due date, or the value date.")] = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: str | None = None,
 ) -> Response:
@@ -67,7 +67,7 @@ async def find_payments(
         raise Invalid(
             None, "Give an id, a user, a receipt, a reference, a trace, or an amount with its date."
         )
-    receipt_number = receipt_number and receipt_number.upper()
+    receipt_number = receipt_number and (identity.as_printed(receipt_number) or receipt_number)
     clues = Clues(id, user_id, receipt_number, reference, trace_number, amount_cents, date)
     async with services.store.database.session() as session:
         found = await search.find(session, clues, position(cursor) if cursor else None, limit + 1)

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from actors.rules.refusals import Conflict, Forbidden, Invalid, Missing, Refusal
+from daemon.errors import sole_cause
 from daemon.fields import explain
 from gateway.errors import Unanswered
 from storage.database import Unavailable
@@ -48,7 +49,8 @@ def documented() -> dict[int | str, dict[str, Any]]:
     }
 
 
-def as_problem(error: Exception) -> Response:
+def as_problem(raised: Exception) -> Response:
+    error = sole_cause(raised)
     if isinstance(error, Refusal):
         status = _STATUSES[type(error)]
         if error.field is None:

@@ -15,6 +15,7 @@ from storage import staff
 from storage.database import Unavailable
 
 _LONGEST_SUBJECT = 300
+_TELLING = ("getDailyFile", "getFileContent")  # so that reading these counts as an action
 
 
 def _needs(*scopes: Scope) -> Callable[[TheCaller], Awaitable[str]]:
@@ -42,11 +43,14 @@ class _AuditedRoute(GuardedRoute):
     async def attend(self, request: Request, handle: Handler) -> Response:
         """What was sent is kept only once it has been found valid: it could be anything."""
         services: Services = request.app.state.services
-        if request.method == "GET" or not (actor := request.state.caller.staff_name):
+        only_looks = request.method == "GET" and self.operation_id not in _TELLING
+        if only_looks or not (actor := request.state.caller.staff_name):
             return await handle(request)
-        path = request.scope["raw_path"][:_LONGEST_SUBJECT].decode("ascii", "replace")
+        subject = await _subject(request)
         async with services.store.database.session() as session:
-            number = await staff.begin_action(session, actor, self.operation_id or self.name, path)
+            number = await staff.begin_action(
+                session, actor, self.operation_id or self.name, subject
+            )
         try:
             response = await handle(request)
         except Exception as error:
@@ -59,3 +63,12 @@ class _AuditedRoute(GuardedRoute):
                     refused = response.status_code < 500
                     await staff.conclude_action(session, number, "refused" if refused else "failed")
         return response
+
+
+async def _subject(request: Request) -> str:
+    """Its path, with the user or the rail that its body names."""
+    body = await request.json()
+    named = [body.get(name) for name in ("user_id", "rail")] if isinstance(body, dict) else []
+    words = [request.scope["raw_path"].decode("ascii", "replace")]
+    words += [word for word in named if isinstance(word, str) and word.isprintable()]
+    return " ".join(words)[:_LONGEST_SUBJECT]

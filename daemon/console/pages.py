@@ -57,6 +57,7 @@ SECTIONS = {
 _NEXT = {
     "rails": (
         "kickoff_late",
+        "cutoff_near",
         "end_of_day_late",
         "acknowledgement_late",
         "rail_held",

@@ -26,7 +26,7 @@ from daemon.wiring import Store
 from gateway.bank import BankProvider
 from gateway.nacha.reading import Placed, Reader
 from gateway.nacha.records import Totals
-from storage import batches, schedules, users
+from storage import batches, installation, users
 from storage.batches import Batch
 from storage.conditions import Funding
 from storage.database import Transaction
@@ -140,7 +140,7 @@ async def import_payments(
     report = Report(
         survey.payments, 0, totals.debit_cents, totals.credit_cents, totals.batches, totals.entries
     )
-    await schedules.lock_imports(tx)
+    await installation.begin_import(tx, store.vault)
     digest = survey.digest.to_bytes(40)
     batch_id, known = await instructions.identify(tx, order.user_id, digest, order.value_date)
     if known:

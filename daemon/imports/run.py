@@ -12,7 +12,7 @@ from daemon.settings import Settings
 from daemon.wiring import Store, open_ledger
 from gateway.bank import BankProvider
 from gateway.sandbox.stripe_objects import KnownCard, make_known
-from storage import schedules
+from storage import installation
 from storage.database import Duplicate
 from storage.records import Direction
 
@@ -72,7 +72,7 @@ async def import_file(
             store.database.transaction("import", long=True) as tx,
             tx.rehearsal(undo=dry_run),
         ):
-            await schedules.lock_imports(tx)
+            await installation.begin_import(tx, store.vault)
             timetable = (await store.almanacs.of(tx)).timetable
             while chunk := list(islice(items, _CHUNK_ROWS)):
                 rows = [row for row in chunk if isinstance(row, Row)]

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from daemon.api.tokens import Scope
 from daemon.imports import cells
+from daemon.ops import formats
 from daemon.ops.client import AdminClient, Json, Refused
 from gateway.documents.words import counted, dollars
 from storage.exceptions import Action as Override
@@ -55,7 +56,7 @@ def read_fields(fields: tuple[Field, ...], typed: Mapping[str, str | None]) -> J
     for field in fields:
         try:
             if text := (typed.get(field.option) or "").strip():
-                values[field.name] = field.parse(text)
+                values[field.name] = field.parse(text.lower() if field.choices else text)
             elif field.required:
                 raise ValueError("This is required.")
         except ValueError as error:
@@ -73,6 +74,11 @@ def _instant(text: str) -> str:
 
 def _whole(text: str) -> int:
     return cells.whole_number(text.replace(",", ""), highest=10**9 - 1)
+
+
+def _held(holds: Json) -> str:
+    rails = ", ".join(formats.rail(hold["rail"]) for hold in holds["data"])
+    return f"Releases are now held on {rails or 'no rail'}."
 
 
 def _moved(verb: str) -> Callable[[Json], str]:
@@ -151,7 +157,7 @@ _ALL = (
         "Release nothing more on one rail, or on all. What has been released goes on.",
         "/rail-holds",
         (_ANY_RAIL, _REASON),
-        "Releases are held.",
+        _held,
     ),
     Action(
         "lift",
@@ -159,7 +165,7 @@ _ALL = (
         "Release again on one rail, or on all. What is over three days late is parked.",
         "/rail-holds/lift",
         (_ANY_RAIL, _REASON),
-        "The hold is lifted.",
+        _held,
     ),
     Action(
         "lift-restore-hold",
@@ -304,5 +310,5 @@ CLUES = (
     Field("trace_number", "Trace number", required=False),
     Field("id", "Payment id", required=False),
     Field("amount_cents", "Amount", required=False, parse=cells.amount_cents),
-    Field("date", "Value date", required=False, kind="date"),
+    Field("date", "Due or value date", required=False, kind="date"),
 )

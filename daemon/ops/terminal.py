@@ -19,7 +19,7 @@ from daemon.ops.client import AdminClient, Json, Refused
 from daemon.ops.listings import FOUR_DATES, LISTINGS, PAYMENT_FACTS, PAYMENT_PARTS, Listing
 from daemon.running import run_command
 from daemon.settings import Settings, load_settings, split_bind
-from gateway.documents.words import dollars
+from gateway.documents.words import counted, dollars
 
 T = TypeVar("T")
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
@@ -82,7 +82,7 @@ def _command(
     parameters = [Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)]
     for field in fields:
         hint = f"{field.label}{': ' * bool(field.choices)}{', '.join(field.choices)}."
-        leads = field is fields[0] and field.required
+        leads = field is fields[0] and (field.required or field.name == "rail")
         kind: Any = typer.Argument(help=hint) if leads else typer.Option(help=hint)
         default = Parameter.empty if field.required else None
         annotation = Annotated[str | None, kind]
@@ -128,10 +128,15 @@ def status(as_json: AsJson = False) -> None:
         display.json(found)
     else:
         display.say(f"It is {formats.moment(found['now'])} in New York.")
+        due, cents = (
+            sum(shard[name] for shard in found["shards"]) for name in ("due", "due_cents")
+        )
+        display.say(f"Due, and not yet released: {counted(due, 'payment')}, {dollars(cents)}.")
         for alert in found["alerts"]:
             figures = f"{alert['count']:,}, {dollars(alert['amount_cents'])}"
             display.say(f"\n{alert['severity'].upper()} {alert['kind']}: {figures}")
             display.say(f"  {alert['detail']}")
+            display.say(f"  {formats.listed(alert['examples'] or [])}")
         for name in _STATUS[bool(found["alerts"]) :]:
             display.say("")
             _show(LISTINGS[name], {"data": found[name]})

@@ -14,17 +14,17 @@ data:
     url = "https://duly-admin.example.com"
     client_id = "duly-console"
 
+    [notices]
+    issuer_name = "Example Credit Union"
+
+    [mail]
+    host = "smtp.example.com"
+    sender = "payments@example.com"
+
+    [sanctions] # Duly will not start without one of these
+    # folder = "/var/lib/duly/ofac"
+    # screened_by_bank = true
+
     [tls]
     cert_file = "/etc/duly/tls/tls.crt"
     key_file = "/etc/duly/tls/tls.key"
----
-# Each key is a setting. Fill these in from your secret store, and never commit them.
-# The secret duly-tls, of type kubernetes.io/tls, is yours to make too.
-apiVersion: v1
-kind: Secret
-metadata:
-  name: duly
-stringData:
-  DULY_ENCRYPTION_KEYS: ""
-  DULY_CARD__KEY: ""
-  DULY_CONSOLE__CLIENT_SECRET: ""

@@ -74,6 +74,12 @@ groups:
         annotations:
           summary: A business date has not opened.
           runbook_url: docs/runbook.md#kickoff_late
+      - alert: DulyCutoffNear
+        expr: max(duly_alerts{kind="cutoff_near"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: Payments that have long been due are about to miss their window.
+          runbook_url: docs/runbook.md#cutoff_near
       - alert: DulyOverdue
         expr: max(duly_alerts{kind="overdue"}) > 0
         labels: {severity: page}

@@ -119,6 +119,8 @@ tests:
         values: 0 0 1x9
       - series: 'duly_alerts{kind="kickoff_late",severity="page"}'
         values: 0 0 1x9
+      - series: 'duly_alerts{kind="cutoff_near",severity="page"}'
+        values: 0 0 1x9
       - series: 'duly_alerts{kind="overdue",severity="page"}'
         values: 0 0 1x9
       - series: 'duly_alerts{kind="releases_waiting",severity="page"}'
@@ -162,6 +164,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="DulyReleasesHeld", severity="page"}', value: 1}
           - {labels: '{alertname="DulyKickoffLate", severity="page"}', value: 1}
+          - {labels: '{alertname="DulyCutoffNear", severity="page"}', value: 1}
           - {labels: '{alertname="DulyOverdue", severity="page"}', value: 1}
           - {labels: '{alertname="DulyReleasesWaiting", severity="page"}', value: 1}
           - {labels: '{alertname="DulyOutcomeUnknown", severity="page"}', value: 1}

@@ -319,8 +319,8 @@ create index payments_by_batch on payments (user_id, batch_id, capture_order)
     where batch_id is not null;
 -- Across users: for staff, and to find a file that comes again under the wrong one.
 create index payments_by_id on payments (id);
-create index payments_by_amount on payments (value_date, amount_cents);
-create index payments_by_reference on payments (reference, value_date) where reference is not null;
+create index payments_by_amount on payments (amount_cents, value_date);
+create index payments_by_reference on payments (upper(reference)) where reference is not null;
 create index payments_released_on on payments (user_id, released_on) where released_on is not null;
 -- These hold live rows only, so finished payments never slow the payment path.
 create index payments_warehoused
@@ -377,6 +377,9 @@ declare
 begin
     if fault is not null then
         raise exception 'payment % %', old.id, fault using errcode = 'check_violation';
+    end if;
+    if new.state = 'warehoused' and old.state <> 'warehoused' then -- the shards may have changed
+        new.shard := shard_of(new.user_id, (select shards from installation));
     end if;
     new.version := old.version + 1;
     return new;
@@ -702,6 +705,7 @@ create table strays (
     resolution text,
     primary key (user_id, provider_ref)
 );
+create index strays_unmatched on strays (found_at) where outcome = 'unmatched';
 
 ---------------------------------------------------------------------------------------------------
 -- Replies to requests that carried an Idempotency-Key
@@ -951,12 +955,31 @@ with clock as materialized (select business_now() as now)
 select 'releases_held', null, null, 0::bigint, placed_at, 'The restore guard holds all releases'
 from holds where lifted_at is null
 union all
-select 'rail_held', null, rail, 0, placed_at, reason from rail_holds
+select 'rail_held', null, h.rail,
+       (select coalesce(sum(amount_cents), 0)::bigint from queues q,
+        lateral (select amount_cents from payments
+                 where state = 'warehoused' and rail = h.rail
+                   and shard = q.shard and priority = q.priority and (rail = 'card') = q.by_card
+                   and release_at <= (select now from clock) offset 0) due
+        where q.by_card = (h.rail = 'card')),
+       placed_at, reason
+from rail_holds h
+union all
+select 'cutoff_near', null, concat_ws(' ', s.rail, s.business_date, s.name), p.cents, p.since,
+       format('Payments that have not been released: %s', p.count)
+from rail_sessions s,
+lateral (select count(*), sum(amount_cents)::bigint as cents, min(release_at) as since from payments
+         where state = 'warehoused' and rail = s.rail
+           and window_date = s.business_date and window_name = s.name
+           and release_at < (select now from clock) - interval '1 hour') p
+where s.state <> 'rolled' and p.count > 0
+  and s.hard_cutoff - (select now from clock) between interval '0' and interval '2 hours'
 union all
 select 'outcome_unknown', p.user_id, p.id::text, p.amount_cents, a.claimed_at,
        format('Still %s', p.state)
-from payments p
-join attempts a on a.user_id = p.user_id and a.payment_id = p.id and a.number = p.attempt_count
+from payments p,
+lateral (select * from attempts
+         where user_id = p.user_id and payment_id = p.id and number = p.attempt_count limit 1) a
 where p.state in ('released', 'submitted', 'acknowledged') and (select now from clock) > case
     when p.rail = 'ach' and p.state = 'acknowledged'
         then (p.value_date + 2)::timestamp at time zone 'UTC'

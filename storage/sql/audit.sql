@@ -113,6 +113,6 @@ with charged as (
     union all
     select kind, user_id, subject, detail from alerts
     where kind not in ('parked', 'overrides_frequent', 'stray_charge', 'notices_late',
-                       'dead_letters', 'bill_missing')
+                       'dead_letters', 'bill_missing', 'rail_held')
 )
 select *, count(*) over () as total from findings order by kind, user_id, subject limit $2;

@@ -22,6 +22,9 @@ select * from schedules
 where status = 'active' and trigger is null and next_due <= $1 and (user_id, id) > ($2, $3)
 order by user_id, id limit $4;
 
+-- name: keep_imports_out
+select pg_try_advisory_xact_lock_shared(hashtext('duly.import'));
+
 -- name: lock_imports
 select pg_advisory_xact_lock(hashtext('duly.import'));
 

@@ -115,3 +115,24 @@ async def test_a_claim_in_progress_delays_a_takeover_but_not_a_renewal(world):
             await session.value("update leases set expires_at = now() where shard = 99")
             assert await leases.acquire(session, rival, term, [99], 1) == {}
         assert await leases.acquire(session, rival, term, [99], 1) == {99: 2}
+
+
+@pytest.mark.parametrize("count", [3, 12])
+async def test_after_a_reshard_every_payment_is_made_once_even_one_that_was_parked(
+    world, duly, count
+):
+    duly.env |= {"DULY_MODE": "sandbox", "DULY_DATABASE_URL": world.database.url}
+    duly.env["DULY_DATA_DIR"] = str(world.folder)
+    await world.load([csv_row(f"u{n}", repeat="monthly") for n in range(20)])
+    await world.sql("update users set status = 'frozen'")
+    await world.advance("2027-01-05")
+    await world.sql("update users set status = 'active'")
+    assert "A daemon is running" in duly.run("reshard", count, status=1).stderr
+    await world.stop()
+    assert duly.json("reshard", count)["moved"] > 0
+    assert (await world.start()).shards == set(range(count))
+    for parked in await world.operator.all("/parked"):
+        await world.operator.post(f"/parked/{parked['id']}/release")
+    await world.advance("2027-02-05")
+    assert (len(world.charged()), await world.findings()) == (40, [])
+    assert await world.sql("select from payments where shard <> shard_of(user_id, $1)", count) == []

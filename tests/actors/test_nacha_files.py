@@ -4,6 +4,7 @@ import pytest
 
 from daemon.errors import CannotProceed
 from gateway.nacha.exchange import Folder
+from storage import schedules
 from storage.file_record import RecordError
 from tests.rig.clients import eventually
 from tests.rig.nacha import FILES, Bank, amounts, assert_valid, payroll, records, reply
@@ -331,6 +332,52 @@ async def test_a_rejected_file_is_withdrawn_and_its_entries_are_paid_only_by_its
     await world.service().post(f"/v1/payments/{failed['id']}/retry", {}, 409)
     await world.advance("2027-01-08")
     assert [amounts(content) for content in bank.pick_up()] == [[1000]]
+
+
+async def rejected_entry(world, bank):
+    await world.start(**bank.settings(acknowledgement="none"))
+    await world.service().post("/v1/batches", payroll([("22", "1001", 1000, "WORKER")], "270105"))
+    await world.advance(MONDAY_NIGHT)
+    await world.operator.post(f"{FIRST}/reject", REASON)
+    await world.settle()
+    return f"/v1/payments/{(await world.service().payments())[0]['id']}/retry"
+
+
+@pytest.mark.parametrize(("again", "status"), [("270106", 409), ("270108", 409), ("270112", 200)])
+async def test_an_entry_written_again_for_a_later_day_stops_a_retry_but_next_weeks_does_not(
+    empty_world, bank, again, status
+):
+    retry, service = await rejected_entry(empty_world, bank), empty_world.service()
+    await service.post("/v1/batches", payroll([("22", "1001", 1000, "WORKER")], again))
+    await service.post(retry, {}, status)
+
+
+async def test_an_entry_is_not_retried_while_an_import_may_be_replacing_it(empty_world, bank):
+    retry, service = await rejected_entry(empty_world, bank), empty_world.service()
+    async with empty_world.services.store.database.transaction("import") as tx:
+        await schedules.lock_imports(tx)
+        assert "import is running" in (await service.post(retry, {}, 409))["detail"]
+    await service.post(retry, {})
+
+
+@pytest.mark.parametrize("user", ["u1", "u2"])
+async def test_a_payroll_imported_again_before_a_restore_is_noticed_is_parked(
+    empty_world, bank, user
+):
+    world, settings = empty_world, bank.settings(acknowledgement="none")
+    wages = payroll([("22", "1001", 1000, "WORKER")], "270105")
+    await world.start(**settings)
+    first = await world.service(user).post("/v1/batches", wages)
+    backup = world.database.dump()
+    await world.service(user).delete(f"/v1/batches/{first['batch_id']}")
+    await world.service().post("/v1/batches", wages, value_date="2027-01-05")
+    await world.advance("2027-01-05")
+    await world.restore(backup, **settings)
+    (parked,) = await world.operator.all("/parked")
+    await world.operator.post(f"/parked/{parked['id']}/release", status=409)
+    await world.operator.post("/hold/lift", REASON)
+    await world.advance("2027-01-08")
+    assert (parked["reason"], len(bank.pick_up())) == ("paid_elsewhere", 1)
 
 
 @pytest.mark.parametrize("rejected", [False, True])

@@ -46,6 +46,8 @@ class Backend:
             with suppress(httpx.HTTPError):
                 response = await self._http.request(method, url, timeout=seconds, **sent)
                 if response.status_code != 503 and "still running" not in response.text:
+                    if (method, response.status_code) == ("DELETE", 409):
+                        return None  # the release was first
                     assert response.is_success, response.text
                     return response.json()
             await trio.sleep(0.1)
@@ -63,11 +65,11 @@ class Backend:
             body = {"payment_method_id": users[user, kind], "merchant": "Shop", "rail": rail}
             body |= {"amount_cents": draw.randint(100, 9999)}
             body |= {"direction": "credit"} if rail == "instant" else {}
-            body |= {"value_date": "2027-01-07"} if (cancels := draw.random() < 0.1) else {}
+            body |= {"value_date": "2027-01-07"} if draw.random() < 0.1 else {}
             made = await self.ask(draw, "POST", "/v1/payments", body, key=str(turn), user=user)
-            if cancels:
-                await self.ask(draw, "DELETE", f"/v1/payments/{made['id']}", user=user)
-            self.promised[made["id"]] = 0 if cancels else body["amount_cents"]
+            path = f"/v1/payments/{made['id']}"
+            cancelled = draw.random() < 0.2 and await self.ask(draw, "DELETE", path, user=user)
+            self.promised[made["id"]] = 0 if cancelled else body["amount_cents"]
             await trio.sleep(0.05)
 
 
@@ -112,7 +114,9 @@ async def run(folder, stack, options, pooled):
             await _until_paying(pair)
             backend.stopping = True
         await backend.ask(draw, "POST", "/clock", {"advance_to": "2027-01-09T00:00Z"}, seconds=300)
-        exits = [node.process.log.read_text() for node in site.nodes if node.process.poll()]
+        exits = [
+            node.process.log.read_text() for node in site.nodes if node.process.poll() is not None
+        ]
         relays.cancel_scope.cancel()
     commands.env["DULY_DATABASE_URL"] = url_at(pair.primary.port)
     commands.run("audit")
@@ -142,7 +146,7 @@ async def _until_paying(pair):
 
 def _judge(pair, folder, promised):
     states = orjson.loads(pair.primary.query("select json_object_agg(id, state) from payments"))
-    moved = movements(folder / "data", states)
+    moved = movements(folder / "data", {})
     for payment_id in moved.keys() | states.keys() | promised.keys():
         cents, state = promised.get(payment_id), states.get(payment_id)
         paid = [movement.cents for movement in moved.get(payment_id, []) if movement.stands]

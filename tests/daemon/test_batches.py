@@ -61,6 +61,13 @@ async def test_increase_is_given_the_employers_name_class_and_addenda(world):
     ]
 
 
+async def test_a_bank_that_fails_during_an_import_is_a_503_and_the_file_can_come_again(world):
+    world.provider.down = "external_accounts"
+    await world.service().post("/v1/batches", FILE, 503)
+    world.provider.down = False
+    assert (await world.service().post("/v1/batches", FILE))["added"] == 3
+
+
 async def test_a_file_that_comes_again_in_any_form_adds_nothing(empty_world, service):
     await service.post("/v1/batches", FILE)
     again = payroll(WAGES[::-1], made="2701011100").replace(b"\n", b"\r\n")

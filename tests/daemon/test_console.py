@@ -48,7 +48,7 @@ async def test_an_operator_signs_in_finds_a_parked_payment_and_releases_it(world
         expect(page.locator(".alert")).to_contain_text("$45.00")
         page.get_by_role("link", name="Find a payment").click()
         page.get_by_label("Amount").fill("$45")
-        page.get_by_label("Value date").fill("2027-01-05")
+        page.get_by_label("Due or value date").fill("2027-01-05")
         page.get_by_role("button", name="Find").click()
         page.get_by_title(payment["id"]).click()
         expect(page.locator("h1")).to_contain_text(f"$45.00 to {HOSTILE}")

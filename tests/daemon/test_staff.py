@@ -30,8 +30,8 @@ async def test_a_payment_is_found_by_each_thing_that_a_caller_may_know(world):
     for clues in (
         {"id": paid["id"]},
         {"user_id": "u1"},
-        {"receipt_number": paid["receipt_number"].lower()},
-        {"reference": "LOAN-1"},
+        {"receipt_number": paid["receipt_number"].lower().replace("-", "")},
+        {"reference": "loan-1"},
         {"trace_number": paid["attempts"][0]["trace_number"]},
         {"amount_cents": 4501, "date": "2027-01-05"},
     ):
@@ -91,6 +91,22 @@ async def test_a_held_rail_releases_nothing_until_it_is_lifted(world, rail, char
     await world.operator.post("/rail-holds/lift", REASON)
     await world.advance("2027-01-11")
     assert (await world.count("settled"), await world.alerts()) == (2, [])
+
+
+async def test_a_forgotten_hold_pages_with_its_money_before_the_cutoff(world):
+    await world.service().pay(using=await world.service().add_account(), value_date="2027-01-05")
+    await world.operator.post("/rail-holds", {"rail": "ach"} | REASON)
+    await world.advance("2027-01-04")
+    assert (await world.alerts(), await world.findings()) == (["rail_held"], [])
+    await world.advance("2027-01-05T02:00:00Z")
+    alerts = {
+        a["kind"]: (a["severity"], a["amount_cents"]) for a in await world.operator.all("/alerts")
+    }
+    assert alerts == {"cutoff_near": ("page", 4500), "rail_held": ("ticket", 4500)}
+
+
+def test_a_hold_with_no_settings_does_not_make_a_sandbox_and_hold_that(duly):
+    assert "No database is set" in duly.run("hold", "--reason", "stop", status=1).stderr
 
 
 async def test_a_hold_stops_a_payment_that_is_already_on_the_wheel(world, monkeypatch):

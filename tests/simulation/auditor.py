@@ -15,10 +15,13 @@ from zoneinfo import ZoneInfo
 _NEW_YORK = ZoneInfo("America/New_York")
 _TOLD = {"settled": "paid", "failed": "failed", "returned": "returned", "parked": "on_hold"}
 _CUTOFFS = {"ach": time(22, 45), "wire": time(18, 45)}
+_HOLIDAYS = {date(2027, 1, 18), date(2027, 2, 15)}
 _ROWS = """
 select json_agg(p) from (
     select id, user_id, schedule_id, merchant, amount_cents, state, reason, due_date,
         receipt_number,
+        (select last4 from payment_methods m
+         where (m.user_id, m.id) = (p.user_id, p.payment_method_id)) as last4,
         array(select kind from outbox o
               where (o.user_id, o.payment_id) = (p.user_id, p.id)) as told,
         (select coalesce(sum(case kind when 'return' then -1 else 1 end * amount_cents), 0)
@@ -35,6 +38,7 @@ class Rules:
     owed_through: date
     listed_name: str
     cap_cents: int
+    troubled_endings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -81,10 +85,13 @@ def _of_payment(payment, sent, diary, rules):
             yield f"its postings come to {payment['posted_cents']} cents, not {cents}"
     if state in _TOLD and _TOLD[state] not in payment["told"]:
         yield f"it is {state}, and its user was not told"
+    if state in ("failed", "returned", "parked") and not _has_an_excuse(payment, diary, rules):
+        yield f"it is {state} ({payment['reason']}), and nothing was wrong with it"
     if state == "settled" and not payment["receipt_number"]:
         yield "it has no receipt"
     if sent and payment["merchant"] == rules.listed_name:
         yield "it was sent to a listed name"
+    due = diary["wages"].get(payment["amount_cents"], due)
     earliest = datetime.combine(
         due, time(6) if payment["schedule_id"] in diary["schedules"] else time(0), _NEW_YORK
     )
@@ -94,10 +101,30 @@ def _of_payment(payment, sent, diary, rules):
     for attempt, at in _claims(payment):
         cutoff = _CUTOFFS.get(attempt["rail"])
         day = date.fromisoformat(attempt["business_date"])
-        if cutoff and (day.weekday() > 4 or at >= datetime.combine(day, cutoff, _NEW_YORK)):
+        closed = _HOLIDAYS | (diary["closed_days"] if attempt["rail"] == "ach" else set())
+        if cutoff and (
+            day.weekday() > 4 or day in closed or at >= datetime.combine(day, cutoff, _NEW_YORK)
+        ):
             yield "it was submitted past the hard cutoff"
         if frozen_at and at > frozen_at:
             yield "it was released for a frozen user"
+
+
+def _has_an_excuse(payment, diary, rules):
+    """For not being paid."""
+    due, reason = date.fromisoformat(payment["due_date"]), payment["reason"]
+    # ACH is released days before it is due, and a daily limit can keep one days after.
+    near = timedelta(days=5)
+    in_outage = any(began - near <= due <= ended + near for began, ended in diary["outages"])
+    return payment["last4"] in rules.troubled_endings or {
+        "too_late": in_outage,
+        "rejected": in_outage,  # as an entry is that misses its file by three days
+        "paid_elsewhere": payment["amount_cents"] in diary["wages"],
+        "review": payment["merchant"] == rules.listed_name,
+        "user_frozen": payment["user_id"] in diary["freezes"],
+        "over_cap": payment["amount_cents"] > rules.cap_cents,
+        "schedule_paused": diary["schedules"].get(payment["schedule_id"], {}).get("pauses"),
+    }.get(reason)
 
 
 def _of_schedules(payments, diary, rules):
@@ -170,6 +197,13 @@ def _of_instructions(payments, moved, diary, rules):
             if any(m.cents not in amounts or m.cents > rules.cap_cents for m in moved.get(id, [])):
                 yield id, "it was sent for the wrong amount, or over its cap"
     asked = {*diary["singles"], *(id for ids, _, _ in diary["events"].values() for id in ids)}
+    for cents in diary["wages"]:
+        ids = [id for id, payment in payments.items() if payment["amount_cents"] == cents]
+        asked.update(ids)
+        if sum(m.stands for id in ids for m in moved.get(id, [])) > 1:
+            yield ids[-1], "A WAGE WAS PAID TWICE"
+        if not {payments[id]["state"] for id in ids} - {"cancelled"}:
+            yield None, f"LOST: the wage of {cents} cents"
     for id, payment in payments.items():
         if id not in asked and payment["schedule_id"] not in diary["schedules"]:
             yield id, "nobody asked for it"
@@ -216,13 +250,16 @@ def movements(folder, payments):
             payment_id = str(UUID(transfer["idempotency_key"].split(":")[2][1:]))
             moved[payment_id].append(Movement(transfer["id"], abs(transfer["amount"]), stands, on))
     by_ending = {id.replace("-", "")[-15:].upper(): id for id in payments}
+    by_amount = {p["amount_cents"]: id for id, p in payments.items() if p["state"] != "parked"}
     returned = {line[6:21] for line in _lines(folder / "bank" / "incoming") if line[:3] == "799"}
     on = None
     for line in _lines(folder / "bank" / "received"):
         on = date.fromisoformat(f"20{line[69:75]}") if line[0] == "5" else on
         if line[0] == "6":
             movement = Movement(line[79:], int(line[29:39]), line[79:] not in returned, on)
-            moved[by_ending.get(line[39:54], line[39:54])].append(movement)
+            # A payroll's entry keeps its employer's id, and is known by its amount.
+            wage = by_amount.get(movement.cents) if line[39:54].endswith(" ") else None
+            moved[wage or by_ending.get(line[39:54], line[39:54])].append(movement)
     return dict(moved)
 
 

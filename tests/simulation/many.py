@@ -44,8 +44,8 @@ def run_seed(url, options, seed):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--seeds", default="1-10", help="one, or a range")
-    parser.add_argument("--schedules", type=int, default=290)
-    parser.add_argument("--weeks", type=int, default=7, choices=range(1, 10))
+    parser.add_argument("--schedules", type=int, default=340)
+    parser.add_argument("--weeks", type=int, default=6, choices=range(1, 10))
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--logs", type=Path, help="a folder for the daemons' logs")
     options = parser.parse_args()

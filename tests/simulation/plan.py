@@ -40,10 +40,14 @@ _ACTIONS = {
     "close": 1,
     "bill": 4,
     "deposit": 3,
+    "payroll": 2,
+    "retry": 2,
+    "release": 2,
     "freeze user": 0.3,
     "close a day": 0.3,
 }
 _CARDS = {"4242": 94, "9995": 2, "7718": 3, "9979": 1}
+TROUBLED_ENDINGS = ("9995", "7718", "9979", "7711", "7702")
 _ACCOUNTS = {"1234": 90, "7711": 4, "7702": 2, "7750": 4}
 
 
@@ -115,7 +119,7 @@ def draw_plan(seed, schedules, weeks):
     for day in days:
         about = draw.sample(range(schedules), min(schedules, 8))
         actions = [Action(one_of(_ACTIONS), order, draw.randrange(10**6)) for order in about]
-        faults = [(one_of(AT_A_CALL), draw.randint(1, schedules // 2)) for _ in range(4)]
+        faults = [(one_of(AT_A_CALL), draw.randint(1, schedules // 2)) for _ in range(5)]
         faults += [(one_of(AT_A_COMMIT), draw.randint(1, 60)) for _ in range(draw.random() < 0.5)]
         news = "late file" if by_files else "webhooks"
         event = one_of({None: 11, "clock leap": 1, "restore": 1, news: 3})

@@ -6,12 +6,13 @@ from datetime import UTC, datetime, time, timedelta
 
 import trio
 
+from actors.audit import run_audit
 from daemon.web import open_port, serving
 from tests.actors.test_sanctions import write_list
 from tests.rig.world import START, instant, open_world
 from tests.simulation import auditor
 from tests.simulation.network import Network
-from tests.simulation.plan import CAP_CENTS, LISTED
+from tests.simulation.plan import CAP_CENTS, LISTED, TROUBLED_ENDINGS
 from tests.simulation.site import Site
 from tests.simulation.users import Users
 
@@ -45,13 +46,14 @@ async def simulate(plan, database, folder):
                 await nursery.start(site.run)
                 users = Users(site, plan)
                 await _live_through(plan, site, users)
-                own_findings = await world.findings()
+                services = world.services
+                own = await run_audit(services.store.database, services.providers)
                 nursery.cancel_scope.cancel()
                 await world.stop()
             relays.cancel_scope.cancel()
-    rules = auditor.Rules(plan.steps[-1].day, LISTED, CAP_CENTS)
+    rules = auditor.Rules(plan.steps[-1].day, LISTED, CAP_CENTS, TROUBLED_ENDINGS)
     payments, findings = auditor.audit(database.query, folder, users.diary, rules)
-    findings += [f"duly audit found {kind}" for kind in own_findings]
+    findings += [f"duly audit found {each.kind}: {each.detail}" for each in own.findings]
     return Verdict(plan.seed, payments, network.struck, findings)
 
 
@@ -71,10 +73,9 @@ async def _live_through(plan, site, users):
         await site.until_steady()
         if step.event == "clock leap":
             await site.outage(until=ends - timedelta(hours=1))
+            users.diary["outages"].append((step.day, ends.date()))
         elif step.event == "restore":
-            backup = await trio.to_thread.run_sync(site.world.database.dump)
-            await site.advance(ends - timedelta(hours=12))
-            await site.outage(ends - timedelta(hours=11), backup)
+            await _lose_days(site, users, step.day, ends - timedelta(hours=12))
         elif step.event == "webhooks":
             await site.advance(begins + timedelta(hours=1))
             await site.send_webhooks(plan.seed)
@@ -84,3 +85,20 @@ async def _live_through(plan, site, users):
     site.bank_is_late = False
     await site.advance(times[-1] + timedelta(3))
     await site.advance(times[-1] + _TO_CONVERGE)
+
+
+async def _lose_days(site, users, day, until):
+    """Nobody tells Duly of the restore. The payroll that the backup lacks is then sent again."""
+
+    async def count(rows):
+        return int(await site.sql(f"select count(*) from {rows}"))
+
+    backup = await trio.to_thread.run_sync(site.world.database.dump)
+    known, holds = await count("attempts where rail = 'card'"), await count("holds")
+    await users.send_payroll(number := 10**6 + day.toordinal(), payday := day + timedelta(1))
+    await site.advance(until)
+    must_hold = await count("attempts where rail = 'card' and outcome = 'settled'") > known
+    await site.outage(until := until + timedelta(hours=1), backup)
+    await users.send_payroll(number, payday, value_date=str(until.date() + timedelta(1)))
+    await site.lift_hold(until)
+    assert await count("holds") > holds or not must_hold, "the restore was not noticed"

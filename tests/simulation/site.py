@@ -58,7 +58,9 @@ class Site:
     async def sql(self, sql):
         return await trio.to_thread.run_sync(self.world.database.query, sql)
 
-    async def ask(self, method, path, body=None, *, key=None, user=None, content=None, headers=()):
+    async def ask(
+        self, method, path, body=None, *, key=None, user=None, content=None, headers=(), params=()
+    ):
         """Until there is an answer, as any careful client would."""
         headers = {"Authorization": f"Bearer {self._token}", **dict(headers)}
         headers |= {"Idempotency-Key": key} if key else {}
@@ -71,7 +73,7 @@ class Site:
                 sent = {
                     "json": body,
                     "content": content,
-                    "params": {"user_id": user} if user else {},
+                    "params": dict(params) | ({"user_id": user} if user else {}),
                 }
                 try:
                     response = await self.world.http.request(method, url, headers=headers, **sent)
@@ -100,7 +102,6 @@ class Site:
         async def while_down():
             if backup:
                 await trio.to_thread.run_sync(self.world.database.restore, backup)
-                await self.sql("insert into holds default values")
             await self.sql(_EXPIRE)
             await trio.to_thread.run_sync(self.world.pass_time_while_down, until.isoformat())
             self.network.observe(until)
@@ -109,8 +110,6 @@ class Site:
         self._while_down = while_down
         self._link.crash()
         await self.until_steady()
-        if backup:
-            await self._lift_hold(until)
 
     async def send_webhooks(self, seed):
         """The latest events, out of order and some of them twice."""
@@ -123,7 +122,7 @@ class Site:
                 await self.ask("POST", "/webhooks/increase", content=body, headers=headers)
             ).raise_for_status()
 
-    async def _lift_hold(self, now):
+    async def lift_hold(self, now):
         for _ in range(20):
             response = await self.ask("POST", "/hold/lift", _REASON)
             if response.is_success or "no hold" in response.text:

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 import orjson
 
+from tests.rig.nacha import payroll
 from tests.simulation.plan import CAP_CENTS, DAILY_LIMIT_CENTS, FIRST_DAY
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -24,6 +25,9 @@ class Users:
             "stops": [],
             "limits": {},
             "freezes": {},
+            "wages": {},
+            "closed_days": set(),
+            "outages": [],
         }
         self._site, self._plan = site, plan
         self._ids = {}
@@ -177,6 +181,32 @@ class Users:
     async def _close_a_day(self, order, number, day):
         change = {"date": str(day + timedelta(7)), "closed": True, "reason": "the simulation"}
         await self._site.ask("POST", "/calendars/ach/changes", change)
+        self.diary["closed_days"].add(day + timedelta(7))
+
+    async def _payroll(self, order, number, day):
+        await self.send_payroll(number, day + timedelta(7))
+
+    async def send_payroll(self, number, payday, value_date=None):
+        """As it is, and in another order. No other payment has any of its amounts."""
+        wages = [("22", f"{n}1234", 10**5 + 4 * number + n, f"WORKER {n}") for n in range(4)]
+        for entries in (wages, wages[::-1]):
+            content, params = payroll(entries, f"{payday:%y%m%d}"), {"value_date": value_date}
+            asked = {"content": content, "user": "employer", "params": params if value_date else {}}
+            (await self._site.ask("POST", "/v1/batches", **asked)).raise_for_status()
+        self.diary["wages"].update({entry[2]: payday for entry in wages})
+
+    async def _retry(self, order, number, day):
+        sql = "select user_id, id from payments where state = 'failed' order by due_date desc, id"
+        for line in (await self._site.sql(sql)).split()[:1]:
+            user, payment_id = line.split("|")
+            path = f"/v1/payments/{payment_id}/retry"
+            await self._site.ask("POST", path, key=str(number), user=user)
+
+    async def _release(self, order, number, day):
+        """Releasing one that is under review would clear a listed name."""
+        parked = (await self._site.ask("GET", "/parked")).json()["data"]
+        for payment in [each for each in parked if not each["sanctions_matches"]][:3]:
+            await self._site.ask("POST", f"/parked/{payment['id']}/release")
 
     async def _bill(self, order, number, day):
         due = day + timedelta(number % 2 * 7)

@@ -1,0 +1,157 @@
+"""What every benchmark stands on: a database with fsync on, the stub, and real daemons."""
+
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+import psutil
+import trio
+
+from storage.cluster import embedded_cluster
+from tests.rig.postgres import TestDatabase
+from tests.rig.processes import DULY, Commands, cluster_processes, free_port
+from tests.rig.world import CSV_HEADER, START, csv_row
+
+DUE = "2027-01-05T11:00:00Z"
+# As any server of this size would have them. Durability is as PostgreSQL comes.
+_SERVER = {"shared_buffers": "4GB", "max_wal_size": "16GB", "max_connections": "300"}
+_numbers = count()
+
+
+@contextmanager
+def open_server():
+    with TemporaryDirectory() as scratch:
+        with embedded_cluster(folder := Path(scratch) / "postgres") as url:
+            for name, value in _SERVER.items():
+                TestDatabase(url, "postgres").admin(f"alter system set {name} = '{value}'")
+        with embedded_cluster(folder) as url:
+            yield Server(url, folder)
+
+
+class Server:
+    def __init__(self, url, folder):
+        self.url, self.folder = url, folder
+
+    def cpu_seconds(self):
+        return sum(sum(process.cpu_times()[:4]) for process in cluster_processes(self.folder))
+
+    @contextmanager
+    def site(self, like=None):
+        """With an empty database, or a copy of another site's."""
+        database = TestDatabase(self.url, f"bench_{next(_numbers)}")
+        template = f"template {like.database.name} strategy file_copy" if like else ""
+        database.admin(f"create database {database.name} {template}")
+        with ExitStack() as stack:
+            stack.callback(database.drop)
+            site = Site(self, database, stack.enter_context(open_stub()))
+            stack.callback(site.commands.end_all)
+            yield site
+
+
+@contextmanager
+def open_stub():
+    command = [sys.executable, "-m", "tests.bench.stub", str(port := free_port())]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            with httpx.Client(
+                base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120
+            ) as http:
+                yield Stub(http)
+        finally:
+            process.kill()
+
+
+class Stub:
+    def __init__(self, http):
+        self._http, self.url = http, str(http.base_url)
+
+    def ask(self, what, **given):
+        return self._http.post(f"/{what}", json=given).json()
+
+    def until(self, confirmed, meanwhile=lambda: None, seconds=3600):
+        deadline = time.monotonic() + seconds
+        while self.ask("progress")["confirmed"] < confirmed:
+            assert time.monotonic() < deadline, "the payments stopped coming"
+            meanwhile()
+            time.sleep(0.25)
+
+    def rate(self, began):
+        """Payments a second, from `began` to the last confirm. None may have come twice."""
+        confirms = self.ask("confirms")
+        assert len(dict(confirms)) == len(confirms), "a payment was confirmed twice"
+        return len(confirms) / (confirms[-1][1] - began)
+
+
+class Site:
+    def __init__(self, server, database, stub):
+        self.server, self.database, self.stub = server, database, stub
+        self.commands = Commands(server.folder.parent)
+        self.commands.env |= {
+            "DULY_MODE": "sandbox",
+            "DULY_DATABASE_URL": database.url,
+            "DULY_CLOCK_START": START,
+            "DULY_CARD__URL": stub.url,
+            "DULY_CARD__REQUESTS_PER_SECOND": "1000000",
+            "DULY_CARD__MAX_IN_FLIGHT": "256",
+        }
+
+    def load(self, users, start="2027-01-05", first=0):
+        """A monthly schedule for each. Returns the import's seconds and its peak memory."""
+        with (path := self.commands.folder / "schedules.csv").open("w") as file:
+            print(CSV_HEADER, file=file)
+            for number in range(first, first + users):
+                print(csv_row(f"u{number}", start=start, repeat="monthly"), file=file)
+        began, peak = time.monotonic(), 0
+        with subprocess.Popen([DULY, "import", path], env=self.commands.env, **_QUIET) as running:
+            while running.poll() is None:
+                peak = max(peak, memory(running))
+                time.sleep(0.1)
+        assert running.returncode == 0
+        return time.monotonic() - began, peak
+
+    def rest(self):
+        self.database.query("vacuum analyze")
+        self.database.query("checkpoint")
+
+    def start(self, *options, **env):
+        return trio.run(lambda: self.commands.start("serve", *options, **env))
+
+    def serve(self, processes=1, **env):
+        """Returns once each has its share of the shards."""
+        daemons = [self.start(**env) for _ in range(processes)]
+        even = "select count(*) from leases where expires_at > now() group by owner"
+        while self.database.query(even).split() != [str(8 // processes)] * processes:
+            time.sleep(0.1)
+        return daemons
+
+    def set_clock(self, instant, in_seconds=0):
+        """Returns the real time at which the clock reads that instant."""
+        at = time.time() + in_seconds
+        offset_us = round((datetime.fromisoformat(instant).timestamp() - at) * 1e6)
+        self.database.query(f"update installation set clock_offset_us = {offset_us}")
+        return at
+
+    def figure(self, sql):
+        return float(self.database.query(f"select {sql}"))
+
+
+_QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+def memory(process):
+    return psutil.Process(process.pid).memory_info().rss
+
+
+def cpu_seconds(processes):
+    return sum(sum(psutil.Process(process.pid).cpu_times()[:2]) for process in processes)
+
+
+def percentile(values, share):
+    return sorted(values)[min(int(len(values) * share), len(values) - 1)]
