@@ -136,7 +136,8 @@ def build_app(title: str, services: Services, *routers: APIRouter) -> FastAPI:
     app.state.services = services
     app.add_exception_handler(RoutingError, unrouted)
     for router in routers:
-        app.include_router(router)
+        # Included, each route would be built again, in the first request, while payments wait.
+        app.router.routes += router.routes
     return app
 
 
