@@ -10,6 +10,10 @@ import trio
 from tests.rig.nacha import payroll
 
 SCHEMATHESIS = Path(sys.executable).with_name("schemathesis")
+DONE = {
+    "api": "select count(*) from changes where user_id = 'u1'",
+    "admin": "select count(*) from audit_log where outcome = 'done'",
+}
 
 
 @pytest.mark.parametrize("port", ["api", "admin"])
@@ -19,6 +23,7 @@ async def test_no_generated_request_gets_a_500(empty_world, tmp_path, port):
     await world.user().monthly("2027-01-05")
     await world.service().post("/v1/batches", payroll([("22", "1001", 1000, "WORKER")]))
     await world.advance("2027-01-05")
+    before = await world.sql(DONE[port])
     url = getattr(world.running[0].daemon, f"{port}_url")
     (tmp_path / "schemathesis.toml").write_text('[parameters]\n"query.user_id" = "u1"\n')
     done = await trio.run_process(
@@ -35,4 +40,4 @@ async def test_no_generated_request_gets_a_500(empty_world, tmp_path, port):
         check=False,
     )
     assert done.returncode == 0, done.stdout.decode()
-    assert b" passed" in done.stdout
+    assert await world.sql(DONE[port]) != before  # so it did get past the door
