@@ -90,15 +90,16 @@ async def _live_through(plan, site, users):
 async def _lose_days(site, users, day, until):
     """Nobody tells Duly of the restore. The payroll that the backup lacks is then sent again."""
 
-    async def count(rows):
-        return int(await site.sql(f"select count(*) from {rows}"))
+    async def rows(sql):
+        return set((await site.sql(sql)).split())
 
+    attempts, holds = "select payment_id, number from attempts", "select id from holds"
     backup = await trio.to_thread.run_sync(site.world.database.dump)
-    known, holds = await count("attempts where rail = 'card'"), await count("holds")
+    known, held_before = await rows(attempts), await rows(holds)
     await users.send_payroll(number := 10**6 + day.toordinal(), payday := day + timedelta(1))
     await site.advance(until)
-    must_hold = await count("attempts where rail = 'card' and outcome = 'settled'") > known
+    must_hold = await rows(f"{attempts} where outcome = 'settled'") - known
     await site.outage(until := until + timedelta(hours=1), backup)
     await users.send_payroll(number, payday, value_date=str(until.date() + timedelta(1)))
     await site.lift_hold(until)
-    assert await count("holds") > holds or not must_hold, "the restore was not noticed"
+    assert await rows(holds) > held_before or not must_hold, "the restore was not noticed"
