@@ -1,7 +1,7 @@
 """Checks the invariants, and this database against the providers. It changes nothing."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 
 from actors.engine import BANK_RAILS, Providers
 from gateway.bank import Transfer
@@ -21,9 +21,10 @@ class Report:
     findings: list[Finding]  # the first thousand
 
 
-async def run_audit(database: Database, providers: Providers) -> Report:
+async def run_audit(database: Database, providers: Providers, first: date = date.min) -> Report:
+    """Of the payments whose value date is `first` or later."""
     async with database.transaction("audit", long=True) as tx:
-        since = await audit.begin(tx) - _CLOCK_SKEW
+        since = await audit.begin(tx, first) - _CLOCK_SKEW
         if providers.cards:
             async for page in providers.cards.list_charges(since):
                 await audit.add_charges(tx, [_charge(c) for c in page.charges if c.moved_money])
@@ -31,8 +32,8 @@ async def run_audit(database: Database, providers: Providers) -> Report:
             for rail in BANK_RAILS:
                 async for transfers in providers.bank.list_transfers(rail, since):
                     await audit.add_charges(tx, [c for t in transfers for c in _transfer(t)])
-        findings, count = await audit.findings(tx, _MAX_FINDINGS)
-        return Report(await audit.sums(tx), count, findings)
+        findings, count = await audit.findings(tx, first, _MAX_FINDINGS)
+        return Report(await audit.sums(tx, first), count, findings)
 
 
 def _charge(charge: ListedCharge) -> ProviderCharge:

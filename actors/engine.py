@@ -9,6 +9,7 @@ from pathlib import Path
 import structlog
 import trio
 
+from actors import housekeeping
 from actors.almanac import Almanacs
 from actors.bank import events
 from actors.bank.events import EventReader
@@ -74,7 +75,7 @@ class Parts:
     max_in_flight: Mapping[bool, int]  # by whether it is by card
     sanctions_folder: Path | None
     card_retry_days: Sequence[int]
-    # Telling users has a connection of its own, so that it can never hold up a payment.
+    # Telling users and housekeeping have their own connection, so they never hold up a payment.
     post_database: Database
     channels: Mapping[str, Channel]
     reminder_lead: timedelta
@@ -124,6 +125,8 @@ class Engine:
         self.courier = Courier(parts.post_database, parts.channels)
         self.lookout = Lookout(parts.post_database, almanacs, parts.reminder_lead)
         attendants[lookout.NAME] = self.lookout.attend
+        self.housekeeper = housekeeping.Housekeeper(parts.post_database)
+        attendants[housekeeping.NAME] = self.housekeeper.attend
         self.duties = Duties(database, self.leaseholder, self.clock, attendants)
 
         for task in (

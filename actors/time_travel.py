@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 
 import trio
 
+from actors import housekeeping
 from actors.bank import events
 from actors.engine import Engine
 from actors.nacha import clerk
@@ -53,7 +54,7 @@ async def advance_to(database: Database, engine: Engine, target: datetime) -> No
         await engine.lookout.look()
         if stop == target:
             break
-    await _until_done(database, engine, [*news, *Rail])
+    await _until_done(database, engine, [*news, *Rail, housekeeping.NAME])
     # What has just been sent may be acknowledged by now, and a day may have been waiting for that.
     await _attend(database, engine, [clerk.SENDING] if engine.clerk else [], news, list(Rail))
     await engine.courier.until_idle()

@@ -55,10 +55,12 @@ class Watchdog:
             return self._overfull
         status = await installation.status(session)
         timetable = (await self._almanacs.at(session, status.almanac_stamp)).timetable
-        loads = await oversight.coming(session, status.now + _LOOK_AHEAD)
+        try:
+            loads = await oversight.coming(session, status.now + _LOOK_AHEAD)
+        finally:  # one that times out must not take every scrape with it
+            if (took := trio.current_time() - began) > 0.25:
+                self._forecast_again_at = began + took / _MOST_TIME_ON_FORECASTS
         self._overfull = _overfull(forecast.lines(loads, timetable, self._capacities, status.now))
-        if (took := trio.current_time() - began) > 0.25:
-            self._forecast_again_at = began + took / _MOST_TIME_ON_FORECASTS
         return self._overfull
 
 

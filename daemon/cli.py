@@ -243,9 +243,14 @@ def sandbox(
 
 
 @app.command()
-def audit(as_json: Json = False) -> None:
+def audit(
+    since: Annotated[
+        date | None, _checked(fields.Date, "DATE", "Only this value date and later ones.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Check the invariants, and Duly's records against the provider's. Exits 1 on any finding."""
-    if not commands.audit(as_json):
+    if not commands.audit(since or date.min, as_json):
         raise typer.Exit(1)
 
 

@@ -175,13 +175,13 @@ def sandbox(bind: str, faults: Faults) -> None:
     trio.run(run, command_settings(sandbox_only="sandbox"))
 
 
-def audit(as_json: bool) -> bool:
+def audit(since: date, as_json: bool) -> bool:
     async def run(settings: Settings) -> Report:
         async with (
             open_store(settings) as store,
             open_providers(settings, store, store.database) as providers,
         ):
-            return await run_audit(store.database, providers)
+            return await run_audit(store.database, providers, since)
 
     settings = command_settings(calls_provider=True)
     report = run_command(lambda: run(settings))

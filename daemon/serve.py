@@ -5,7 +5,7 @@ import secrets
 import signal
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -47,8 +47,7 @@ from daemon.settings import Settings
 from daemon.web import open_port, serving
 from daemon.wiring import Store, open_channels, open_providers, open_store
 from gateway.ofac import read_folder
-from storage import replies, sanctions
-from storage.database import Database, Unavailable
+from storage import sanctions
 from storage.leases import Process
 
 log = structlog.get_logger()
@@ -57,8 +56,6 @@ _USER_API = (user, methods, schedules, payments, batches, documents, events, not
 _ADMIN_API = (health, admin, admin_exceptions, admin_files, admin_payments, admin_post, admin_rails)
 _PAYMENT_CONNECTIONS = 4
 _POST_PATIENCE_SECONDS = 5
-_PRUNE_SECONDS = 600
-_PRUNE_ROWS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,7 +131,6 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
         stop_ops = await enter(serving(build_app("Duly admin", services, *admin_routers), ops))
         chores = await enter(trio.open_nursery())
         chores.start_soon(systemd.feed_watchdog)
-        chores.start_soon(_prune_replies, store.database)
         log.info("ready", mode=settings.mode, api=api.url, admin=ops.url, process=me.name)
 
         yield Daemon(services, api.url, ops.url)
@@ -157,12 +153,3 @@ async def _ready_sanctions(settings: Settings, store: Store) -> None:
                 "Duly will not start in live mode with no sanctions list. Run `duly sanctions`, or "
                 "set DULY_SANCTIONS__FOLDER, or state DULY_SANCTIONS__SCREENED_BY_BANK=true."
             )
-
-
-async def _prune_replies(database: Database) -> None:
-    while True:
-        await trio.sleep(_PRUNE_SECONDS)
-        with suppress(Unavailable):
-            async with database.session() as session:
-                while await replies.prune(session, _PRUNE_ROWS) == _PRUNE_ROWS:
-                    pass

@@ -4,8 +4,8 @@ Each lane is a bare transport with one connection. A shared `httpx.AsyncClient` 
 pool for every request, and under hundreds of calls that takes more CPU than the calls do.
 """
 
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Protocol
 
@@ -74,27 +74,22 @@ class Lanes:
             await lane.aclose()
 
     async def _exchange(self, endpoint: str, request: httpx.Request) -> httpx.Response:
-        async with self._lane() as lane:
-            began, status = trio.current_time(), None
-            try:
-                with trio.fail_after(self._timeout_seconds):
-                    response = await lane.handle_async_request(request)
-                    try:
-                        await response.aread()
-                    finally:
-                        await response.aclose()
+        await self._free.acquire()
+        lane = self._idle.pop()  # the most recently used, whose connection is still open
+        began, status = trio.current_time(), None
+        try:
+            with trio.move_on_at(began + self._timeout_seconds):
+                response = await lane.handle_async_request(request)
+                try:
+                    await response.aread()
+                finally:
+                    await response.aclose()
                 status = response.status_code
-            except (httpx.HTTPError, trio.TooSlowError, OSError) as error:
-                raise Unanswered(f"{endpoint} got no reply: {type(error).__name__}") from None
-            finally:
-                self._observe(endpoint, status, trio.current_time() - began)
-        return response
-
-    @asynccontextmanager
-    async def _lane(self) -> AsyncIterator[httpx.AsyncHTTPTransport]:
-        async with self._free:
-            lane = self._idle.pop()  # the most recently used, whose connection is still open
-            try:
-                yield lane
-            finally:
-                self._idle.append(lane)
+                return response
+            raise TimeoutError
+        except (httpx.HTTPError, OSError) as error:
+            raise Unanswered(f"{endpoint} got no reply: {type(error).__name__}") from None
+        finally:
+            self._idle.append(lane)
+            self._free.release()
+            self._observe(endpoint, status, trio.current_time() - began)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from uuid import UUID
 
 from storage import queries
@@ -39,24 +39,25 @@ class Sums:
     posted_cents: int  # settlements, less returns
 
 
-async def begin(tx: Transaction) -> datetime:
-    """Make room for the provider's charges, and return when, really, this was installed."""
+async def begin(tx: Transaction, since: date) -> datetime:
+    """Make room for the providers' charges, and return when the earliest can have been made."""
     await tx.script(_SQL["create_charges"])
-    installed_at: datetime = await tx.value(_SQL["installed_at"])
-    return installed_at
+    begins_at: datetime = await tx.value(_SQL["begins_at"], since)
+    return begins_at
 
 
 async def add_charges(tx: Transaction, charges: Sequence[ProviderCharge]) -> None:
     await tx.value(_SQL["add_charges"], charges)
 
 
-async def sums(tx: Transaction) -> Sums:
-    (row,) = await tx.rows(_SQL["sums"])
+async def sums(tx: Transaction, since: date) -> Sums:
+    (row,) = await tx.rows(_SQL["sums"], since)
     return from_row(Sums, row)
 
 
-async def findings(tx: Transaction, limit: int) -> tuple[list[Finding], int]:
+async def findings(tx: Transaction, since: date, limit: int) -> tuple[list[Finding], int]:
     """The first `limit` findings, and how many there are."""
     await tx.script("analyze provider_charges")
-    rows = await tx.rows(_SQL["findings"], tx.now, limit)
+    await tx.value(_SQL["drop_earlier"], since)
+    rows = await tx.rows(_SQL["findings"], tx.now, limit, since)
     return from_rows(Finding, rows), rows[0]["total"] if rows else 0

@@ -35,7 +35,9 @@ COLUMNS = (
         "'payment_methods/' || id || '/holder'",
     ),
     Column("schedules", "sealed_import_digest", ("user_id", "id"), "'schedules/' || id"),
-    Column("payments", "sealed_addenda", ("user_id", "id"), "'payments/' || id"),
+    # By partition, since rows are addressed by their place in a table. They move in this order.
+    Column("recent_payments", "sealed_addenda", ("user_id", "id"), "'payments/' || id"),
+    Column("archived_payments", "sealed_addenda", ("user_id", "id"), "'payments/' || id"),
     Column(
         "api_replies",
         "sealed_reply",

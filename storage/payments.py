@@ -125,3 +125,8 @@ async def history(session: Session, user_id: str, ids: Sequence[UUID]) -> list[M
 
 async def attempts(session: Session, user_id: str, ids: Sequence[UUID]) -> list[Attempt]:
     return from_rows(Attempt, await session.rows(_SQL["attempts"], user_id, ids))
+
+
+async def archive(session: Session, before: date, limit: int) -> int:
+    """Of finished payments with an earlier value date. Returns how many were moved."""
+    return int(await session.value(_SQL["archive"], before, limit))

@@ -26,7 +26,8 @@ def refusal(kind, words):
 
 async def test_every_sealed_column_is_encrypted_again(world):
     sql = """select table_name::text, column_name::text from information_schema.columns
-             where table_schema = 'public' and column_name like 'sealed%'"""
+             where table_schema = 'public' and column_name like 'sealed%'
+               and (select relkind from pg_class where relname = table_name) = 'r'"""
     assert set(await world.sql(sql)) == {(column.table, column.name) for column in keys.COLUMNS}
 
 

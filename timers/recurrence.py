@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from enum import StrEnum
+from functools import lru_cache
 from typing import TypeVar
 
 from timers.calendars import LAST_DATE, ONE_DAY, each_day, federal_reserve
@@ -72,7 +73,7 @@ class Rule:
         # The period before may have pushed a date forward into this one.
         number = max(self._period_number(since) - (self.skip is Skip.FORWARD), 0)
         while since <= through and self._period_start(number) <= through:
-            for day in self._dates_of(number):
+            for day in _dates_of(self, number):
                 if since <= day <= through:
                     yield day
                     since = day + ONE_DAY
@@ -81,7 +82,7 @@ class Rule:
     def period(self, day: date) -> tuple[date, date]:
         """The first and last day of the period that holds `day`."""
         number = self._period_number(max(day, self.start))
-        last = max([self._period_start(number + 1) - ONE_DAY, *self._dates_of(number)])
+        last = max([self._period_start(number + 1) - ONE_DAY, *_dates_of(self, number)])
         return self._period_start(number), last
 
     def _unit_number(self, day: date) -> int:
@@ -119,7 +120,8 @@ class Rule:
             case Unit.YEAR:
                 return date(unit, 1, 1)
 
-    def _dates_of(self, number: int) -> list[date]:
+    def dates_of(self, number: int) -> tuple[date, ...]:
+        """Of the period with this number."""
         first = self._period_start(number)
         if self.unit in (Unit.MONTH, Unit.YEAR):
             months = range(1, 13) if self.unit is Unit.YEAR else [first.month]
@@ -135,7 +137,7 @@ class Rule:
         days = sorted(set(filter(self._passes_filters, days)))
         if self.positions:
             days = sorted({pick(days, n) for n in self.positions if abs(n) <= len(days)})
-        return days
+        return tuple(days)
 
     def _days_of_month(self, year: int, month: int) -> list[date]:
         first, last = date(year, month, 1), date(year, month, monthrange(year, month)[1])
@@ -177,6 +179,10 @@ class Rule:
         if self.unit is Unit.YEAR and not self.months:
             return not wanted.isdisjoint(_weekday_ranks(*_place_in_year(day)))
         return not wanted.isdisjoint(_weekday_ranks(day.day, monthrange(day.year, day.month)[1]))
+
+
+# Many schedules share a rule and a start.
+_dates_of = lru_cache(maxsize=4096)(Rule.dates_of)
 
 
 def pick(items: Sequence[T], n: int) -> T:

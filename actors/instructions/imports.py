@@ -1,11 +1,12 @@
 """Loading schedules in bulk, a chunk at a time, inside the caller's one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from uuid import UUID, uuid4
 
 import orjson
+import trio
 
 from actors.instructions.accounts import Drafts, NewAccount
 from actors.instructions.upcoming import next_payments
@@ -32,6 +33,7 @@ from timers.local import DEFAULT_ZONE
 from timers.timetable import Timetable
 
 _PAID_AHEAD = timedelta(days=731)
+_ROWS_BETWEEN_PAUSES = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,48 +72,65 @@ class Loaded:
     new_cards: list[SavedCard] = field(default_factory=list)
 
 
-async def load(
-    tx: Transaction,
-    vault: Vault,
-    timetable: Timetable,
-    rows: Sequence[Row],
-    bank: BankProvider | None,
-    *,
-    takes_tokens: bool,
-) -> Loaded:
-    """With no `bank`, new accounts get no real tokens, and the caller must roll back."""
-    ids = [identity.imported_schedule(row.user_id, row.terms.name) for row in rows]
-    keys = [(row.user_id, id, row.terms.name) for row, id in zip(rows, ids, strict=True)]
-    tokens = {row.method.token for row in rows if row.method.token}
-    account_keys = {
-        (row.user_id, _account_id(vault, row.user_id, row.method))
-        for row in rows
-        if isinstance(row.method, NewAccount)
-    }
-    chunk = _Chunk(
-        tx,
-        vault,
-        timetable,
-        takes_tokens,
-        drafts=Drafts(vault, tx.now),
-        prior=await schedules.prior(tx, keys),
-        known_users=await users.existing(tx, {row.user_id for row in rows}),
-        by_token=await methods.by_token(tx, tokens),
-        accounts=await methods.several(tx, account_keys),
-    )
-    for row, schedule_id in zip(rows, ids, strict=True):
-        try:
-            chunk.take(row, schedule_id)
-        except Refusal as refusal:
-            chunk.loaded.refused.append((row.line, refusal))
-    if bank and not chunk.loaded.refused:
-        chunk.loaded.refused += await chunk.drafts.tokenise(bank)
-    await users.add(tx, list(chunk.new_users.values()))
-    await users.add_profiles(tx, list(chunk.new_profiles.values()))
-    await methods.add(tx, list(chunk.new_cards.values()))
-    await chunk.drafts.write(tx)
-    await chunk.changes.write(tx)
-    return chunk.loaded
+class Importer:
+    """The database writes each chunk while the next is being checked. Call `flush` at the end."""
+
+    def __init__(
+        self, tx: Transaction, vault: Vault, timetable: Timetable, *, takes_tokens: bool
+    ) -> None:
+        self._tx = tx
+        self._vault = vault
+        self._timetable = timetable
+        self._takes_tokens = takes_tokens
+        self._unwritten: _Chunk | None = None
+
+    async def load(self, rows: Sequence[Row], bank: BankProvider | None) -> Loaded:
+        """With no `bank`, new accounts get no real tokens, and the caller must roll back."""
+        if self._unwritten and self._unwritten.bears_on(rows):
+            await self.flush()
+        chunk = await self._read(rows)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self.flush)
+            await chunk.take_all()
+        if bank and not chunk.loaded.refused:
+            chunk.loaded.refused += await chunk.drafts.tokenise(bank)
+        self._unwritten = chunk
+        return chunk.loaded
+
+    async def flush(self) -> None:
+        chunk, self._unwritten = self._unwritten, None
+        if chunk:
+            await users.add(self._tx, list(chunk.new_users.values()))
+            await users.add_profiles(self._tx, list(chunk.new_profiles.values()))
+            await methods.add(self._tx, list(chunk.new_cards.values()))
+            await chunk.drafts.write(self._tx)
+            await chunk.changes.write(self._tx)
+
+    async def _read(self, rows: Sequence[Row]) -> "_Chunk":
+        tx, vault = self._tx, self._vault
+        named = [(row, identity.imported_schedule(row.user_id, row.terms.name)) for row in rows]
+        keys = [(row.user_id, id, row.terms.name) for row, id in named]
+        account_keys = {
+            (row.user_id, _account_id(vault, row.user_id, row.method))
+            for row in rows
+            if isinstance(row.method, NewAccount)
+        }
+        return _Chunk(
+            named,
+            tx,
+            vault,
+            self._timetable,
+            self._takes_tokens,
+            drafts=Drafts(vault, tx.now),
+            prior=await schedules.prior(tx, keys),
+            known_users=await users.existing(tx, {row.user_id for row in rows}),
+            by_token=await methods.by_token(tx, _tokens(rows)),
+            accounts=await methods.several(tx, account_keys),
+        )
+
+
+def _tokens(rows: Iterable[Row]) -> set[str]:
+    return {row.method.token for row in rows if row.method.token}
 
 
 def _account_id(vault: Vault, user_id: str, account: NewAccount) -> UUID:
@@ -126,6 +145,7 @@ def _account_id(vault: Vault, user_id: str, account: NewAccount) -> UUID:
 
 @dataclass(slots=True)
 class _Chunk:
+    rows: list[tuple[Row, UUID]]  # each with its schedule's id
     tx: Transaction
     vault: Vault
     timetable: Timetable
@@ -141,7 +161,22 @@ class _Chunk:
     changes: Changes = field(default_factory=Changes)
     loaded: Loaded = field(default_factory=Loaded)
 
-    def take(self, row: Row, schedule_id: UUID) -> None:
+    def bears_on(self, later: Sequence[Row]) -> bool:
+        """All that a row depends on is found by its user or its token."""
+        ours = [row for row, _ in self.rows]
+        shared_users = {row.user_id for row in ours} & {row.user_id for row in later}
+        return bool(shared_users or _tokens(ours) & _tokens(later))
+
+    async def take_all(self) -> None:
+        for place, (row, schedule_id) in enumerate(self.rows):
+            if place % _ROWS_BETWEEN_PAUSES == 0:
+                await trio.lowlevel.checkpoint()
+            try:
+                self._take(row, schedule_id)
+            except Refusal as refusal:
+                self.loaded.refused.append((row.line, refusal))
+
+    def _take(self, row: Row, schedule_id: UUID) -> None:
         # Sealed, because a bare hash of a row would let its email or account number be guessed.
         digest, place = identity.request_digest(replace(row, line=0)), f"schedules/{schedule_id}"
         prior = self.prior[schedule_id]
@@ -168,9 +203,10 @@ class _Chunk:
         schedule = intake.new_schedule(
             schedule_id, user, terms, method, self.timetable, self.tx.now, row.paid_through
         )
-        sealed = self.vault.seal(digest, place)
-        schedule = replace(schedule, paused=row.paused, sealed_import_digest=sealed)
-        schedule = replace(schedule, paused_until=row.paused_until if row.paused else None)
+        sealed, until = self.vault.seal(digest, place), row.paused_until if row.paused else None
+        schedule = replace(
+            schedule, paused=row.paused, paused_until=until, sealed_import_digest=sealed
+        )
         missed = self._after_paid_through(schedule, row.paid_through)
         agenda = Agenda.begin(schedule, self.timetable, self.changes, prior.taken)
         for due_date in row.skip:

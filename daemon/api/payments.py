@@ -136,14 +136,19 @@ async def view(session: Session, moment: Moment, payment: Payment) -> PaymentOut
 async def _instruct(
     call: Call, instruction: Callable[[Desk], Awaitable[Payment]], status: int = 200
 ) -> Response:
+    is_due = False
+
     async def change(desk: Desk) -> PaymentOut:
+        nonlocal is_due
         payment = await instruction(desk)
+        is_due = payment.release_at <= desk.tx.now
         # A refusal undoes it all.
         await call.check_credits(desk, payment.direction, payment.id, payment.schedule_id)
         return await view(desk.tx, Moment.at(desk), payment)
 
     response = await call.write(change, status)
-    call.services.engine.hurry()
+    if is_due:
+        call.services.engine.hurry()
     return response
 
 

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from actors.instructions import imports
-from actors.instructions.imports import Added, Loaded, Row, SavedCard
+from actors.instructions.imports import Added, Importer, Loaded, Row, SavedCard
 from daemon.errors import CannotProceed
 from daemon.imports.rows import Fault, ScheduleFile
 from daemon.settings import Settings
@@ -74,17 +73,11 @@ async def import_file(
         ):
             await installation.begin_import(tx, store.vault)
             timetable = (await store.almanacs.of(tx)).timetable
+            importer = Importer(tx, store.vault, timetable, takes_tokens=not settings.sends_files)
             while chunk := list(islice(items, _CHUNK_ROWS)):
                 rows = [row for row in chunk if isinstance(row, Row)]
                 for_real = not (dry_run or faults.count or len(rows) < len(chunk))
-                loaded = await imports.load(
-                    tx,
-                    store.vault,
-                    timetable,
-                    rows,
-                    bank if for_real else None,
-                    takes_tokens=not settings.sends_files,
-                )
+                loaded = await importer.load(rows, bank if for_real else None)
                 faults.add(_faults_of(chunk, loaded))
                 summary.add(loaded)
                 if settings.is_sandbox and for_real and not faults.count:
@@ -92,9 +85,10 @@ async def import_file(
                 for added in loaded.added:
                     on_added(added)
                 on_progress(chunk[-1].line)
+            await importer.flush()
             if faults.count:
                 raise CannotProceed(faults.report())
-    except Duplicate:
+    except* Duplicate:
         raise CannotProceed(
             "A name or a token in this file was taken while it was loading. "
             "Nothing was imported. Run it again to see which."

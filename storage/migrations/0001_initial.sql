@@ -68,7 +68,7 @@ create table leases (
     unique (shard, epoch)
 );
 
--- Work that one process does for all: each rail's day, the bank's files and events, and looking ahead.
+-- Work that one process does for all: each rail's day, the bank's files and events, and chores.
 create table duties (
     name text primary key,
     owner text,
@@ -79,7 +79,7 @@ create table duties (
     unique (name, epoch)
 );
 insert into duties (name) values ('card'), ('ach'), ('wire'), ('instant'), ('bank_events'),
-                                 ('ach_files'), ('lookout');
+                                 ('ach_files'), ('lookout'), ('housekeeping');
 
 -- How far a provider's lists have been read, by its own clock, or how far ahead Duly has looked.
 create table marks (
@@ -211,26 +211,41 @@ create table changes (
     primary key (user_id, subject, subject_id, number)
 );
 
-create function record_change() returns trigger language plpgsql as $$
-declare
-    was jsonb := coalesce(to_jsonb(old), '{}');
-    becomes jsonb := to_jsonb(new) - 'next_due';
+create function changed_columns(was jsonb, becomes jsonb) returns table (changed jsonb)
+language sql stable as $$
+    select jsonb_object_agg(key, case when key like 'sealed%' then 'true' else value end)
+    from jsonb_each(becomes)
+    where value <> coalesce(was -> key, 'null') and key not in ('id', 'user_id', 'next_due')
+    having count(*) > 0
+$$;
+
+create function record_creations() returns trigger language plpgsql as $$
 begin
-    insert into changes (user_id, subject, subject_id, changed)
-    select coalesce(becomes ->> 'user_id', becomes ->> 'id'), tg_table_name, becomes ->> 'id',
-           jsonb_object_agg(key, case when key like 'sealed%' then 'true' else value end)
-    from jsonb_each(becomes - 'id' - 'user_id')
-    where value <> coalesce(was -> key, 'null')
-    having count(*) > 0;
+    insert into changes (user_id, subject, subject_id, at, actor, changed)
+    select coalesce(whole ->> 'user_id', whole ->> 'id'), tg_table_name, whole ->> 'id',
+           (select business_now()), (select current_actor()), changed
+    from (select to_jsonb(created) as whole from created offset 0) each, changed_columns('{}', whole);
     return null;
 end $$;
 
-create trigger recorded after insert or update on users
-    for each row execute function record_change();
-create trigger recorded after insert or update on payment_methods
-    for each row execute function record_change();
+create function record_change() returns trigger language plpgsql as $$
+declare
+    whole jsonb := to_jsonb(new);
+begin
+    insert into changes (user_id, subject, subject_id, changed)
+    select coalesce(whole ->> 'user_id', whole ->> 'id'), tg_table_name, whole ->> 'id', changed
+    from changed_columns(to_jsonb(old), whole);
+    return null;
+end $$;
+
+create trigger created after insert on users
+    referencing new table as created execute function record_creations();
+create trigger created after insert on payment_methods
+    referencing new table as created execute function record_creations();
 create trigger created after insert on schedules
-    for each row execute function record_change();
+    referencing new table as created execute function record_creations();
+create trigger recorded after update on users for each row execute function record_change();
+create trigger recorded after update on payment_methods for each row execute function record_change();
 create trigger recorded after update on schedules for each row
     when (to_jsonb(old) - 'next_due' <> to_jsonb(new) - 'next_due')
     execute function record_change();
@@ -306,14 +321,46 @@ create table payments (
     amended text[] not null default '{}',
     request_digest bytea,
     version integer not null default 1,
-    primary key (user_id, id),
+    archived boolean not null default false,
     foreign key (user_id, payment_method_id) references payment_methods,
     constraint settled_has_receipt
         check (state <> 'settled' or (receipt_number is not null and settlement_date is not null))
-);
-create unique index payments_occurrence on payments (user_id, schedule_id, due_date, cause)
+) partition by list (archived);
+
+-- Every move leaves dead index entries, and vacuum reads a table's whole indexes to clear them. So
+-- what has long finished is kept apart. That changes nothing else: it can still be returned and
+-- tried again where it is.
+create table recent_payments partition of payments (primary key (user_id, id)) for values in (false)
+    with (autovacuum_vacuum_scale_factor = 0.1);
+create table archived_payments partition of payments (primary key (user_id, id)) for values in (true);
+create index recent_payments_finished on recent_payments (value_date)
+    where state in ('settled', 'failed', 'returned', 'cancelled');
+
+-- A key holds within a partition, and this holds across them. An insert that races a move waits for
+-- it at the key, and so is checked after it.
+create function check_one_payment() returns trigger language plpgsql as $$
+declare
+    copies bigint := (select count(*) from payments
+                      where user_id = coalesce(new.user_id, old.user_id) and id = coalesce(new.id, old.id));
+begin
+    if copies > 1 then
+        raise exception 'payment % cannot exist twice', new.id using errcode = 'unique_violation';
+    elsif copies = 0 then
+        raise exception 'payment % cannot be deleted: only a plan that was never claimed can', old.id
+            using errcode = 'integrity_constraint_violation';
+    end if;
+    return null;
+end $$;
+
+create trigger exists_once after insert on payments for each row execute function check_one_payment();
+create trigger replanned_only after delete on payments for each row
+    when (old.state <> 'warehoused' or old.attempt_count > 0 or old.schedule_id is null)
+    execute function check_one_payment();
+
+create unique index payments_occurrence on payments (user_id, schedule_id, due_date, cause, archived)
     nulls not distinct where schedule_id is not null;
-create unique index payments_receipt on payments (receipt_number) where receipt_number is not null;
+create unique index payments_receipt on payments (receipt_number, archived)
+    where receipt_number is not null;
 create index payments_by_value_date on payments (user_id, value_date, id);
 create index payments_by_batch on payments (user_id, batch_id, capture_order)
     where batch_id is not null;
@@ -385,15 +432,25 @@ begin
     return new;
 end $$;
 
-create trigger legal_move before update on payments
-    for each row execute function check_payment_update();
-create trigger born_warehoused before insert on payments for each row
+create function check_archiving() returns trigger language plpgsql as $$
+begin
+    old.archived := true;
+    if old is distinct from new or new.state not in ('settled', 'failed', 'returned', 'cancelled') then
+        raise exception 'payment % cannot move, but to the archive, finished and unchanged', old.id
+            using errcode = 'check_violation';
+    end if;
+    return new;
+end $$;
+
+create trigger legal_move before update on payments for each row
+    when (old.archived = new.archived) execute function check_payment_update();
+create trigger archived_as_it_is before update on payments for each row
+    when (old.archived <> new.archived) execute function check_archiving();
+create trigger born_warehoused before insert on recent_payments for each row
     when (new.state <> 'warehoused' or new.attempt_count <> 0)
     execute function refuse('a payment starts warehoused');
-create trigger replanned_only before delete on payments for each row
-    when (old.state <> 'warehoused' or old.attempt_count > 0 or old.schedule_id is null)
-    execute function refuse('only a planned payment that was never claimed can be re-planned');
-create trigger kept before truncate on payments execute function refuse('payments are kept');
+create trigger kept before truncate on recent_payments execute function refuse('payments are kept');
+create trigger kept before truncate on archived_payments execute function refuse('payments are kept');
 
 -- No foreign key: the history of a re-planned payment outlives its row.
 create table payment_history (
@@ -425,8 +482,10 @@ begin
     return null;
 end $$;
 
-create trigger born_or_replanned after insert or delete on payments
+create trigger born after insert on recent_payments
     for each row execute function record_payment_history();
+create trigger replanned after delete on recent_payments for each row
+    when (old.state = 'warehoused') execute function record_payment_history();
 create trigger moved after update on payments for each row
     when ((old.state, old.amount_cents, old.value_date, old.release_at, old.payment_method_id)
           is distinct from
@@ -461,9 +520,21 @@ create table attempts (
     -- When its request last went out again. After that, a refusal of it proves nothing.
     resent_at timestamptz,
     given_up boolean not null default false, -- by an operator, so it is not sent again
-    primary key (user_id, payment_id, number),
-    foreign key (user_id, payment_id) references payments
+    primary key (user_id, payment_id, number)
 );
+
+-- In place of a foreign key, which could not follow a payment to the archive.
+create function check_attempt() returns trigger language plpgsql as $$
+begin
+    if not exists (select from payments
+                   where user_id = new.user_id and id = new.payment_id and attempt_count >= new.number) then
+        raise exception 'payment % cannot have attempt %', new.payment_id, new.number
+            using errcode = 'foreign_key_violation';
+    end if;
+    return null;
+end $$;
+
+create trigger of_a_payment after insert on attempts for each row execute function check_attempt();
 
 create index attempts_by_business_date on attempts (rail, business_date);
 create index attempts_by_trace on attempts (trace_number) where trace_number is not null;
@@ -589,6 +660,8 @@ create table earmarks (
 ---------------------------------------------------------------------------------------------------
 -- Notices
 
+-- This, deliveries and ach_entries each have a queue in a partial index. They are vacuumed after a
+-- number of changes and not a share, so that a long history cannot let the queue fill with dead rows.
 create table outbox (
     user_id text not null,
     id uuid not null,
@@ -601,7 +674,7 @@ create table outbox (
     sorted boolean not null default false, -- into deliveries, or into a summary
     summary_id uuid,
     primary key (user_id, id)
-);
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 500000);
 create index outbox_in_order on outbox (user_id, summary_id, number);
 create index outbox_by_payment on outbox (user_id, payment_id);
 create index outbox_unsorted on outbox (number) where not sorted;
@@ -645,7 +718,7 @@ create table deliveries (
     error text,
     primary key (user_id, notice_id, id, channel),
     foreign key (user_id, notice_id) references outbox
-);
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 500000);
 create index deliveries_pending on deliveries (channel, next_at) where state = 'pending';
 create index deliveries_dead on deliveries (id, channel) where state = 'dead';
 
@@ -845,7 +918,7 @@ create table ach_entries (
     trace_number text check ((file_number is null) = (trace_number is null)),
     abandoned boolean not null check (not abandoned or file_number is null),
     return_code text
-);
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 500000);
 create index ach_entries_unfiled on ach_entries (window_date, window_name, batch, number)
     where file_number is null and not abandoned;
 create index ach_entries_by_file on ach_entries (file_number, trace_number)
@@ -977,12 +1050,19 @@ where s.state <> 'rolled' and p.count > 0
 union all
 select 'outcome_unknown', p.user_id, p.id::text, p.amount_cents, a.claimed_at,
        format('Still %s', p.state)
-from payments p,
+from (select * from payments
+      -- A whole day's ACH is in flight at once, so its attempts are read only if it may be late.
+      where state in ('released', 'submitted', 'acknowledged') and (select now from clock) > case
+          when rail = 'ach' and state = 'acknowledged' then (value_date + 2)::timestamp at time zone 'UTC'
+          -- Only the bank's answer puts the next look so far off.
+          when window_date is not null and check_at > (select now from clock) + interval '10 minutes'
+              then release_at + interval '24 hours'
+          else '-infinity' end
+      offset 0) p,
 lateral (select * from attempts
          where user_id = p.user_id and payment_id = p.id and number = p.attempt_count limit 1) a
-where p.state in ('released', 'submitted', 'acknowledged') and (select now from clock) > case
-    when p.rail = 'ach' and p.state = 'acknowledged'
-        then (p.value_date + 2)::timestamp at time zone 'UTC'
+where (select now from clock) > case
+    when p.rail = 'ach' and p.state = 'acknowledged' then '-infinity'
     when p.state = 'acknowledged' then a.claimed_at + interval '24 hours'
     -- The bank has it, so its window's own alert comes first.
     when p.window_date is not null and a.provider_ref is not null

@@ -11,23 +11,38 @@ create temporary table provider_charges (
 insert into provider_charges select * from jsonb_populate_recordset(null::provider_charges, $1)
 on conflict do nothing;
 
--- name: installed_at
-select least(created_at, started_at) from installation;
+-- name: begins_at
+-- A provider keeps either real time or a sandbox's.
+select greatest(least(created_at, started_at),
+                least(first, first - clock_offset_us * interval '1 microsecond'))
+from installation,
+     least($1::date::timestamptz,
+           (select min(claimed_at) from payments p
+            join attempts a on a.user_id = p.user_id and a.payment_id = p.id
+            where p.value_date >= $1)) as first;
+
+-- name: drop_earlier
+delete from provider_charges c using payments p, attempts a
+where p.user_id = c.user_id and p.id = c.payment_id and p.value_date < $1
+  and a.user_id = c.user_id and a.payment_id = c.payment_id and a.provider_ref = c.provider_ref;
 
 -- name: sums
-select (select count(*) from payments) as payments,
+with audited as not materialized (select * from payments where value_date >= $1)
+select (select count(*) from audited) as payments,
        count(*) as settled,
        coalesce(sum(amount_cents), 0)::bigint as settled_cents,
        (select count(*) from provider_charges where succeeded) as provider_charges,
        (select coalesce(sum(amount_cents), 0)::bigint from provider_charges where succeeded)
            as provider_cents,
-       (select coalesce(sum(case kind when 'settlement' then 1 else -1 end * amount_cents), 0)::bigint
-        from postings) as posted_cents
-from payments where state = 'settled';
+       (select coalesce(sum(case kind when 'settlement' then 1 else -1 end * b.amount_cents), 0)::bigint
+        from audited p join postings b on b.user_id = p.user_id and b.payment_id = p.id) as posted_cents
+from audited where state = 'settled';
 
 -- name: findings
 -- $1 is when the audit began. Payments go on meanwhile, so what finished later is not judged.
-with charged as (
+with audited as not materialized (
+    select * from payments where value_date >= $3
+), charged as (
     select c.*, p.state, p.amount_cents as our_cents, a.number is not null as recorded,
            a.outcome
     from provider_charges c
@@ -60,7 +75,7 @@ with charged as (
     union all
     select 'settled_but_not_charged', p.user_id, p.id::text,
            format('The provider has no successful charge %s', a.provider_ref)
-    from payments p
+    from audited p
     left join attempts a
         on a.user_id = p.user_id and a.payment_id = p.id and a.number = p.attempt_count
     where p.state = 'settled' and coalesce(a.finished_at < $1, true)
@@ -70,27 +85,26 @@ with charged as (
     select 'postings_differ', p.user_id, p.id::text,
            format('It is %s for %s cents, and its postings credit its user %s',
                   p.state, p.amount_cents, coalesce(books.cents, 0))
-    from payments p
-    left join (select user_id, payment_id,
-                      sum(case when credit_account = 'customer' then amount_cents
-                               when debit_account = 'customer' then -amount_cents end) as cents
-               from postings group by 1, 2) books
-        on books.user_id = p.user_id and books.payment_id = p.id
+    from audited p,
+    lateral (select sum(case when credit_account = 'customer' then amount_cents
+                             when debit_account = 'customer' then -amount_cents end) as cents
+             from postings where user_id = p.user_id and payment_id = p.id) books
     where coalesce(books.cents, 0) <> p.amount_cents * case
         when p.state <> 'settled' then 0 when p.direction = 'debit' then 1 else -1 end
     union all
     select 'released_early', p.user_id, p.id::text,
            format('Released at %s, before %s', a.claimed_at, p.release_at)
-    from payments p
+    from audited p
     join attempts a on a.user_id = p.user_id and a.payment_id = p.id and a.number = p.attempt_count
     where p.state = 'settled' and a.claimed_at < p.release_at and a.epoch is not null
     union all
-    select 'past_cutoff', user_id, payment_id::text,
+    select 'past_cutoff', p.user_id, p.id::text,
            format('Submitted at %s, after the cutoff at %s', submitted_at, hard_cutoff)
-    from attempts where submitted_at >= hard_cutoff
+    from audited p join attempts a on a.user_id = p.user_id and a.payment_id = p.id
+    where submitted_at >= hard_cutoff
     union all
     select 'user_not_told', p.user_id, p.id::text, format('It is %s, with no notice of that', state)
-    from payments p
+    from audited p
     join (values ('settled', 'paid'), ('failed', 'failed'), ('parked', 'on_hold'),
                  ('returned', 'returned'))
         as owed (state, kind) using (state)
@@ -98,7 +112,7 @@ with charged as (
                       where o.user_id = p.user_id and o.payment_id = p.id and o.kind = owed.kind)
     union all
     select 'history_differs', p.user_id, p.id::text, format('It is %s, but its history is not', state)
-    from payments p
+    from audited p
     where state is distinct from (
         select to_state from payment_history h
         where h.user_id = p.user_id and h.payment_id = p.id order by number desc limit 1)

@@ -82,3 +82,18 @@ from (select count(*) as waiting from payments
       from attempts
       where user_id = $1 and payment_method_id = $2 and number > 1
         and claimed_at > $4::timestamptz - interval '720 hours') made;
+
+-- name: archive
+-- Instructions lock the user first, so none meets a row in the middle of its move.
+with finished as (
+    select p.user_id, p.id
+    from recent_payments p, lateral (select from users where id = p.user_id
+                                     for no key update skip locked) u
+    where state in ('settled', 'failed', 'returned', 'cancelled') and value_date < $1
+    order by value_date limit $2 for update of p skip locked
+), moved as (
+    update payments p set archived = true from finished
+    where p.user_id = finished.user_id and p.id = finished.id and not p.archived
+    returning 1
+)
+select count(*) from moved;

@@ -85,9 +85,9 @@ select direction, coalesce(outcome, 'pending') as outcome, count(*),
 from attempts where rail = $1 and business_date = $2 group by 1, 2 order by 1, 2;
 
 -- name: sent
-select * from attempts
-where rail = $1 and business_date = $2 and provider_ref is not null
-  and (user_id, payment_id, number) > ($3, $4, $5)
+-- The day is fenced off, or the order would be had by walking through all history.
+select * from (select * from attempts where rail = $1 and business_date = $2 offset 0) day
+where provider_ref is not null and (user_id, payment_id, number) > ($3, $4, $5)
 order by user_id, payment_id, number limit $6;
 
 -- name: sent_summary

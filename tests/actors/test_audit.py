@@ -1,7 +1,10 @@
 """Each kind of damage gives its finding, so a clean audit means something."""
 
+from datetime import date
+
 import pytest
 
+from actors.audit import run_audit
 from tests.rig.world import csv_row
 
 
@@ -69,3 +72,17 @@ async def test_damage_to_the_database_is_found(paid, sql, findings):
 async def test_a_difference_at_the_provider_is_found(paid, change, findings):
     paid.provider.ledger.put(paid.provider.intents()[0] | change)
     assert await paid.findings() == findings
+
+
+async def test_an_audit_can_leave_out_earlier_dates_but_no_charge_that_is_unrecorded(paid):
+    async def audit(first):
+        report = await run_audit(paid.services.store.database, paid.services.providers, first)
+        sums = report.sums
+        figures = (sums.settled, sums.provider_cents, sums.posted_cents)
+        return figures, sorted(finding.kind for finding in report.findings)
+
+    paid.database.query("set session_replication_role = replica; delete from outbox")
+    assert await audit(date(2027, 1, 5)) == ((1, 4500, 4500), ["user_not_told"])
+    assert await audit(date(2027, 1, 6)) == ((0, 0, 0), [])
+    paid.provider.ledger.put(paid.provider.intents()[0] | {"id": "pi_second"})
+    assert await audit(date(2027, 1, 6)) == ((0, 4500, 0), ["unrecorded_charge"])

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tests.bench.drain import at_once, drain
+from tests.bench.site import DUE, schedules, until
 
 PEERS = {"PgQueuer": 1.2, "Procrastinate": 2.5, "DBOS": 6}  # and how far ahead Duly is to be
 _PYTHON = Path(sys.prefix) / "peers" / "bin" / "python"
@@ -22,7 +23,7 @@ def _drain_peer(site, peer, payments, latency_ms, processes):
         for _ in range(processes):
             command = _command(peer, "work", site, at_once(latency_ms, processes))
             stack.callback(stack.enter_context(subprocess.Popen(command)).kill)
-        site.stub.until(payments)
+        until(lambda: site.stub.confirmed >= payments)
     return site.stub.rate(site.stub.ask("progress")["first_create_at"])
 
 
@@ -34,7 +35,7 @@ def side_by_side(server, payments):
             if name in PEERS:
                 subprocess.run(_command(name, "enqueue", loaded, payments), check=True)
             else:
-                loaded.load(payments)
+                loaded.load(schedules(range(payments)))
             loaded.rest()
             rates[name] = []
             for case in cases:
@@ -42,7 +43,7 @@ def side_by_side(server, payments):
                     rates[name].append(
                         _drain_peer(site, name, payments, *case)
                         if name in PEERS
-                        else drain(site, payments, *case).per_second
+                        else drain(site, payments, DUE, *case).per_second
                     )
         print(f"{name:14}", *(f"{rate:7.0f}" for rate in rates[name]), flush=True)
     for peer, target in PEERS.items():

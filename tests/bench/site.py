@@ -5,7 +5,7 @@ import sys
 import time
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,12 +15,19 @@ import trio
 
 from storage.cluster import embedded_cluster
 from tests.rig.postgres import TestDatabase
-from tests.rig.processes import DULY, Commands, cluster_processes, free_port
+from tests.rig.processes import Commands, cluster_processes, free_port
 from tests.rig.world import CSV_HEADER, START, csv_row
 
 DUE = "2027-01-05T11:00:00Z"
 # As any server of this size would have them. Durability is as PostgreSQL comes.
-_SERVER = {"shared_buffers": "4GB", "max_wal_size": "16GB", "max_connections": "300"}
+_SERVER = {
+    "shared_buffers": "4GB",
+    "max_wal_size": "8GB",
+    "checkpoint_timeout": "15min",
+    "maintenance_work_mem": "512MB",
+    "random_page_cost": "1.1",
+    "max_connections": "300",
+}
 _numbers = count()
 
 
@@ -75,16 +82,13 @@ class Stub:
     def ask(self, what, **given):
         return self._http.post(f"/{what}", json=given).json()
 
-    def until(self, confirmed, meanwhile=lambda: None, seconds=3600):
-        deadline = time.monotonic() + seconds
-        while self.ask("progress")["confirmed"] < confirmed:
-            assert time.monotonic() < deadline, "the payments stopped coming"
-            meanwhile()
-            time.sleep(0.25)
+    @property
+    def confirmed(self):
+        return self.ask("progress")["confirmed"]
 
-    def rate(self, began):
+    def rate(self, began, after=0):
         """Payments a second, from `began` to the last confirm. None may have come twice."""
-        confirms = self.ask("confirms")
+        confirms = self.ask("confirms", after=after)
         assert len(dict(confirms)) == len(confirms), "a payment was confirmed twice"
         return len(confirms) / (confirms[-1][1] - began)
 
@@ -101,19 +105,21 @@ class Site:
             "DULY_CARD__REQUESTS_PER_SECOND": "1000000",
             "DULY_CARD__MAX_IN_FLIGHT": "256",
         }
+        self.daemons, self.said = [], ""
 
-    def load(self, users, start="2027-01-05", first=0):
-        """A monthly schedule for each. Returns the import's seconds and its peak memory."""
+    def load(self, rows, header=CSV_HEADER):
+        """Returns the import's seconds and its peak memory in megabytes."""
         with (path := self.commands.folder / "schedules.csv").open("w") as file:
-            print(CSV_HEADER, file=file)
-            for number in range(first, first + users):
-                print(csv_row(f"u{number}", start=start, repeat="monthly"), file=file)
-        began, peak = time.monotonic(), 0
-        with subprocess.Popen([DULY, "import", path], env=self.commands.env, **_QUIET) as running:
-            while running.poll() is None:
-                peak = max(peak, memory(running))
-                time.sleep(0.1)
-        assert running.returncode == 0
+            file.writelines(f"{line}\n" for line in chain([header], rows))
+        return self.run("import", path)
+
+    def run(self, *args):
+        began, peak, process = time.monotonic(), 0, self.commands.spawn(*map(str, args))
+        while process.poll() is None:
+            peak = max(peak, megabytes(process))
+            time.sleep(0.1)
+        self.said = process.log.read_text()
+        assert process.returncode == 0, self.said[-3000:]
         return time.monotonic() - began, peak
 
     def rest(self):
@@ -121,32 +127,63 @@ class Site:
         self.database.query("checkpoint")
 
     def start(self, *options, **env):
-        return trio.run(lambda: self.commands.start("serve", *options, **env))
+        daemon = trio.run(lambda: self.commands.start("serve", *options, **env))
+        self.daemons.append(daemon)
+        return daemon
 
-    def serve(self, processes=1, **env):
-        """Returns once each has its share of the shards."""
+    @contextmanager
+    def serving(self, processes=1, **env):
+        """Once each has its share of the shards."""
         daemons = [self.start(**env) for _ in range(processes)]
         even = "select count(*) from leases where expires_at > now() group by owner"
-        while self.database.query(even).split() != [str(8 // processes)] * processes:
-            time.sleep(0.1)
-        return daemons
+        until(lambda: self.database.query(even).split() == [str(8 // processes)] * processes)
+        time.sleep(1)  # for the restore guard
+        yield daemons
+        self.stop()
+
+    def stop(self):
+        daemons, self.daemons = self.daemons, []
+        for daemon in daemons:
+            daemon.terminate()
+        for daemon in daemons:
+            daemon.wait()
 
     def set_clock(self, instant, in_seconds=0):
-        """Returns the real time at which the clock reads that instant."""
+        """Returns the real time at which the clock reads that instant.
+
+        Reminders count as sent, as they would have been three days before.
+        """
         at = time.time() + in_seconds
         offset_us = round((datetime.fromisoformat(instant).timestamp() - at) * 1e6)
-        self.database.query(f"update installation set clock_offset_us = {offset_us}")
+        self.database.query(
+            f"update installation set clock_offset_us = {offset_us};"
+            "insert into marks values ('lookout', '2027-02-01') on conflict (name) "
+            "do update set at = excluded.at"
+        )
         return at
+
+    def until_paid(self, confirmed, meanwhile=lambda: None):
+        until(lambda: meanwhile() or self.stub.confirmed >= confirmed)
+        busy = "count(*) from payments where state in ('released', 'submitted') and rail = 'card'"
+        until(lambda: not self.figure(busy))
 
     def figure(self, sql):
         return float(self.database.query(f"select {sql}"))
 
 
-_QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+def schedules(numbers, start="2027-01-05"):
+    return (csv_row(f"u{number:07}", start=start, repeat="monthly") for number in numbers)
 
 
-def memory(process):
-    return psutil.Process(process.pid).memory_info().rss
+def until(done, pause=0.25):
+    deadline = time.monotonic() + 3600
+    while not done():
+        assert time.monotonic() < deadline, "it has stopped"
+        time.sleep(pause)
+
+
+def megabytes(process):
+    return psutil.Process(process.pid).memory_info().rss / 2**20
 
 
 def cpu_seconds(processes):

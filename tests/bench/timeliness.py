@@ -2,84 +2,98 @@
 
 import signal
 import time
-from datetime import datetime
 
 import orjson
 
-from tests.bench.site import DUE, cpu_seconds, percentile
+from tests.bench.site import cpu_seconds, percentile, until
 
-_SPREAD = """
-update payments p set release_at = '{due}'::timestamptz + n * interval '1 second' / {rate}
-from (select id, row_number() over () - 1 as n from payments where release_at = '{due}') turns
-where p.id = turns.id
+SPARE_DATE = "2027-01-20"  # of the payments that are there to be brought forward
+_BRING_FORWARD = """
+with chosen as (
+    select user_id, id, row_number() over () - 1 as turn
+    from (select * from payments
+          where state = 'warehoused' and priority = 5 and (rail = 'card') = true
+            and shard = any('{shards}') and release_at between '{spare}' and '{spare} 23:59Z'
+          limit {count}) spare
+), moved as (
+    update payments p
+    set release_at = (select business_now()) + ({lead} + turn / {rate}::float) * interval '1 second'
+    from chosen where p.user_id = chosen.user_id and p.id = chosen.id
+    returning p.id, release_at
+)
+select json_object_agg(moved.id, extract(epoch from release_at) - clock_offset_us / 1e6)
+from moved, installation
 """
 
 
-def _spread(site, payments, per_second):
-    site.load(payments)
-    site.database.query(_SPREAD.format(due=DUE, rate=per_second))
-    site.rest()
+def bring_forward(site, count, per_second=10**9, lead=3, shards="{0,1,2,3,4,5,6,7}"):
+    """Returns the real time at which each of these card payments is now due."""
+    terms = {"count": count, "rate": per_second, "lead": lead, "shards": shards}
+    due = orjson.loads(site.database.query(_BRING_FORWARD.format(spare=SPARE_DATE, **terms)))
+    assert len(due) == count
+    return due
 
 
-def lateness(server, payments):
-    with server.site() as site:
-        _spread(site, payments, 100)
-        sql = "select json_object_agg(id, extract(epoch from release_at)) from payments"
-        due = orjson.loads(site.database.query(sql))
-        site.serve()
-        offset = site.set_clock(DUE, in_seconds=15) - datetime.fromisoformat(DUE).timestamp()
-        site.stub.until(payments)
-        late = [1000 * (at - offset - due[id]) for id, at in site.stub.ask("confirms")]
+def spread_of(late):
     figures = (min(late), percentile(late, 0.5), percentile(late, 0.99), max(late))
-    print(
-        "Lateness at 100 a second: least {:.0f} ms, p50 {:.0f}, p99 {:.0f}, most {:.0f}".format(
-            *figures
-        )
-    )
+    return "least {:.0f} ms, p50 {:.0f}, p99 {:.0f}, most {:.0f}".format(*figures)
 
 
-def rate_limit(server, payments):
-    with server.site() as site:
-        site.load(payments)
+def lateness_of(site, due, earlier):
+    return [1000 * (at - due[id]) for id, at in site.stub.ask("confirms", after=earlier)]
+
+
+def lateness(site, payments):
+    earlier = site.stub.confirmed
+    with site.serving():
+        due = bring_forward(site, payments, 100, lead=5)
+        site.until_paid(earlier + payments)
+    print("Lateness at 100 a second:", spread_of(lateness_of(site, due, earlier)))
+
+
+def rate_limit(site, payments):
+    earlier = site.stub.confirmed
+    with site.serving(2, DULY_CARD__REQUESTS_PER_SECOND="25", DULY_CARD__MAX_IN_FLIGHT="64"):
         site.stub.ask("configure", requests_per_second=25)
-        site.serve(2, DULY_CARD__REQUESTS_PER_SECOND="25", DULY_CARD__MAX_IN_FLIGHT="64")
-        began = site.set_clock(DUE, in_seconds=3)
-        site.stub.until(payments)
-        counts, used = site.stub.ask("progress"), site.stub.rate(began) / 25
+        began = min(bring_forward(site, payments).values())
+        site.until_paid(earlier + payments)
+    counts, used = site.stub.ask("progress"), site.stub.rate(began, earlier) / 25
     throttled = counts.get("throttled", 0) / counts["requests"]
+    site.stub.ask("configure")
     print(f"Under a limit of 25 a second, with two processes: {used:.1%} used, {throttled:.2%} 429")
 
 
-def takeover(server, payments):
+def takeover(site, stroke):
     """Of one shard, by a spare. Its payments come due twenty times a second."""
-    for stroke in (signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP):
-        with server.site() as site:
-            _spread(site, payments, 20)
-            site.database.query("update payments set shard = 0")
-            owner = site.start("--shard", "0")
-            site.start()
-            site.set_clock(DUE, in_seconds=1)
-            site.stub.until(40)
-            struck_at, old = time.time(), site.figure("epoch from leases where shard = 0")
-            owner.send_signal(stroke)
-            newer = f"select payment_id from attempts where epoch > {old}"
-            while len(theirs := set(site.database.query(newer).split())) < 20:
-                time.sleep(0.2)
-            first = min(at for id, at in site.stub.ask("confirms") if id in theirs)
-        print(f"Takeover after {stroke.name}, with a lease of 10 s: {first - struck_at:.1f} s")
+    earlier, payments = site.stub.confirmed, 100
+    owner = site.start("--shard", "0")
+    site.start()
+    due = bring_forward(site, payments, 20, shards="{0}")
+    old = site.figure("epoch from leases where shard = 0")
+    until(lambda: site.stub.confirmed >= earlier + 20, pause=0.02)
+    struck_at = time.time()
+    owner.send_signal(stroke)
+    site.until_paid(earlier + payments)
+    if stroke == signal.SIGSTOP:
+        owner.send_signal(signal.SIGCONT)
+    site.stop()
+    theirs = site.database.query(
+        "select id from payments p join attempts a on a.user_id = p.user_id and payment_id = id "
+        f"where p.id = any('{{{','.join(due)}}}') and epoch > {old}"
+    )
+    first = min(at for id, at in site.stub.ask("confirms", after=earlier) if id in theirs)
+    print(f"Takeover after {stroke.name}, with a lease of 10 s: {first - struck_at:.1f} s")
 
 
-def start_and_idle(server, payments):
-    with server.site() as site:
-        site.load(payments, start="2027-01-20")
-        site.load(1, first=payments)
-        site.rest()
-        began = site.set_clock(DUE)
-        daemon = site.start()
-        site.stub.until(1)
-        print(f"Start to first payment: {site.stub.ask('confirms')[0][1] - began:.1f} s")
-        time.sleep(5)
-        before = cpu_seconds([daemon]), server.cpu_seconds()
-        time.sleep(30)
-        used = (cpu_seconds([daemon]) - before[0]) / 30, (server.cpu_seconds() - before[1]) / 30
+def start_and_idle(site):
+    earlier = site.stub.confirmed
+    bring_forward(site, 1, lead=0)
+    began, daemon = time.time(), site.start()
+    site.until_paid(earlier + 1)
+    print(f"Start to first payment: {site.stub.ask('confirms', after=earlier)[0][1] - began:.1f} s")
+    time.sleep(5)
+    before = cpu_seconds([daemon]), site.server.cpu_seconds()
+    time.sleep(20)
+    used = (cpu_seconds([daemon]) - before[0]) / 20, (site.server.cpu_seconds() - before[1]) / 20
+    site.stop()
     print("Idle: {:.1%} of a core in the daemon, and {:.1%} in PostgreSQL".format(*used))

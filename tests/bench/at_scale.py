@@ -1,0 +1,124 @@
+"""One site of many users with a long past, taken through two days. The second is a full one."""
+
+import signal
+import threading
+import time
+from contextlib import contextmanager, suppress
+from itertools import islice
+
+import httpx
+
+from tests.bench import ach_day, timeliness
+from tests.bench.api import api
+from tests.bench.drain import drain
+from tests.bench.site import percentile, schedules
+from tests.rig.history import add_history
+from tests.rig.world import CSV_HEADER
+
+_MONTHS_OF_HISTORY = 10
+_SCRAPE_SECONDS = 15
+
+
+def at_scale(server, users):
+    with server.site() as site:
+        move_in(site, users)
+        with scraped(site):
+            a_quiet_day(site, users)
+            a_full_day(site, users)
+        audit(site)
+        archive(site)
+
+
+def move_in(site, users):
+    (bank := site.commands.folder / "bank").mkdir()
+    site.commands.env |= {"DULY_BANK__PROVIDER": "nacha", "DULY_NACHA__FOLDER": str(bank)}
+    site.commands.env["DULY_BANK__MAX_IN_FLIGHT"] = "256"
+    numbers, timed = iter(range(users)), f"{CSV_HEADER},time"
+    for kind, count, header, rows in (
+        ("card", users * 3 // 100, timed, lambda ns: _at_noon(ns, "2027-01-04")),
+        ("card", users * 3 // 10, timed, lambda ns: _at_noon(ns, "2027-01-05")),
+        ("ACH", users // 2, ach_day.HEADER, ach_day.debits),
+        ("ACH", _others(users), ach_day.HEADER, lambda ns: ach_day.debits(ns, "Other")),
+        ("card", users, CSV_HEADER, lambda ns: schedules(ns, timeliness.SPARE_DATE)),
+    ):
+        seconds, peak = site.load(rows(chosen := list(islice(numbers, count))), header)
+        rate = len(chosen) / seconds
+        print(f"Import of {len(chosen):,} {kind} rows: {rate:,.0f} a second, {peak:.0f} MB")
+    add_history(site.database, _MONTHS_OF_HISTORY)
+    site.rest()
+    finished = site.figure("count(*) from archived_payments")
+    gigabytes = site.figure("pg_database_size(current_database()) / 1e9")
+    print(f"{users:,} users, {finished:,.0f} finished payments, {gigabytes:.0f} GB")
+
+
+def a_quiet_day(site, users):
+    site.set_clock("2027-01-04T12:00:00Z")
+    timeliness.start_and_idle(site)
+    timeliness.lateness(site, users * 6 // 1000)
+    timeliness.rate_limit(site, users * 15 // 10_000)
+    for stroke in (signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP):
+        timeliness.takeover(site, stroke)
+    api(site)
+    api(site, herd=users // 100)
+    _herd(site, users * 3 // 100, "2027-01-04T17:00:00Z")
+
+
+def a_full_day(site, users):
+    ach_day.kick_off(site, users // 2)
+    wages = ach_day.pay_wages(site, users // 5, _others(users))
+    _herd(site, users * 3 // 10, "2027-01-05T17:00:00Z")
+    ach_day.file_and_settle(site, wages)
+    paid = site.database.query(
+        "select rail, outcome, count(*) from attempts where rail in ('card', 'ach') "
+        "and business_date = '2027-01-05' group by 1, 2"
+    )
+    print("That day:", paid.replace("|", " ").replace("\n", ", "))
+
+
+def audit(site):
+    seconds, _ = site.run("audit", "--since", "2027-01-01")
+    print(f"{site.said}That took {seconds:.0f} s.")
+
+
+def archive(site):
+    """A week later, for twenty seconds."""
+    moved = "count(*) from archived_payments where value_date >= '2027-01-01'"
+    with site.serving():
+        site.set_clock("2027-01-14T12:00:00Z")
+        time.sleep(20)
+    print(f"Archiving: {site.figure(moved) / 20:,.0f} a second")
+
+
+@contextmanager
+def scraped(site):
+    """As Prometheus would, from whichever daemon is running."""
+    took, failed, ended = [], [], threading.Event()
+
+    def scrape():
+        while not ended.wait(_SCRAPE_SECONDS):
+            for daemon in site.daemons[-1:]:
+                with suppress(httpx.TransportError):  # it has been stopped
+                    reply = httpx.get(
+                        f"{daemon.ready['admin']}/metrics", trust_env=False, timeout=60
+                    )
+                    took.append(reply.elapsed.total_seconds())
+                    failed.append("duly_database_up 1" not in reply.text)
+
+    (thread := threading.Thread(target=scrape, daemon=True)).start()
+    yield
+    ended.set()
+    thread.join()
+    times = f"p50 {percentile(took, 0.5):.1f} s, most {max(took):.1f} s"
+    print(f"{len(took)} scrapes: {times}, {sum(failed)} failed")
+
+
+def _herd(site, payments, due):
+    print(f"A herd of {payments:,}: {drain(site, payments, due)}")
+
+
+def _at_noon(numbers, start):
+    return (f"{row},12:00" for row in schedules(numbers, start))
+
+
+def _others(users):
+    return users // 500
