@@ -15,6 +15,10 @@ import trio
 from storage.bridge import Bridge
 
 _STATEMENTS = 400  # more than there are, so that each is prepared once
+_SETTINGS = {"application_name": "duly"}
+# Large tables make short queries look worth compiling, which takes far longer than they do.
+# A pooler refuses settings that it does not know.
+_DIRECT_SETTINGS = _SETTINGS | {"jit": "off"}
 _CONNECTION_ERRORS = (
     OSError,
     ValueError,
@@ -81,7 +85,7 @@ class Connections:
                     self._url,
                     statement_cache_size=0 if self._is_pooled else _STATEMENTS,
                     max_cached_statement_lifetime=0,
-                    server_settings={"application_name": "duly"},
+                    server_settings=_SETTINGS if self._is_pooled else _DIRECT_SETTINGS,
                 )
                 self.opened += 1
                 await connection.set_type_codec(

@@ -1,7 +1,7 @@
 """/v1/payments"""
 
+import dataclasses
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import asdict
 from datetime import date, datetime
 from typing import Annotated
 from uuid import UUID
@@ -116,7 +116,7 @@ async def views(
     history = await payments.history(session, user_id, ids)
     return [
         PaymentOut.model_validate(
-            asdict(payment)
+            {field.name: getattr(payment, field.name) for field in dataclasses.fields(payment)}
             | {
                 "same_day": payment.timing.same_day,
                 "waiting_for": waiting_for(payment, moment.now),
