@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from actors.engine import BANK_RAILS, Providers
+from actors.rules.refusals import Invalid
 from gateway.bank import Transfer
 from gateway.cards import ChargeStatus, ListedCharge
 from storage import audit
@@ -24,6 +25,8 @@ class Report:
 async def run_audit(database: Database, providers: Providers, first: date = date.min) -> Report:
     """Of the payments whose value date is `first` or later."""
     async with database.transaction("audit", long=True) as tx:
+        if first > tx.now.date():
+            raise Invalid("since", f"{first} is still to come. Give today or an earlier date.")
         since = await audit.begin(tx, first) - _CLOCK_SKEW
         if providers.cards:
             async for page in providers.cards.list_charges(since):

@@ -250,7 +250,7 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Check the invariants, and Duly's records against the provider's. Exits 1 on any finding."""
-    if not commands.audit(since or date.min, as_json):
+    if not commands.audit(since, as_json):
         raise typer.Exit(1)
 
 

@@ -175,20 +175,22 @@ def sandbox(bind: str, faults: Faults) -> None:
     trio.run(run, command_settings(sandbox_only="sandbox"))
 
 
-def audit(since: date, as_json: bool) -> bool:
+def audit(since: date | None, as_json: bool) -> bool:
     async def run(settings: Settings) -> Report:
         async with (
             open_store(settings) as store,
             open_providers(settings, store, store.database) as providers,
         ):
-            return await run_audit(store.database, providers, since)
+            return await run_audit(store.database, providers, since or date.min)
 
-    settings = command_settings(calls_provider=True)
+    database_of(settings := command_settings(calls_provider=True))
     report = run_command(lambda: run(settings))
     if as_json:
-        display.json({"clean": not report.finding_count} | asdict(report))
+        display.json({"clean": not report.finding_count, "since": since} | asdict(report))
     else:
         display.audit(report)
+        if since:
+            display.say(f"Payments with a value date before {since} were left out.")
     return not report.finding_count
 
 
@@ -213,7 +215,8 @@ def rekey(as_json: bool) -> None:
         display.json({"encrypted": count})
     else:
         display.say(f"In {where}, encrypted {counted(count, 'value')} again.")
-        display.say("All is under the first key in the list. Keep that one, and drop any other.")
+        display.say("All is under the first key in the list. Drop any other from the list,")
+        display.say("but keep it for as long as any backup that was made under it.")
         if not count:
             display.say("Nothing changed. If the new key is not in front, move it there first.")
 

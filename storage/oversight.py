@@ -40,7 +40,7 @@ class Trouble:
 
 @dataclass(frozen=True, slots=True)
 class Load:
-    """The payments that are to be released into one window in one minute."""
+    """Payments that are to be released into one window in one minute."""
 
     rail: Rail
     window_date: date | None
@@ -98,4 +98,8 @@ async def example(session: Session) -> Payment | None:
 
 
 async def coming(session: Session, before: datetime) -> list[Load]:
-    return from_rows(Load, await session.rows(_SQL["coming"], before))
+    """A shard at a time, so that no statement outlasts its timeout on a large site."""
+    loads = []
+    for shard in range(await session.value(_SQL["shards"])):
+        loads += from_rows(Load, await session.rows(_SQL["coming"], before, shard))
+    return loads

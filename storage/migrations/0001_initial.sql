@@ -376,6 +376,8 @@ create index payments_by_window on payments (rail, window_date, window_name, amo
     where state = 'warehoused' and window_date is not null;
 create index payments_in_flight on payments (shard, check_at)
     where state in ('released', 'submitted', 'acknowledged');
+create index payments_unanswered on payments (rail, coalesce(window_date, business_date), window_name)
+    where state in ('released', 'submitted');
 create index payments_parked on payments (id) where state = 'parked';
 create index payments_funded
     on payments (user_id, (funding ->> 'account'), (funding ->> 'group'), due_date)
@@ -536,7 +538,7 @@ end $$;
 
 create trigger of_a_payment after insert on attempts for each row execute function check_attempt();
 
-create index attempts_by_business_date on attempts (rail, business_date);
+create index attempts_by_business_date on attempts (rail, business_date, user_id, payment_id, number);
 create index attempts_by_trace on attempts (trace_number) where trace_number is not null;
 create index attempts_returned on attempts (finished_at, reason)
     where outcome = 'returned' and rail = 'ach' and direction = 'debit';
@@ -1056,7 +1058,7 @@ from (select * from payments
           when rail = 'ach' and state = 'acknowledged' then (value_date + 2)::timestamp at time zone 'UTC'
           -- Only the bank's answer puts the next look so far off.
           when window_date is not null and check_at > (select now from clock) + interval '10 minutes'
-              then release_at + interval '24 hours'
+              then least(release_at, released_on::timestamptz) + interval '24 hours'
           else '-infinity' end
       offset 0) p,
 lateral (select * from attempts
@@ -1102,7 +1104,8 @@ select 'acknowledgement_late', null, concat_ws(' ', s.rail, s.business_date, s.n
        sum(p.amount_cents)::bigint, s.hard_cutoff,
        format('Payments that are not acknowledged: %s', count(*))
 from rail_sessions s
-join payments p on p.rail = s.rail and p.window_date = s.business_date and p.window_name = s.name
+join payments p on p.rail = s.rail and coalesce(p.window_date, p.business_date) = s.business_date
+               and p.window_name = s.name
 where s.state <> 'rolled' and s.hard_cutoff < (select now from clock) - interval '30 minutes'
   and p.state in ('released', 'submitted')
 group by s.rail, s.business_date, s.name

@@ -12,12 +12,12 @@ insert into provider_charges select * from jsonb_populate_recordset(null::provid
 on conflict do nothing;
 
 -- name: begins_at
--- A provider keeps either real time or a sandbox's.
+-- A provider keeps either real time or a sandbox's. An adopted attempt is claimed after it was made.
 select greatest(least(created_at, started_at),
                 least(first, first - clock_offset_us * interval '1 microsecond'))
 from installation,
      least($1::date::timestamptz,
-           (select min(claimed_at) from payments p
+           (select least(min(claimed_at), min(a.business_date - 1)) from payments p
             join attempts a on a.user_id = p.user_id and a.payment_id = p.id
             where p.value_date >= $1)) as first;
 

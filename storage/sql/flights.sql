@@ -1,3 +1,6 @@
+-- A test of state beside a key is wrapped in IS TRUE. Statistics from a quiet hour would otherwise
+-- have the planner walk the index of all payments in that state.
+
 -- name: submit
 -- The first writer wins: any other intent for this attempt is never confirmed.
 with moved as (
@@ -6,7 +9,7 @@ with moved as (
     from jsonb_to_recordset($1)
          as sent (user_id text, payment_id uuid, number smallint, provider_ref text)
     where p.user_id = sent.user_id and p.id = sent.payment_id
-      and p.attempt_count = sent.number and p.state = 'released'
+      and p.attempt_count = sent.number and (p.state = 'released') is true
       and ($3 or not exists (select from holds where lifted_at is null))
     returning sent.*
 )
@@ -46,7 +49,7 @@ select * from moved;
 with payment as (
     update payments set check_at = coalesce($7::timestamptz, check_at)
     where user_id = $1 and id = $2 and attempt_count = $3
-      and state in ('released', 'submitted', 'acknowledged')
+      and (state in ('released', 'submitted', 'acknowledged')) is true
     returning id
 )
 update attempts
@@ -84,4 +87,4 @@ where a.user_id = new.user_id and a.payment_id = new.payment_id and a.number = n
 -- name: check_at
 update payments p set check_at = new.at
 from unnest($1::text[], $2::uuid[], $3::timestamptz[]) as new (user_id, id, at)
-where p.user_id = new.user_id and p.id = new.id and p.state in ('submitted', 'acknowledged');
+where p.user_id = new.user_id and p.id = new.id and (p.state in ('submitted', 'acknowledged')) is true;

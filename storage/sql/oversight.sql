@@ -35,6 +35,9 @@ select kind, count(*), sum(amount_cents)::bigint as amount_cents, min(since) as 
        (array_agg(subject order by since, subject) filter (where subject is not null))[:5] as examples
 from alerts group by kind order by kind;
 
+-- name: shards
+select shards from installation;
+
 -- name: coming
 select rail, window_date, window_name, date_trunc('minute', release_at) as release_at,
        count(*), sum(amount_cents)::bigint as amount_cents
@@ -43,6 +46,7 @@ lateral (select * from payments
          where state = 'warehoused'
            and shard = q.shard and priority = q.priority and (rail = 'card') = q.by_card
            and release_at < $1 and reason is distinct from 'paused' offset 0) p
+where q.shard = $2
 group by 1, 2, 3, 4;
 
 -- name: totals

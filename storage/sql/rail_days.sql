@@ -50,10 +50,14 @@ where s.rail = new.rail and s.business_date = new.business_date and s.name = new
 
 -- name: lock_live_sessions
 select s.*,
-       exists (select from payments p
-               where p.state in ('released', 'submitted') and p.rail = s.rail
-                 and coalesce(p.window_date, p.business_date) = s.business_date
-                 and coalesce(p.window_name, s.name) = s.name) as unacknowledged,
+       (select true from payments
+        where state in ('released', 'submitted') and rail = s.rail
+          and coalesce(window_date, business_date) = s.business_date and window_name = s.name
+        union all
+        select true from payments
+        where state in ('released', 'submitted') and rail = s.rail
+          and coalesce(window_date, business_date) = s.business_date and window_name is null
+        limit 1) is true as unacknowledged,
        exists (select from rail_days later
                where later.rail = s.rail and later.business_date > s.business_date
                  and later.opened_at is not null) as superseded
@@ -85,9 +89,9 @@ select direction, coalesce(outcome, 'pending') as outcome, count(*),
 from attempts where rail = $1 and business_date = $2 group by 1, 2 order by 1, 2;
 
 -- name: sent
--- The day is fenced off, or the order would be had by walking through all history.
-select * from (select * from attempts where rail = $1 and business_date = $2 offset 0) day
-where provider_ref is not null and (user_id, payment_id, number) > ($3, $4, $5)
+select * from attempts
+where rail = $1 and business_date = $2 and provider_ref is not null
+  and (user_id, payment_id, number) > ($3, $4, $5)
 order by user_id, payment_id, number limit $6;
 
 -- name: sent_summary

@@ -21,14 +21,21 @@ from (
 ) p;
 
 -- name: unfinished
-select user_id, id, shard, schedule_id, payment_method_id, priority, capture_order,
-       release_at, state, version, amount_cents, rail, window_date, window_name, false as limited
-from payments
-where state in ('released', 'submitted', 'acknowledged') and shard = any($1)
-  and (check_at is null or check_at <= $2)
-  and (state <> 'released' or $3)
-  and id not in (select unnest($4::uuid[]))
-  and user_id not in (select unnest($5::text[]))
+-- Each shard's two runs of the index are read apart, so that what is not due is never touched.
+with unattended as not materialized (
+    select user_id, id, shard, schedule_id, payment_method_id, priority, capture_order, release_at,
+           state, version, amount_cents, rail, window_date, window_name, check_at
+    from payments
+    where state in ('released', 'submitted', 'acknowledged') and (state <> 'released' or $3)
+      and id not in (select unnest($4::uuid[]))
+      and user_id not in (select unnest($5::text[]))
+)
+select p.*, false as limited
+from unnest($1::smallint[]) as mine (shard),
+lateral ((select * from unattended where shard = mine.shard and check_at is null limit $6)
+         union all
+         (select * from unattended where shard = mine.shard and check_at <= $2
+          order by check_at limit $6)) p
 order by check_at nulls first limit $6;
 
 -- name: pressing
@@ -97,7 +104,7 @@ select p.*
 from unnest($1::text[], $2::uuid[], $3::integer[]) as key (user_id, id, version),
 lateral (select * from payments
          where user_id = key.user_id and id = key.id and version = key.version
-           and state = 'warehoused' and release_at <= $4
+           and (state = 'warehoused' and release_at <= $4) is true
          for no key update skip locked) p;
 
 -- name: circumstances

@@ -5,6 +5,7 @@ from datetime import date
 import pytest
 
 from actors.audit import run_audit
+from actors.rules.refusals import Invalid
 from tests.rig.world import csv_row
 
 
@@ -83,6 +84,9 @@ async def test_an_audit_can_leave_out_earlier_dates_but_no_charge_that_is_unreco
 
     paid.database.query("set session_replication_role = replica; delete from outbox")
     assert await audit(date(2027, 1, 5)) == ((1, 4500, 4500), ["user_not_told"])
+    with pytest.raises(Invalid, match="still to come"):
+        await audit(date(2027, 1, 6))
+    await paid.jump("2027-01-06T00:01:00Z")
     assert await audit(date(2027, 1, 6)) == ((0, 0, 0), [])
     paid.provider.ledger.put(paid.provider.intents()[0] | {"id": "pi_second"})
     assert await audit(date(2027, 1, 6)) == ((0, 4500, 0), ["unrecorded_charge"])

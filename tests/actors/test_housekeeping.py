@@ -91,7 +91,7 @@ async def test_replies_are_pruned_once_they_expire(world):
 
 async def test_paying_and_watching_read_no_history(world):
     await world.load([csv_row(f"u{n}", repeat="monthly") for n in range(10)])
-    add_history(world.database, months=600)
+    add_history(world.database, months=1000, recent=500)
     await world.stop()
     world.database.query("analyze")
     # As if the tables were large, when only a query with no index to use would read them whole.
@@ -107,5 +107,12 @@ async def test_paying_and_watching_read_no_history(world):
     read = dict(line.split("|") for line in world.database.query(reads).split())
     assert len(world.charged()) == 10
     assert int(read["attempts"]) > 0
-    for table in ("archived_payments", "attempts", "payment_history", "postings", "outbox"):
-        assert int(read[table]) < 600, table
+    for table in (
+        "recent_payments",
+        "archived_payments",
+        "attempts",
+        "payment_history",
+        "postings",
+        "outbox",
+    ):
+        assert int(read[table]) < 2500, table

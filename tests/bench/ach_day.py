@@ -23,7 +23,7 @@ where p.user_id = others.user_id and p.id = others.id
 _THEIR_LATENESS = """
 select 1000 * extract(epoch from e.created_at - p.release_at) from recent_payments p
 join ach_entries e on e.ref = 'entry_' || replace(p.id::text, '-', '') || '_1'
-where p.merchant = 'Other'
+where p.merchant = 'Other' and p.release_at < (select max(created_at) from ach_entries where credit)
 """
 
 
@@ -60,8 +60,8 @@ def pay_wages(site, count, others):
         site.until_paid(earlier + others)
     span = "extract(epoch from max(created_at) - min(created_at)) from ach_entries where credit"
     print(f"That payroll: {count / site.figure(span):,.0f} a second, {peak:.0f} MB")
-    print("  Others' cards meanwhile:", spread_of(lateness_of(site, due, earlier)))
     late = [float(ms) for ms in site.database.query(_THEIR_LATENESS).split()]
+    print("  Others' cards meanwhile:", spread_of(lateness_of(site, due, earlier)[: len(late)]))
     print("  Others' ACH meanwhile:", spread_of(late))
     return path.read_bytes()
 

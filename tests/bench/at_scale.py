@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
 
 import httpx
@@ -15,7 +15,6 @@ from tests.bench.site import percentile, schedules
 from tests.rig.history import add_history
 from tests.rig.world import CSV_HEADER
 
-_MONTHS_OF_HISTORY = 10
 _SCRAPE_SECONDS = 15
 
 
@@ -44,9 +43,9 @@ def move_in(site, users):
         seconds, peak = site.load(rows(chosen := list(islice(numbers, count))), header)
         rate = len(chosen) / seconds
         print(f"Import of {len(chosen):,} {kind} rows: {rate:,.0f} a second, {peak:.0f} MB")
-    add_history(site.database, _MONTHS_OF_HISTORY)
+    add_history(site.database, months=10, recent=6)  # a week's worth is not yet archived
     site.rest()
-    finished = site.figure("count(*) from archived_payments")
+    finished = site.figure("count(*) from payments where state = 'settled'")
     gigabytes = site.figure("pg_database_size(current_database()) / 1e9")
     print(f"{users:,} users, {finished:,.0f} finished payments, {gigabytes:.0f} GB")
 
@@ -81,12 +80,12 @@ def audit(site):
 
 
 def archive(site):
-    """A week later, for twenty seconds."""
-    moved = "count(*) from archived_payments where value_date >= '2027-01-01'"
+    """For twenty seconds."""
+    before = site.figure(archived := "count(*) from archived_payments")
     with site.serving():
-        site.set_clock("2027-01-14T12:00:00Z")
+        site.set_clock("2027-01-08T12:00:00Z")
         time.sleep(20)
-    print(f"Archiving: {site.figure(moved) / 20:,.0f} a second")
+    print(f"Archiving: {(site.figure(archived) - before) / 20:,.0f} a second")
 
 
 @contextmanager
@@ -97,10 +96,13 @@ def scraped(site):
     def scrape():
         while not ended.wait(_SCRAPE_SECONDS):
             for daemon in site.daemons[-1:]:
-                with suppress(httpx.TransportError):  # it has been stopped
+                try:
                     reply = httpx.get(
-                        f"{daemon.ready['admin']}/metrics", trust_env=False, timeout=60
+                        f"{daemon.ready['admin']}/metrics", trust_env=False, timeout=10
                     )
+                except httpx.TransportError:
+                    failed.append(daemon in site.daemons)  # or else it has been stopped
+                else:
                     took.append(reply.elapsed.total_seconds())
                     failed.append("duly_database_up 1" not in reply.text)
 

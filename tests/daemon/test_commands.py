@@ -125,3 +125,7 @@ async def test_both_ports_speak_tls_when_given_a_certificate(duly):
         for port in ("api", "admin"):
             assert daemon.ready[port].startswith("https://")
             assert (await http.get(f"{daemon.ready[port]}/openapi.json")).status_code == 200
+
+
+def test_an_audit_does_not_pass_on_a_sandbox_that_it_would_have_to_make(duly):
+    assert "there is no sandbox" in duly.run("audit", status=1).stderr

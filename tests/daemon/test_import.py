@@ -220,3 +220,13 @@ async def test_a_bank_account_is_tokenised_once_and_not_at_all_by_a_dry_run(worl
         CannotProceed, match=r"(?s)2, routing_number.*3, account_number.*4, verified"
     ):
         await world.load(bad, header)
+
+
+async def test_a_row_is_checked_against_one_that_is_still_being_written(world):
+    between = [csv_row(f"n{number}") for number in range(999)]
+    for last, column in (
+        (csv_row("other", card="u1"), "gateway_token"),
+        (csv_row("u1", card="second", amount="9.00"), "name"),
+    ):
+        with pytest.raises(CannotProceed, match=f"^line 1002, {column}"):
+            await world.load([csv_row("u1"), *between, last], dry_run=True)

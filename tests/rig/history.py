@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 _PAST = """
 set session_replication_role = replica;
 with past as (
-    select p.*, md5(id::text || months)::uuid as old_id,
+    select p.*, months >= {recent} as is_old, md5(id::text || months)::uuid as old_id,
            upper(left(md5(months || id::text), 19)) as receipt,
            (date '2026-12-20' - months * interval '1 month')::date as day,
            timestamptz '2026-12-20 11:00Z' - months * interval '1 month' as at
@@ -14,14 +14,15 @@ with past as (
 )
 """
 _ROWS = (
-    """insert into archived_payments (
+    """insert into payments (
         user_id, id, shard, schedule_id, payment_method_id, merchant, amount_cents, line_items,
         awaiting_funds, rail, direction, priority, payroll, state, due_date, value_date,
         business_date, settlement_date, timing, released_on, captured_at, captured_zone,
         capture_order, release_at, attempt_count, receipt_number, archived)
     select user_id, old_id, shard, schedule_id, payment_method_id, merchant, amount_cents,
-           line_items, false, rail, direction, priority, payroll, 'settled', day, day, day,
-           day, timing, day, at, captured_zone, capture_order, at, 1, receipt, true
+           line_items, false, rail, direction, priority, payroll, 'settled', day,
+           case when is_old then day else '2026-12-31' end, day,
+           day, timing, day, at, captured_zone, capture_order, at, 1, receipt, is_old
     from past""",
     """insert into payment_history (
         user_id, payment_id, at, actor, from_state, to_state, amount_cents, value_date,
@@ -50,7 +51,15 @@ _ROWS = (
 )
 
 
-def add_history(database, months):
-    """No provider knows of these payments, so an audit must begin after them."""
+def add_history(database, months, recent):
+    """The latest `recent` of each schedule's are dated so as not to be archived before January 8.
+
+    No provider knows of these payments, so an audit must begin after them.
+    """
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(database.query, (_PAST.format(months=months) + rows for rows in _ROWS)))
+        list(
+            pool.map(
+                database.query,
+                (_PAST.format(months=months, recent=recent) + rows for rows in _ROWS),
+            )
+        )
