@@ -15,7 +15,7 @@ import trio
 from actors.bank.news import BankNews
 from actors.nacha.provider import Office
 from actors.nacha.replies import Replies
-from actors.nacha.states import may_be_at_the_bank, move
+from actors.nacha.states import acknowledge
 from gateway.errors import Unanswered
 from gateway.nacha.exchange import Listed
 from gateway.nacha.reading import Reader
@@ -132,12 +132,10 @@ class Inbox:
             return [
                 f"It gives {file.name} {theirs[n]} {n}, and Duly sent {ours[n]}." for n in differing
             ]
-        did = "acknowledged it"
-        if await move(office, file, FileState.ACKNOWLEDGED, "bank", did, may=may_be_at_the_bank):
+        file = await acknowledge(office, file.number, "acknowledged it")
+        if file.state is FileState.ACKNOWLEDGED:
             return []
-        return (
-            [] if file.state is FileState.ACKNOWLEDGED else [f"{file.name} is {file.state} here."]
-        )
+        return [f"{file.name} is {file.state} here."]
 
     async def _add_breaks(self, breaks: list[Break]) -> None:
         if breaks:

@@ -8,16 +8,16 @@ import structlog
 from actors.bank.news import BankNews
 from actors.nacha import entries
 from actors.nacha.provider import Office, transfers_of
-from actors.nacha.states import may_be_at_the_bank, move
+from actors.nacha.states import acknowledge
 from actors.rules.refusals import Refusal
 from gateway.bank import BankAccount, Prenote
 from gateway.errors import Unanswered
 from gateway.nacha import replies
 from gateway.nacha.reading import Placed
 from gateway.nacha.records import ACCOUNT_TYPES, Entry, Reply
-from storage import ach_entries, ach_files
+from storage import ach_entries
 from storage.ach_entries import StoredEntry
-from storage.ach_files import AchFile, FileState
+from storage.ach_files import FileState
 from storage.database import Unavailable
 from storage.exceptions import Break, BreakKind
 from timers.rails import Rail
@@ -92,18 +92,8 @@ class Replies:
 
     async def _take_as_acknowledgement(self, sent: StoredEntry) -> bool:
         """Nothing comes back of a file that the bank has not sent on. False if it is rejected."""
-
-        async def read() -> AchFile:
-            async with self.office.database.session() as session:
-                return (await ach_files.several(session, [sent.file_number]))[sent.file_number]
-
-        file = await read()
-        if may_be_at_the_bank(file):
-            did = "replied to an entry of it"
-            await move(
-                self.office, file, FileState.ACKNOWLEDGED, "bank", did, may=may_be_at_the_bank
-            )
-            file = await read()
+        assert sent.file_number
+        file = await acknowledge(self.office, sent.file_number, "replied to an entry of it")
         return file.state is not FileState.REJECTED
 
     async def _record(

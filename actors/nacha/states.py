@@ -53,6 +53,19 @@ async def move(
     return file
 
 
+async def acknowledge(office: Office, number: int, did: str) -> AchFile:
+    """On the bank's word. Returns the file as it then is: another process may get there first."""
+
+    async def read() -> AchFile:
+        async with office.database.session() as session:
+            return (await ach_files.several(session, [number]))[number]
+
+    if may_be_at_the_bank(file := await read()):
+        await move(office, file, FileState.ACKNOWLEDGED, "bank", did, may=may_be_at_the_bank)
+        return await read()
+    return file
+
+
 def is_in(*states: FileState) -> Callable[[AchFile], bool]:
     return lambda file: file.state in states
 

@@ -63,9 +63,6 @@ async def test_an_insert_that_races_the_move_is_refused(world):
     await world.user().schedule("2027-01-05")
     await world.advance("2027-01-05")
 
-    waiting = """select pid from pg_stat_activity
-                 where datname = current_database() and wait_event_type = 'Lock'"""
-
     async def insert():
         with pytest.raises(Duplicate):
             await world.sql(_COPY, _AS_NEW)
@@ -73,7 +70,7 @@ async def test_an_insert_that_races_the_move_is_refused(world):
     async with trio.open_nursery() as nursery, world.services.store.database.transaction("") as tx:
         await tx.value("update payments set archived = true")
         nursery.start_soon(insert)
-        await eventually(lambda: world.database.query(waiting))
+        await eventually(world.database.has_a_blocked_query)
     assert await world.sql(_PLACES) == [("settled", True)]
 
 

@@ -306,6 +306,20 @@ async def test_an_acknowledgement_stops_a_resend_that_has_not_gone(empty_world, 
     assert (len(bank.pick_up()), await states(world)) == (1, ["settled"])
 
 
+async def test_an_acknowledgement_that_another_process_applies_first_is_no_break(empty_world, bank):
+    world = empty_world
+    await world.start(**bank.settings())
+    await pay(world)
+    await world.advance(MONDAY_NIGHT)
+    async with world.services.store.database.transaction("another") as tx:
+        await tx.value("update ach_files set state = 'acknowledged', acknowledged_at = $1", tx.now)
+        bank.acknowledge(bank.pick_up()[0])
+        await world.jump("2027-01-05T03:25:00Z")
+        await eventually(world.database.has_a_blocked_query)
+    await world.advance("2027-01-05")
+    assert (await states(world), await world.operator.all("/breaks")) == (["settled"], [])
+
+
 async def test_a_return_proves_that_its_file_was_taken(empty_world, bank):
     world = empty_world
     await world.start(**bank.settings())

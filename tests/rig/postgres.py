@@ -51,6 +51,10 @@ class TestDatabase:
     def query(self, sql):
         return _run("psql", "-XAtq", "-v", "ON_ERROR_STOP=1", "-c", sql, self.url).strip()
 
+    def has_a_blocked_query(self):
+        blocked = "select pid from pg_stat_activity where wait_event_type = 'Lock'"
+        return bool(self.query(f"{blocked} and datname = current_database()"))
+
     def admin(self, *statements):
         _run("psql", "-X", *(part for sql in statements for part in ("-c", sql)), self.cluster_url)
 

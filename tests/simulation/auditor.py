@@ -19,7 +19,7 @@ _HOLIDAYS = {date(2027, 1, 18), date(2027, 2, 15)}
 _ROWS = """
 select json_agg(p) from (
     select id, user_id, schedule_id, merchant, amount_cents, state, reason, due_date,
-        receipt_number,
+        receipt_number, (release_at at time zone 'UTC')::date as release_on,
         (select last4 from payment_methods m
          where (m.user_id, m.id) = (p.user_id, p.payment_method_id)) as last4,
         array(select kind from outbox o
@@ -116,12 +116,18 @@ def _has_an_excuse(payment, diary, rules):
     # ACH is released days before it is due, and a daily limit can keep one days after.
     near = timedelta(days=5)
     in_outage = any(began - near <= due <= ended + near for began, ended in diary["outages"])
+    # A frozen user's payment leaves nothing at a provider to adopt, and a restore can make it late.
+    frozen, wanted = (
+        payment["user_id"] in diary["freezes"],
+        date.fromisoformat(payment["release_on"]),
+    )
+    in_restore = any(began <= wanted <= ended for began, ended in diary["restores"])
     return payment["last4"] in rules.troubled_endings or {
-        "too_late": in_outage,
+        "too_late": in_outage or (frozen and in_restore),
         "rejected": in_outage,  # as an entry is that misses its file by three days
         "paid_elsewhere": payment["amount_cents"] in diary["wages"],
         "review": payment["merchant"] == rules.listed_name,
-        "user_frozen": payment["user_id"] in diary["freezes"],
+        "user_frozen": frozen,
         "over_cap": payment["amount_cents"] > rules.cap_cents,
         "schedule_paused": diary["schedules"].get(payment["schedule_id"], {}).get("pauses"),
     }.get(reason)

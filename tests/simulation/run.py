@@ -100,6 +100,7 @@ async def _lose_days(site, users, day, until):
     await site.advance(until)
     must_hold = await rows(f"{attempts} where outcome = 'settled'") - known
     await site.outage(until := until + timedelta(hours=1), backup)
+    users.diary["restores"].append((day, until.date()))
     await users.send_payroll(number, payday, value_date=str(until.date() + timedelta(1)))
     await site.lift_hold(until)
     assert await rows(holds) > held_before or not must_hold, "the restore was not noticed"

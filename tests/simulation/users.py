@@ -28,6 +28,7 @@ class Users:
             "wages": {},
             "closed_days": set(),
             "outages": [],
+            "restores": [],
         }
         self._site, self._plan = site, plan
         self._ids = {}
