@@ -1,5 +1,6 @@
 """A rail's business dates, each with its stored step and its sessions."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from datetime import date, datetime
@@ -13,6 +14,9 @@ from timers.rails import Rail
 from timers.timetable import Slot
 
 _SQL = queries.load("rail_days")
+
+STATEMENT_PAGE = 20_000
+_FIRST_ATTEMPT = ("", UUID(int=0), 0)
 
 
 class Step(StrEnum):
@@ -169,8 +173,16 @@ async def hurry_unacknowledged(tx: Transaction, day: Day) -> None:
 
 
 async def statement(session: Session, day: Day) -> list[StatementLine]:
-    rows = await session.rows(_SQL["statement"], day.rail, day.business_date)
-    return from_rows(StatementLine, rows)
+    """A page at a time, so that no query outlasts its timeout on a large day."""
+    counts: Counter[tuple[str, str]] = Counter()
+    cents: Counter[tuple[str, str]] = Counter()
+    of_day, after = (day.rail, day.business_date), _FIRST_ATTEMPT
+    while rows := await session.rows(_SQL["statement"], *of_day, *after, STATEMENT_PAGE):
+        for row in rows:
+            counts[row["direction"], row["outcome"]] += row["count"]
+            cents[row["direction"], row["outcome"]] += row["amount_cents"]
+        after = rows[0][:3]
+    return [StatementLine(Direction(k[0]), k[1], counts[k], cents[k]) for k in sorted(counts)]
 
 
 async def sent_summary(session: Session, day: Day) -> tuple[int, datetime | None]:
@@ -180,6 +192,6 @@ async def sent_summary(session: Session, day: Day) -> tuple[int, datetime | None
 
 
 async def sent(session: Session, day: Day, after: Attempt | None, limit: int) -> list[Attempt]:
-    position = (after.user_id, after.payment_id, after.number) if after else ("", UUID(int=0), 0)
+    position = (after.user_id, after.payment_id, after.number) if after else _FIRST_ATTEMPT
     rows = await session.rows(_SQL["sent"], day.rail, day.business_date, *position, limit)
     return from_rows(Attempt, rows)

@@ -376,8 +376,9 @@ create index payments_by_window on payments (rail, window_date, window_name, amo
     where state = 'warehoused' and window_date is not null;
 create index payments_in_flight on payments (shard, check_at)
     where state in ('released', 'submitted', 'acknowledged');
+-- With IS TRUE, a query that is meant for this one cannot be given the one above.
 create index payments_unanswered on payments (rail, coalesce(window_date, business_date), window_name)
-    where state in ('released', 'submitted');
+    where (state in ('released', 'submitted')) is true;
 create index payments_parked on payments (id) where state = 'parked';
 create index payments_funded
     on payments (user_id, (funding ->> 'account'), (funding ->> 'group'), due_date)
@@ -539,6 +540,8 @@ end $$;
 create trigger of_a_payment after insert on attempts for each row execute function check_attempt();
 
 create index attempts_by_business_date on attempts (rail, business_date, user_id, payment_id, number);
+create index attempts_unnamed on attempts (business_date)
+    where rail = 'ach' and provider_ref is null and outcome is null;
 create index attempts_by_trace on attempts (trace_number) where trace_number is not null;
 create index attempts_returned on attempts (finished_at, reason)
     where outcome = 'returned' and rail = 'ach' and direction = 'debit';
@@ -1107,7 +1110,7 @@ from rail_sessions s
 join payments p on p.rail = s.rail and coalesce(p.window_date, p.business_date) = s.business_date
                and p.window_name = s.name
 where s.state <> 'rolled' and s.hard_cutoff < (select now from clock) - interval '30 minutes'
-  and p.state in ('released', 'submitted')
+  and (p.state in ('released', 'submitted')) is true
 group by s.rail, s.business_date, s.name
 union all
 select 'bank_events_unread', null, null, 0, read.at, 'Returns and corrections are not being read'

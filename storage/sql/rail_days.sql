@@ -51,11 +51,11 @@ where s.rail = new.rail and s.business_date = new.business_date and s.name = new
 -- name: lock_live_sessions
 select s.*,
        (select true from payments
-        where state in ('released', 'submitted') and rail = s.rail
+        where (state in ('released', 'submitted')) is true and rail = s.rail
           and coalesce(window_date, business_date) = s.business_date and window_name = s.name
         union all
         select true from payments
-        where state in ('released', 'submitted') and rail = s.rail
+        where (state in ('released', 'submitted')) is true and rail = s.rail
           and coalesce(window_date, business_date) = s.business_date and window_name is null
         limit 1) is true as unacknowledged,
        exists (select from rail_days later
@@ -80,13 +80,19 @@ select exists (select from payments
 update payments set check_at = null
 where (user_id, id) in (
     select user_id, id from payments
-    where state in ('released', 'submitted') and rail = $1 and check_at is not null
+    where (state in ('released', 'submitted')) is true and rail = $1 and check_at is not null
       and coalesce(window_date, business_date) = $2 limit 2000);
 
 -- name: statement
-select direction, coalesce(outcome, 'pending') as outcome, count(*),
+with page as (
+    select user_id, payment_id, number, direction, outcome, amount_cents from attempts
+    where rail = $1 and business_date = $2 and (user_id, payment_id, number) > ($3, $4, $5)
+    order by 1, 2, 3 limit $6
+)
+select last.*, direction, coalesce(outcome, 'pending') as outcome, count(*),
        sum(amount_cents)::bigint as amount_cents
-from attempts where rail = $1 and business_date = $2 group by 1, 2 order by 1, 2;
+from page, (select user_id, payment_id, number from page order by 1 desc, 2 desc, 3 desc limit 1) last
+group by 1, 2, 3, 4, 5;
 
 -- name: sent
 select * from attempts

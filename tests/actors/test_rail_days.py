@@ -225,3 +225,12 @@ async def test_an_actor_that_has_lost_its_lease_takes_no_step(world):
     with pytest.raises(Unavailable, match="lease"):
         await engine.rails["ach"].attend(stale)
     assert (await world.day("ach", MONDAY))["log"] == []
+
+
+async def test_a_statement_adds_up_over_its_pages(world, monkeypatch):
+    monkeypatch.setattr("storage.rail_days.STATEMENT_PAGE", 2)
+    for cents in (100, 200, 400, 800, 1600):
+        await world.user(f"u{cents % 3}").pay(amount_cents=cents, value_date="2027-01-04")
+    await world.advance("2027-01-05")
+    (line,) = (await world.day("card", "2027-01-04"))["statement"]
+    assert (line["outcome"], line["count"], line["amount_cents"]) == ("settled", 5, 3100)

@@ -6,15 +6,18 @@ from uuid import uuid4
 import httpx
 import trio
 
+from tests.bench.site import cpu_seconds
 from tests.bench.timeliness import bring_forward, spread_of
 
 _PER_SECOND = 200
+_PROCESSES = 2
+_WARM_UP_SECONDS, _SECONDS = 3, 15
 _USERS = 2000
 
 
-async def _load(url, token, cards, seconds):
-    draw, took = Random(1), []
-    lanes = [httpx.AsyncHTTPTransport(verify=False) for _ in range(256)]
+async def _load(seed, url, token, cards, per_second, seconds, took, refused):
+    draw = Random(seed)
+    lanes = [httpx.AsyncHTTPTransport(verify=False) for _ in range(128)]
     free = trio.Semaphore(len(lanes))
 
     async def ask(due_at):
@@ -35,15 +38,15 @@ async def _load(url, token, cards, seconds):
             response = await (lane := lanes.pop()).handle_async_request(request)
             await response.aread()
             lanes.append(lane)
-        assert response.is_success, response.text
+        assert response.is_success or response.status_code == 503, response.text
+        refused.append(not response.is_success)
         took.append(1000 * (trio.current_time() - due_at))
 
     async with trio.open_nursery() as nursery:
         began = trio.current_time()
-        for number in range(seconds * _PER_SECOND):
-            await trio.sleep_until(due_at := began + number / _PER_SECOND)
+        for number in range(seconds * per_second):
+            await trio.sleep_until(due_at := began + number / per_second)
             nursery.start_soon(ask, due_at)
-    return took
 
 
 def api(site, herd=0):
@@ -51,15 +54,24 @@ def api(site, herd=0):
     sql = f"select user_id, id from payment_methods where type = 'card' limit {_USERS}"
     cards = [line.split("|") for line in site.database.query(sql).split()]
     token = site.commands.json("token", "--user", "bench", "--scope", "service")["token"]
-    earlier = site.stub.confirmed
-    with site.serving() as (daemon,):
+    earlier, took, refused = site.stub.confirmed, [], []
+
+    async def load_each(seconds, took):
+        async with trio.open_nursery() as nursery:
+            for seed, url in enumerate(daemon.ready["api"] for daemon in daemons):
+                share = _PER_SECOND // _PROCESSES
+                nursery.start_soon(_load, seed, url, token, cards, share, seconds, took, refused)
+
+    with site.serving(_PROCESSES, DULY_CARD__MAX_IN_FLIGHT="64") as daemons:
         epochs = site.figure("sum(epoch) from leases")
+        trio.run(load_each, _WARM_UP_SECONDS, [])
         if herd:
             bring_forward(site, herd, lead=0)
-        took = trio.run(_load, daemon.ready["api"], token, cards, 15)
+        before = cpu_seconds(daemons)
+        trio.run(load_each, _SECONDS, took)
+        cpu_ms = 1000 * (cpu_seconds(daemons) - before) / len(took)
         site.until_paid(earlier + herd)
         lost = site.figure("sum(epoch) from leases") - epochs
-    print(
-        f"The API at {_PER_SECOND} a second{', during a herd' * bool(herd)}: "
-        f"{spread_of(took)}; {lost:.0f} leases lost"
-    )
+    during = "during a herd" if herd else f"at {cpu_ms:.1f} ms of the daemons' CPU each"
+    print(f"The API at {_PER_SECOND} a second, {during}: {spread_of(took)}")
+    print(f"  {sum(refused)} answered 503, and {lost:.0f} leases were lost")
