@@ -54,8 +54,8 @@ MUTATIONS = (
     Mutation(
         "no state check in the claim",
         "storage/sql/warehouse.sql",
-        "and version = key.version\n           and state = 'warehoused' and release_at <= $4",
-        "and $4::timestamptz is not null",
+        "and version = key.version\n           and (state = 'warehoused' and release_at <= $4)",
+        "and ($4::timestamptz is not null)",
         (f"{_PAYING}::test_a_timer_for_a_payment_that_has_since_changed_pays_nothing",),
     ),
     Mutation(

@@ -122,7 +122,7 @@ async def test_a_claim_that_straddles_the_hard_cutoff_is_not_committed(world, pa
 
     async def commit_late():
         async with world.services.store.database.transaction("test") as tx:
-            copy = "jsonb_populate_record(a, jsonb_build_object('number', 2))"
+            copy = "jsonb_populate_record(a, jsonb_build_object('number', number - 1))"
             await tx.value(f"insert into attempts select ({copy}).* from attempts a")
             await tx.value("update installation set clock_offset_us = clock_offset_us + 4 * 3600e6")
 

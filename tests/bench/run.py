@@ -14,7 +14,7 @@ BENCHMARKS = {"peers": (side_by_side, 20_000), "scale": (at_scale, 1_000_000)}
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--share", type=float, default=1, help="of the usual size, from 0.02 up")
+    parser.add_argument("--share", type=float, default=1, help="of the usual size, from 0.03 up")
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     for benchmark, size in [BENCHMARKS[name] for name in options.names or BENCHMARKS]:
