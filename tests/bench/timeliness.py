@@ -35,6 +35,8 @@ def bring_forward(site, count, per_second=10**9, lead=3, shards="{0,1,2,3,4,5,6,
 
 
 def spread_of(late):
+    if not late:
+        return "none came due"
     figures = (min(late), percentile(late, 0.5), percentile(late, 0.99), max(late))
     return "least {:.0f} ms, p50 {:.0f}, p99 {:.0f}, most {:.0f}".format(*figures)
 
