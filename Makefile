@@ -9,7 +9,9 @@ SEEDS ?= 1-10
 demo: setup
 	@$(BIN)/duly demo
 
+# Compiled first, for where Python is told not to cache that: the tests start `duly` many times.
 test: setup
+	@$(BIN)/python -m compileall -q daemon actors storage gateway timers
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 simulate: setup

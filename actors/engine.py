@@ -125,8 +125,7 @@ class Engine:
         self.courier = Courier(parts.post_database, parts.channels)
         self.lookout = Lookout(parts.post_database, almanacs, parts.reminder_lead)
         attendants[lookout.NAME] = self.lookout.attend
-        self.housekeeper = housekeeping.Housekeeper(parts.post_database)
-        attendants[housekeeping.NAME] = self.housekeeper.attend
+        attendants[housekeeping.NAME] = housekeeping.Housekeeper(parts.post_database).attend
         self.duties = Duties(database, self.leaseholder, self.clock, attendants)
 
         for task in (

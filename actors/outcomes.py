@@ -23,7 +23,7 @@ from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail
 from timers.timetable import Timetable
 
-_LONGEST_BETWEEN_CHECKS = timedelta(minutes=10)
+_LONGEST_BETWEEN_CHECKS = timedelta(minutes=10)  # alerts.sql takes a longer wait for an answer
 _SENT = (State.SUBMITTED, State.ACKNOWLEDGED)
 
 

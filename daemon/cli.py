@@ -19,6 +19,7 @@ from daemon.imports.cells import DateOrder
 from daemon.imports.rows import ScheduleFile
 from daemon.imports.table import Reading
 from daemon.ops import terminal
+from daemon.running import spare_the_collector
 from daemon.settings import Bind
 from gateway.sandbox.faults import Faults
 from timers.rails import Rail
@@ -291,6 +292,7 @@ def sanctions(
 
 
 def main() -> None:
+    spare_the_collector()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

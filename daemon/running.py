@@ -52,7 +52,6 @@ def spare_the_collector() -> None:
 
 def run_command(command: Callable[[], Awaitable[T]]) -> T:
     """Run it so that SIGTERM, like Ctrl-C, rolls back and cleans up."""
-    spare_the_collector()
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 
     async def main() -> T:

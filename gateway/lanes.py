@@ -4,9 +4,11 @@ Each lane is a bare transport with one connection. A shared `httpx.AsyncClient` 
 pool for every request, and under hundreds of calls that takes more CPU than the calls do.
 """
 
+import ssl
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
+from functools import cache
 from typing import Protocol
 
 import httpx
@@ -45,7 +47,7 @@ class Lanes:
         self._timeout_seconds = timeout_seconds
         self._pacer = pacer
         self._observe = observe
-        tls = httpx.create_ssl_context()
+        tls = _tls_context()
         limits = httpx.Limits(max_connections=1, keepalive_expiry=30)
         self._all = [httpx.AsyncHTTPTransport(verify=tls, limits=limits) for _ in range(count)]
         self._idle = list(self._all)
@@ -93,3 +95,9 @@ class Lanes:
             self._idle.append(lane)
             self._free.release()
             self._observe(endpoint, status, trio.current_time() - began)
+
+
+@cache
+def _tls_context() -> ssl.SSLContext:
+    """One for all lanes, since the trusted certificates are slow to read."""
+    return httpx.create_ssl_context()

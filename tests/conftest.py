@@ -1,10 +1,14 @@
 import itertools
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from daemon.logs import configure_logs
+from daemon.running import spare_the_collector
 from storage.cluster import embedded_cluster
+from tests.rig.clients import eventually
+from tests.rig.nacha import Bank
 from tests.rig.postgres import TestDatabase
 from tests.rig.processes import Commands
 from tests.rig.world import open_world
@@ -20,6 +24,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _numbers = itertools.count()
+
+
+def pytest_xdist_auto_num_workers():
+    """Each spends part of its time waiting, so there is one more than there are cores."""
+    return os.cpu_count() + 1
+
+
+def pytest_collection_finish():
+    spare_the_collector()
 
 
 @pytest.fixture(autouse=True)
@@ -56,8 +69,15 @@ async def empty_world(database, tmp_path):
 
 @pytest.fixture
 async def world(empty_world):
-    await empty_world.start()
+    """With a daemon that is free to release, so no fault of a test's can race its first look."""
+    daemon = await empty_world.start()
+    await eventually(lambda: daemon.shards and daemon.engine.guard.has_cleared())
     return empty_world
+
+
+@pytest.fixture
+def bank(tmp_path):
+    return Bank(tmp_path)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """/v1/schedules"""
 
+import dataclasses
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict
 from datetime import date, datetime
 from typing import Annotated, Any
 from uuid import UUID
@@ -87,12 +87,14 @@ class ScheduleOut(BaseModel):
 
 def _view(agenda: Agenda, now: datetime) -> ScheduleOut:
     schedule, series = agenda.schedule, agenda.schedule.series
-    fields = asdict(schedule) | {
+    fields = {field.name: getattr(schedule, field.name) for field in dataclasses.fields(schedule)}
+    fields |= {
         "amount_cents": None if schedule.varies else schedule.amount_cents,
         "max_amount_cents": schedule.amount_cents if schedule.varies else None,
         "when": schedule.trigger,
         "start": series.start,
-        "repeat": series.repeat and {k: v for k, v in asdict(series.repeat).items() if v},
+        "repeat": series.repeat
+        and {k: v for k, v in dataclasses.asdict(series.repeat).items() if v},
         "time": schedule.time_of_day.isoformat(
             "auto" if schedule.time_of_day.second else "minutes"
         ),

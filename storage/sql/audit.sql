@@ -125,7 +125,9 @@ with audited as not materialized (
         where p.user_id = s.user_id and p.schedule_id = s.id and p.due_date = s.next_due
           and p.state = 'warehoused')
     union all
-    select kind, user_id, subject, detail from alerts
+    select kind, user_id, subject, detail from (
+-- include: alerts
+    ) alerts
     where kind not in ('parked', 'overrides_frequent', 'stray_charge', 'notices_late',
                        'dead_letters', 'bill_missing', 'rail_held')
 )

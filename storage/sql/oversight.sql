@@ -33,7 +33,9 @@ select (select count(*) from payments where state = 'submitted') as unknown,
 -- name: troubles
 select kind, count(*), sum(amount_cents)::bigint as amount_cents, min(since) as since,
        (array_agg(subject order by since, subject) filter (where subject is not null))[:5] as examples
-from alerts group by kind order by kind;
+from (
+-- include: alerts
+) alerts group by kind order by kind;
 
 -- name: shards
 select shards from installation;

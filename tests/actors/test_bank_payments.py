@@ -377,6 +377,16 @@ async def test_a_request_that_never_arrived_is_not_sent_again_for_a_user_since_f
     )
 
 
+async def test_an_unanswered_ach_transfer_stays_an_alert_as_its_checks_grow_rarer(world):
+    user = world.service()
+    account = await user.add_account()
+    world.provider.down = "ach_transfers$"
+    await user.pay(using=account, value_date="2027-01-05", **CREDIT)
+    for minute in range(0, 30, 5):
+        await world.advance(f"2027-01-04T14:{minute:02}:00Z")
+        assert "outcome_unknown" in await world.alerts()
+
+
 async def test_events_that_cannot_be_read_raise_an_alert(world):
     await world.service().add_account()
     world.provider.down = "events"

@@ -75,7 +75,11 @@ def file_and_settle(site, wages):
     with site.serving():
         before = Costs.so_far(site)
         for what, instant, done in (
-            ("Cutoff to the file", "2027-01-06T03:15:00Z", f"not {unfiled} and {_all('sent')}"),
+            (
+                "Cutoff to the file",
+                "2027-01-06T03:15:00Z",
+                f"not {unfiled} and bool_and(state = 'sent') from ach_files",
+            ),
             (
                 "Acknowledgement",
                 "2027-01-06T03:40:00Z",
@@ -99,10 +103,6 @@ def file_and_settle(site, wages):
     cents = sum(int(records(file, "9")[0][43:55]) for file in sent)
     assert cents == int(records(wages, "9")[0][43:55])
     print(f"The payroll's ${cents / 100:,.2f} is in the files, entry for entry.")
-
-
-def _all(state):
-    return f"bool_and(state = '{state}') from ach_files"
 
 
 def _watch(site, condition):

@@ -56,7 +56,7 @@ def api(site, herd=0):
     token = site.commands.json("token", "--user", "bench", "--scope", "service")["token"]
     earlier, took, refused = site.stub.confirmed, [], []
 
-    async def load_each(seconds, took):
+    async def load_each(seconds, took, refused):
         async with trio.open_nursery() as nursery:
             for seed, url in enumerate(daemon.ready["api"] for daemon in daemons):
                 share = _PER_SECOND // _PROCESSES
@@ -64,11 +64,11 @@ def api(site, herd=0):
 
     with site.serving(_PROCESSES, DULY_CARD__MAX_IN_FLIGHT="64") as daemons:
         epochs = site.figure("sum(epoch) from leases")
-        trio.run(load_each, _WARM_UP_SECONDS, [])
+        trio.run(load_each, _WARM_UP_SECONDS, [], [])
         if herd:
             bring_forward(site, herd, lead=0)
         before = cpu_seconds(daemons)
-        trio.run(load_each, _SECONDS, took)
+        trio.run(load_each, _SECONDS, took, refused)
         cpu_ms = 1000 * (cpu_seconds(daemons) - before) / len(took)
         site.until_paid(earlier + herd)
         lost = site.figure("sum(epoch) from leases") - epochs

@@ -9,9 +9,22 @@ import orjson
 from tests.rig.extras import needs
 
 FILES = {"bank": {"provider": "nacha"}}
+REASON = {"reason": "I asked the bank"}
+FIRST = "/files/duly-20270104-A.ach"
+MONDAY_NIGHT = "2027-01-05T03:20:00Z"  # between the standard window's two cutoffs
 SHARED = Path(__file__).parents[3] / "shared" / "nacha"
 
 needs_shared = needs(SHARED.is_dir(), "../shared/nacha")
+
+
+async def pay(world, ending="1234", **fields):
+    service = world.service()
+    fields = {"value_date": "2027-01-05"} | fields
+    return await service.pay(using=await service.add_account(ending), **fields)
+
+
+async def states(world):
+    return sorted(payment["state"] for payment in await world.service().payments())
 
 
 def assert_valid(content, folder):
