@@ -39,19 +39,24 @@ class Duties:
         self._leaseholder = leaseholder
         self._clock = clock
         self._attendants = attendants
-        self._running: set[str] = set()
+        self._running: dict[str, trio.Event] = {}
 
     def hurry(self, only: Collection[str] | None = None) -> None:
         """Look now, for all duties or for these."""
-        if only is None or not self._running.issuperset(only):
+        if only is None or not self._running.keys() >= set(only):
             self._wanted = only
             self._bell.ring()
+
+    async def until_idle(self, names: Collection[str]) -> None:
+        """Until those of these that are running here have ended."""
+        for ended in [self._running[name] for name in names if name in self._running]:
+            await ended.wait()
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             while True:
                 for duty in await self._due():
-                    self._running.add(duty.name)
+                    self._running[duty.name] = trio.Event()
                     nursery.start_soon(self._attend, duty)
                 await self._bell.wait(_POLL_SECONDS)
 
@@ -80,4 +85,4 @@ class Duties:
         with suppress(Unavailable):
             async with self._database.session() as session:
                 await leases.duty_done(session, duty, next_at or duty.next_step_at)
-        self._running.remove(duty.name)
+        self._running.pop(duty.name).set()

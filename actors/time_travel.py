@@ -97,6 +97,10 @@ async def _until_done(
             engine.hurry()
         engine.duties.hurry(attending)
         await trio.sleep(pause)
+        # Asking the database about work that is going on in this process would only slow it.
+        with trio.move_on_after(_LONGEST_POLL_SECONDS):
+            await engine.duties.until_idle(attending)
+            await engine.users.until_idle()
         pause = min(pause * 1.2, _LONGEST_POLL_SECONDS)
 
 
