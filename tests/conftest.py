@@ -49,13 +49,16 @@ def cluster_folder(tmp_path_factory):
 def cluster_url(cluster_folder):
     with embedded_cluster(cluster_folder) as url:
         TestDatabase(url, "postgres").skip_the_disk()
+        (migrated := TestDatabase(url, "migrated")).create()
+        migrated.load_schema()
         yield url
 
 
 @pytest.fixture
-def database(cluster_url):
+def database(cluster_url, request):
+    """Empty, unless it is for a world, which would only spend time migrating it."""
     database = TestDatabase(cluster_url, f"test_{next(_numbers)}")
-    database.create()
+    database.create("migrated" if "empty_world" in request.fixturenames else "template1")
     yield database
     database.drop()
 

@@ -182,6 +182,8 @@ async def test_check_says_what_to_mend(empty_world, duly, tmp_path):
 
     assert "DULY_ENCRYPTION_KEYS" in (await check(DULY_MODE="live"))["Settings"]
     mail = MailServer(tmp_path)
+    empty_world.database.drop()
+    empty_world.database.create()  # with no schema
     duly.env |= LIVE | {"DULY_DATABASE_URL": empty_world.database.url}
     duly.env |= {f"DULY_MAIL__{name.upper()}": str(value) for name, value in mail.settings.items()}
     found = await check()

@@ -13,10 +13,11 @@ async def eventually(condition, seconds=30):
     """Wait for something that another task or process is doing, and return it."""
     with trio.fail_after(seconds):
         while True:
-            result = condition()
+            began, result = trio.current_time(), condition()
             if result := (await result if hasattr(result, "__await__") else result):
                 return result
-            await trio.sleep(0.01)
+            took = trio.current_time() - began
+            await trio.sleep(min(0.01 + 2 * took, 0.1))  # a costly look leaves room for the work
 
 
 class Client:

@@ -1,7 +1,9 @@
 import subprocess
 from dataclasses import dataclass
 
+from storage import queries
 from storage.cluster import find_binaries
+from tests.rig.extras import ROOT
 
 
 @dataclass
@@ -17,8 +19,15 @@ class TestDatabase:
     def url(self):
         return self.cluster_url.replace("/postgres?", f"/{self.name}?")
 
-    def create(self):
-        self.admin(f"create database {self.name}")
+    def create(self, template="template1"):
+        self.admin(f"create database {self.name} template {template}")
+
+    def load_schema(self):
+        """As the migrations leave it. The first daemon on a copy still stamps that as its own."""
+        script = queries.load("installation")["create_migrations"]
+        for path in sorted((ROOT / "storage" / "migrations").glob("*.sql")):
+            script += f"{path.read_text()}insert into migrations values ('{path.name}');"
+        _run("psql", "-X", "-v", "ON_ERROR_STOP=1", self.url, input=script)
 
     def drop(self):
         self.admin(f"drop database {self.name} with (force)")
