@@ -16,7 +16,7 @@ from actors.instructions.desk import Desk
 from actors.instructions.locks import read_agendas
 from actors.instructions.upcoming import next_payments
 from actors.rules.agenda import Agenda
-from actors.rules.dating import warnings
+from actors.rules.dating import waiting_for, warnings
 from actors.rules.fitness import rail_for
 from daemon.api.calls import Call, ForUser, Rescue, TheCall, ThePost, user_of
 from daemon.api.gate import Moment, TheCaller, TheServices, guarded_router, reply
@@ -26,7 +26,7 @@ from daemon.terms import Preview, PreviewIn, ScheduleFields, ScheduleIn
 from storage import methods, schedules, users
 from storage.conditions import Funding, Trigger
 from storage.database import Session
-from storage.records import Direction, LineItem, Schedule, ScheduleStatus, State
+from storage.records import Direction, LineItem, Payment, Schedule, ScheduleStatus, State
 from timers.calendars import Convention
 from timers.local import local_date
 from timers.rails import Rail
@@ -52,6 +52,7 @@ class NextPayment(BaseModel, from_attributes=True):
     value_date: date
     release_at: datetime
     window: str | None = Field(validation_alias="window_name")
+    waiting_for: str | None = None
 
 
 class ScheduleOut(BaseModel):
@@ -85,6 +86,12 @@ class ScheduleOut(BaseModel):
     warnings: list[str]
 
 
+def _next(payment: Payment, now: datetime) -> NextPayment:
+    view = NextPayment.model_validate(payment)
+    view.waiting_for = waiting_for(payment, now)
+    return view
+
+
 def _view(agenda: Agenda, now: datetime) -> ScheduleOut:
     schedule, series = agenda.schedule, agenda.schedule.series
     fields = {field.name: getattr(schedule, field.name) for field in dataclasses.fields(schedule)}
@@ -98,7 +105,7 @@ def _view(agenda: Agenda, now: datetime) -> ScheduleOut:
         "time": schedule.time_of_day.isoformat(
             "auto" if schedule.time_of_day.second else "minutes"
         ),
-        "next_payments": next_payments(agenda, _NEXT_PAYMENTS),
+        "next_payments": [_next(payment, now) for payment in next_payments(agenda, _NEXT_PAYMENTS)],
     }
     fields["warnings"] = warnings(agenda.head, agenda.timetable, now) if agenda.head else []
     today = local_date(now, schedule.time_zone)

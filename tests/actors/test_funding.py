@@ -14,6 +14,8 @@ async def test_rent_is_paid_when_covered_waits_when_not_and_is_parked_after_thre
     await world.balance(184999)
     await world.advance("2027-03-02")
     assert [p["waiting_for"] for p in await user.payments()] == [None, "funds", "value_date"]
+    (rent,) = await user.all("/v1/schedules")
+    assert [p["waiting_for"] for p in rent["next_payments"]] == ["funds", *["value_date"] * 2]
     await world.balance(200000)
     await world.advance("2027-04-04T09:59:00Z")
     assert await user.payments(state="parked") == []
