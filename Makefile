@@ -15,14 +15,14 @@ test: setup
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 simulate: setup
-	$(BIN)/python -m tests.simulation.many --seeds $(SEEDS)
+	$(BIN)/python -m tests.simulation.many --seeds $(SEEDS) $(OPTIONS)
 
 chaos: setup
 	@sh etc/install.sh pgbouncer
-	$(BIN)/python -m tests.chaos.run
+	$(BIN)/python -m tests.chaos.run $(OPTIONS)
 
 mutations: setup
-	$(BIN)/python -m tests.mutations
+	$(BIN)/python -m tests.mutations $(if $(ONLY),"$(ONLY)")
 
 bench: setup
 	@$(PYTHON) -m venv .venv/peers

@@ -1,8 +1,6 @@
-"""Proof that the checks can fail: break one safeguard at a time, and see which test notices.
+"""Proof that the checks can fail: break one safeguard at a time, and see which test notices."""
 
-python -m tests.mutations [NAME ...]
-"""
-
+import argparse
 import re
 import shutil
 import subprocess
@@ -12,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.rig.extras import ROOT
+from tests.rig.options import one_of
 
 _COPIED = ("actors", "daemon", "gateway", "storage", "timers", "tests")
 _UNKNOWN = "tests/actors/test_unknown_outcomes.py"
@@ -135,9 +134,12 @@ def catchers(mutation):
     return [test for test in failures if test and not first_failure(ROOT, test)]
 
 
-def main(names):
+def main():
+    named = {mutation.name: mutation for mutation in MUTATIONS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", type=one_of(named), metavar="NAME", help="default: all")
     survivors = 0
-    for mutation in (each for each in MUTATIONS if not names or each.name in names):
+    for mutation in map(named.get, parser.parse_args().names or named):
         found = catchers(mutation)
         survivors += not found
         print(mutation.name, *(found or ["NOT CAUGHT"]), sep="\n    ", flush=True)
@@ -145,4 +147,4 @@ def main(names):
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())

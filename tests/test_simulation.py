@@ -1,4 +1,5 @@
 import ast
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -34,3 +35,18 @@ def test_the_auditor_uses_none_of_dulys_code():
 @pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: mutation.name)
 def test_each_mutation_still_fits_the_code(mutation):
     assert (ROOT / mutation.path).read_text().count(mutation.old) == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "remedy"),
+    [
+        ("tests.mutations nonsense", "no revalidation"),
+        ("tests.simulation.many --seeds 5-1", "the first and the last"),
+        ("tests.chaos.run --rounds 0", "1 or more"),
+    ],
+)
+def test_a_run_that_would_check_nothing_is_refused(command, remedy):
+    done = subprocess.run(
+        [sys.executable, "-m", *command.split()], cwd=ROOT, capture_output=True, text=True
+    )
+    assert (done.returncode, remedy in done.stderr) == (2, True)

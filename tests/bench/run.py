@@ -7,13 +7,16 @@ import platform
 from tests.bench.at_scale import at_scale
 from tests.bench.side_by_side import side_by_side
 from tests.bench.site import open_server
+from tests.rig.options import one_of
 
 BENCHMARKS = {"peers": (side_by_side, 20_000), "scale": (at_scale, 1_000_000)}
 
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument(
+        "names", nargs="*", type=one_of(BENCHMARKS), metavar="NAME", help=", ".join(BENCHMARKS)
+    )
     parser.add_argument("--share", type=float, default=1, help="of the usual size, from 0.03 up")
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")

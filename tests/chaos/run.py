@@ -16,6 +16,7 @@ import trio
 from tests.chaos.servers import Pair, query, start_pgbouncer, url_at
 from tests.chaos.site import LEASE_SECONDS, STRIKES, Site, relay_to
 from tests.rig.clients import eventually, new_http
+from tests.rig.options import at_least
 from tests.rig.processes import Commands
 from tests.simulation.auditor import movements
 
@@ -157,7 +158,7 @@ def _judge(pair, folder, promised):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=2, help="of every kind of strike")
+    parser.add_argument("--rounds", type=at_least(1), default=2, help="of every kind of strike")
     parser.add_argument("--keep", action="store_true", help="the logs and the data")
     options, failed = parser.parse_args(), False
     for pooled in (False, True):

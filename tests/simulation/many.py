@@ -1,4 +1,4 @@
-"""python -m tests.simulation.many [--seeds FIRST-LAST] [--schedules N] [--weeks N] [--jobs N]"""
+"""Run seeds of the simulation, and exit 1 if any has a finding."""
 
 import argparse
 import os
@@ -14,7 +14,9 @@ from tempfile import TemporaryDirectory
 import trio
 
 from daemon.logs import configure_logs
+from gateway.documents.words import counted
 from storage.cluster import embedded_cluster
+from tests.rig.options import at_least, seed_range
 from tests.rig.postgres import TestDatabase
 from tests.simulation.plan import draw_plan
 from tests.simulation.run import Verdict, simulate
@@ -42,15 +44,18 @@ def run_seed(url, options, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--seeds", default="1-10", help="one, or a range")
-    parser.add_argument("--schedules", type=int, default=340)
-    parser.add_argument("--weeks", type=int, default=6, choices=range(1, 10))
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    parser.add_argument("--seeds", type=seed_range, default="1-10", help="one, or a range")
+    parser.add_argument("--schedules", type=at_least(8), default=340, help="in each seed")
+    parser.add_argument("--weeks", type=int, default=6, choices=range(1, 10), help="of faults")
+    parser.add_argument("--jobs", type=at_least(1), default=os.cpu_count(), help="seeds at once")
     parser.add_argument("--logs", type=Path, help="a folder for the daemons' logs")
     options = parser.parse_args()
-    first, _, last = options.seeds.partition("-")
-    seeds, verdicts = range(int(first), int(last or first) + 1), []
+    if options.logs:
+        options.logs.mkdir(parents=True, exist_ok=True)
+    seeds, verdicts = options.seeds, []
     with TemporaryDirectory() as scratch, embedded_cluster(Path(scratch)) as url:
         TestDatabase(url, "postgres").skip_the_disk()
         with ProcessPoolExecutor(options.jobs, max_tasks_per_child=1) as pool:
@@ -62,7 +67,7 @@ def main():
         print(f"{count:8,}  {kind}")
     failed = [verdict.seed for verdict in verdicts if verdict.findings]
     payments = sum(verdict.payments for verdict in verdicts)
-    print(f"{len(seeds)} seeds, {payments:,} payments, {faults.total():,} faults.")
+    print(f"{counted(len(seeds), 'seed')}, {payments:,} payments, {faults.total():,} faults.")
     print(f"Failed: {failed or 'none'}")
     return bool(failed)
 
