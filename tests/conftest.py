@@ -26,9 +26,11 @@ settings.load_profile("seeded")
 _numbers = itertools.count()
 
 
+@pytest.hookimpl(wrapper=True)
 def pytest_xdist_auto_num_workers():
     """Each spends part of its time waiting, so there is one more than there are cores."""
-    return os.cpu_count() + 1
+    count = yield
+    return count if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ else count + 1
 
 
 def pytest_collection_finish():

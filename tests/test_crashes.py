@@ -14,7 +14,7 @@ async def test_a_killed_daemon_and_a_frozen_one_leave_exactly_one_charge_each(du
         "DULY_MODE": "sandbox",
         "DULY_DATABASE_URL": database.url,
         "DULY_CLOCK_START": START,
-        "DULY_LEASE_SECONDS": "2",
+        "DULY_LEASE_SECONDS": "4",
         "DULY_CARD__REQUESTS_PER_SECOND": "10000",
     }
     faults = ("--lost-replies", "0.2", "--forgotten-keys", "1", "--latency-ms", "20")

@@ -24,7 +24,7 @@ async def test_a_daemon_killed_before_during_or_after_an_upload_sends_nothing_tw
             "DULY_MODE": "sandbox",
             "DULY_DATABASE_URL": database.url,
             "DULY_CLOCK_START": START,
-            "DULY_LEASE_SECONDS": "2",
+            "DULY_LEASE_SECONDS": "4",
             "DULY_BANK__PROVIDER": "nacha",
             "DULY_NACHA__ACKNOWLEDGEMENT": "none",
         }

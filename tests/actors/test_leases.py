@@ -127,7 +127,8 @@ async def test_after_a_reshard_every_payment_is_made_once_even_one_that_was_park
     await world.sql("update users set status = 'frozen'")
     await world.advance("2027-01-05")
     await world.sql("update users set status = 'active'")
-    assert "A daemon is running" in duly.run("reshard", count, status=1).stderr
+    refused = await trio.to_thread.run_sync(lambda: duly.run("reshard", count, status=1))
+    assert "A daemon is running" in refused.stderr
     await world.stop()
     assert duly.json("reshard", count)["moved"] > 0
     assert (await world.start()).shards == set(range(count))

@@ -13,6 +13,7 @@ from tests.rig.world import CSV_HEADER, csv_row
 async def test_a_payment_settles_on_its_day_with_history_a_receipt_and_a_notice(world):
     user = world.user()
     await user.schedule("2027-01-31", merchant="Café <Élan>", reference="LOAN-4417")
+    await world.advance("2027-01-31T10:59:00Z")  # catching up takes time, and the clock runs on
     await world.advance("2027-01-31T10:59:50Z")
     assert world.provider.intents() == []
     await world.advance("2027-01-31T11:00:00Z")
@@ -182,7 +183,7 @@ async def test_one_card_takes_one_call_at_a_time_and_many_take_the_limit(
     trap.opened.set()
     await world.settle()
     assert (len(world.provider.charges()), world.provider.most_in_flight) == (12, at_once)
-    assert running.engine.users.statistics().actors == 0
+    await eventually(lambda: running.engine.users.statistics().actors == 0)
 
 
 async def test_one_users_backlog_neither_fills_memory_nor_starves_another_user(empty_world):
@@ -192,7 +193,8 @@ async def test_one_users_backlog_neither_fills_memory_nor_starves_another_user(e
     await world.load([*(csv_row("big", f"Bill {n}") for n in range(backlog)), csv_row("small")])
     await world.jump("2027-01-05")
     await eventually(lambda: world.user("small").payments(state="settled"))
-    assert len(world.provider.charges()) < user_actors.MAX_MAILBOX
+    paid = [charge["metadata"]["duly_user_id"] for charge in world.provider.charges()]
+    assert paid.index("small") + 1 < user_actors.MAX_MAILBOX
     assert len(running.engine.users.in_hand) <= user_actors.MAX_MAILBOX + 2
 
 

@@ -1,9 +1,12 @@
 """A database that is behind the provider holds everything."""
 
+from contextlib import asynccontextmanager
+
 import pytest
+import trio
 
 from storage import warehouse
-from tests.rig.clients import STOLEN, eventually, next_dates
+from tests.rig.clients import STOLEN, Client, eventually, next_dates
 from tests.rig.postgres import TestDatabase
 from tests.rig.world import csv_row
 
@@ -119,8 +122,10 @@ async def test_a_restore_under_a_running_daemon_is_noticed_before_the_next_relea
     assert (len(world.provider.charges()), await world.count("settled")) == (1, 1)
 
 
-async def test_a_backup_taken_between_a_claim_and_its_charge_does_not_charge_again(world):
+async def test_a_backup_taken_between_a_claim_and_its_charge_does_not_charge_again(empty_world):
     """Newer charges that the backup does record hide this one from the first comparison."""
+    world = empty_world
+    await world.start(card={"timeout_seconds": 120})
     world.provider.faults(forgotten_keys=1)
     trap = world.provider.trap("payment_intents$", after_acting=True)
     await world.user("slow").pay()
@@ -132,6 +137,7 @@ async def test_a_backup_taken_between_a_claim_and_its_charge_does_not_charge_aga
 
     await eventually(the_others_are_paid)
     backup = world.database.dump()
+    assert await world.count("released") == 1
     trap.opened.set()
     await world.settle()
     await restore(world, backup, on="2027-01-02")
@@ -139,7 +145,9 @@ async def test_a_backup_taken_between_a_claim_and_its_charge_does_not_charge_aga
     assert await world.is_held()
 
 
-async def test_a_clone_that_pays_what_was_cancelled_here_is_caught(world, monkeypatch):
+@asynccontextmanager
+async def clone_that_missed_a_cancel(world, monkeypatch):
+    """Yields a client of the clone, and a lock without which the original makes no comparison."""
     user = world.user()
     payment = await user.pay(value_date="2027-01-05")
     clone = TestDatabase(world.database.cluster_url, f"{world.database.name}_clone")
@@ -149,14 +157,35 @@ async def test_a_clone_that_pays_what_was_cancelled_here_is_caught(world, monkey
     await user.delete(f"/v1/payments/{payment['id']}")
     await world.stop()
     monkeypatch.setattr("actors.guard._FULL_COMPARISON_SECONDS", 0.1)
-    await world.start()
-    await cleared(world)
+    guard, turn = (await world.start()).engine.guard, trio.Lock()
 
+    async def compare_in_turn(*, full, compare=guard._compare):
+        async with turn:
+            await compare(full=full)
+
+    monkeypatch.setattr(guard, "_compare", compare_in_turn)
+    await cleared(world)
     cloned = await world.start(database_url=clone.url)
-    world.running.reverse()
-    await world.advance("2027-01-05")
+    yield Client(world.http, lambda: cloned.daemon.admin_url, world.token("ops", "operator")), turn
     await world.stop(cloned)
     clone.drop()
+
+
+async def test_a_clone_that_is_about_to_pay_what_was_cancelled_here_is_stopped(world, monkeypatch):
+    trap = world.provider.trap("confirm", after_acting=False)
+    async with clone_that_missed_a_cancel(world, monkeypatch) as (clone, turn):
+        async with turn:
+            await clone.post("/clock", {"jump_to": "2027-01-05T12:00:00Z"})
+            await trap.caught.wait()
+        await eventually(lambda: world.provider.intents()[0]["status"] == "canceled")
+        trap.opened.set()
+        await eventually(lambda: not world.provider.in_flight)
+    assert (world.provider.charges(), await world.is_held()) == ([], True)
+
+
+async def test_a_clone_that_pays_what_was_cancelled_here_is_caught(world, monkeypatch):
+    async with clone_that_missed_a_cancel(world, monkeypatch) as (clone, turn), turn:
+        await clone.post("/clock", {"advance_to": "2027-01-05T23:00:00Z"})
     await eventually(lambda: world.sql("select from strays"))
     alerts = [alert["kind"] for alert in await world.operator.all("/alerts")]
     assert alerts == ["releases_held", "stray_charge"]

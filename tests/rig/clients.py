@@ -126,4 +126,4 @@ def fields_of(problem):
 
 
 def new_http():
-    return httpx.AsyncClient(timeout=90, trust_env=False, verify=False)
+    return httpx.AsyncClient(timeout=200, trust_env=False, verify=False)

@@ -84,5 +84,8 @@ def cluster_processes(folder):
 
 
 def free_port():
+    """It is left in TIME_WAIT, so a server can name it but no other test is handed it."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+        with socket.create_connection(address := listener.getsockname()):
+            listener.accept()[0].close()
+        return address[1]
