@@ -23,7 +23,8 @@ from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail
 from timers.timetable import Timetable
 
-_LONGEST_BETWEEN_CHECKS = timedelta(minutes=10)  # alerts.sql takes a longer wait for an answer
+# To alerts.sql, a check that is further off than this means that the bank has answered.
+_LONGEST_BETWEEN_CHECKS = timedelta(minutes=10)
 _SENT = (State.SUBMITTED, State.ACKNOWLEDGED)
 
 

@@ -190,7 +190,7 @@ def audit(since: date | None, as_json: bool) -> bool:
     else:
         display.audit(report)
         if since:
-            display.say(f"Payments with a value date before {since} were left out, but for alerts.")
+            display.say(f"Payments with a value date before {since} were checked only for alerts.")
     return not report.finding_count
 
 

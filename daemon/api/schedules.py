@@ -94,14 +94,14 @@ def _next(payment: Payment, now: datetime) -> NextPayment:
 
 def _view(agenda: Agenda, now: datetime) -> ScheduleOut:
     schedule, series = agenda.schedule, agenda.schedule.series
+    repeat = dataclasses.asdict(series.repeat) if series.repeat else None
     fields = {field.name: getattr(schedule, field.name) for field in dataclasses.fields(schedule)}
     fields |= {
         "amount_cents": None if schedule.varies else schedule.amount_cents,
         "max_amount_cents": schedule.amount_cents if schedule.varies else None,
         "when": schedule.trigger,
         "start": series.start,
-        "repeat": series.repeat
-        and {k: v for k, v in dataclasses.asdict(series.repeat).items() if v},
+        "repeat": repeat and {name: value for name, value in repeat.items() if value},
         "time": schedule.time_of_day.isoformat(
             "auto" if schedule.time_of_day.second else "minutes"
         ),

@@ -180,7 +180,8 @@ async def test_a_clone_that_is_about_to_pay_what_was_cancelled_here_is_stopped(w
         await eventually(lambda: world.provider.intents()[0]["status"] == "canceled")
         trap.opened.set()
         await eventually(lambda: not world.provider.in_flight)
-    assert (world.provider.charges(), await world.is_held()) == ([], True)
+    await eventually(world.is_held)
+    assert world.provider.charges() == []
 
 
 async def test_a_clone_that_pays_what_was_cancelled_here_is_caught(world, monkeypatch):
