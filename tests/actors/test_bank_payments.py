@@ -377,6 +377,29 @@ async def test_a_request_that_never_arrived_is_not_sent_again_for_a_user_since_f
     )
 
 
+@pytest.mark.parametrize("rail", ["ach", "wire"])
+async def test_a_request_lost_as_a_long_outage_began_waits_for_an_operator(world, rail):
+    user = world.service()
+    account = await user.add_account()
+    await world.advance("2027-01-08T15:00:00Z")
+    world.provider.faults(errors_before=1)
+    payment = await user.pay(using=account, rail=rail, **CREDIT)
+    await world.settle()
+    await world.crash()
+    world.provider.faults()
+    world.pass_time_while_down("2027-01-12T15:00:00Z")
+    await world.start()
+    await world.advance("2027-01-12T16:00:00Z")
+    assert "outcome_unknown" in await world.alerts()
+    assert world.provider.transfers(f"{rail}_transfer") == []
+
+    await world.operator.post(f"/unknown/{payment['id']}/fail", {"reason": "The bank never had it"})
+    await user.post(f"/v1/payments/{payment['id']}/retry", {})
+    await world.advance("2027-01-15")
+    assert len(world.provider.transfers(f"{rail}_transfer")) == 1
+    assert (await world.notices(), await world.findings()) == (["failed", "paid"], [])
+
+
 async def test_an_unanswered_ach_transfer_stays_an_alert_as_its_checks_grow_rarer(world):
     user = world.service()
     account = await user.add_account()

@@ -122,8 +122,13 @@ def _has_an_excuse(payment, diary, rules):
         date.fromisoformat(payment["release_on"]),
     )
     in_restore = any(began <= wanted <= ended for began, ended in diary["restores"])
+    # Claimed as an outage began, and by its end over three days late, so not to be sent again.
+    cut_short = any(
+        began == wanted and (ended - began).days > 3 for began, ended in diary["outages"]
+    )
     return payment["last4"] in rules.troubled_endings or {
         "too_late": in_outage or (frozen and in_restore),
+        "never_sent": cut_short or frozen,
         "rejected": in_outage,  # as an entry is that misses its file by three days
         "paid_elsewhere": payment["amount_cents"] in diary["wages"],
         "review": payment["merchant"] == rules.listed_name,

@@ -85,6 +85,8 @@ async def _live_through(plan, site, users):
     site.bank_is_late = False
     await site.advance(times[-1] + timedelta(3))
     await site.advance(times[-1] + _TO_CONVERGE)
+    await site.give_up_on_the_unsent(due_by=plan.steps[-1].day)
+    await site.advance(times[-1] + _TO_CONVERGE + timedelta(hours=1))
 
 
 async def _lose_days(site, users, day, until):

@@ -130,6 +130,13 @@ class Site:
             await self.advance(now := now + timedelta(minutes=5))
         raise AssertionError(response.text)
 
+    async def give_up_on_the_unsent(self, due_by):
+        """As the runbook says, for a transfer that Duly claimed and then could not send again."""
+        unknown = "select id from payments where state = 'submitted' and rail <> 'card'"
+        for payment_id in (await self.sql(f"{unknown} and due_date <= '{due_by}'")).split():
+            response = await self.ask("POST", f"/unknown/{payment_id}/fail", _REASON)
+            assert response.is_success, f"{payment_id} was left unknown: {response.text}"
+
     async def _settle_doubts(self):
         """As an operator would, by asking the bank."""
         for file in (await self.ask("GET", "/files")).json()["data"]:
