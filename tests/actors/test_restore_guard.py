@@ -7,20 +7,14 @@ import trio
 
 from storage import warehouse
 from tests.rig.clients import STOLEN, Client, eventually, next_dates
-from tests.rig.postgres import TestDatabase
+from tests.rig.postgres import EXPIRE_ALL
 from tests.rig.world import csv_row
-
-NO_OWNERS = """
-update leases set expires_at = now();
-update duties set expires_at = now();
-delete from processes;
-"""
 
 
 async def restore(world, backup, on):
     await world.stop()
     world.database.restore(backup)
-    world.database.query(NO_OWNERS)
+    world.database.query(EXPIRE_ALL)
     world.pass_time_while_down(on)
     await world.start()
     await cleared(world)
@@ -150,10 +144,7 @@ async def clone_that_missed_a_cancel(world, monkeypatch):
     """Yields a client of the clone, and a lock without which the original makes no comparison."""
     user = world.user()
     payment = await user.pay(value_date="2027-01-05")
-    clone = TestDatabase(world.database.cluster_url, f"{world.database.name}_clone")
-    clone.create()
-    clone.restore(world.database.dump())
-    clone.query(NO_OWNERS)
+    clone = world.database.clone()
     await user.delete(f"/v1/payments/{payment['id']}")
     await world.stop()
     monkeypatch.setattr("actors.guard._FULL_COMPARISON_SECONDS", 0.1)

@@ -5,6 +5,10 @@ from storage import queries
 from storage.cluster import find_binaries
 from tests.rig.extras import ROOT
 
+EXPIRE_ALL = ";".join(
+    f"update {t} set expires_at = now()" for t in ("leases", "duties", "processes")
+)
+
 
 @dataclass
 class TestDatabase:
@@ -56,6 +60,13 @@ class TestDatabase:
         _run("psql", "-X", "-v", "ON_ERROR_STOP=1", spare.url, input=dump)
         self.drop()
         self.admin(f"alter database {spare.name} rename to {self.name}")
+
+    def clone(self):
+        """A copy, with no owners."""
+        (copy := TestDatabase(self.cluster_url, f"{self.name}_clone")).create()
+        copy.restore(self.dump())
+        copy.query(EXPIRE_ALL)
+        return copy
 
     def query(self, sql):
         return _run("psql", "-XAtq", "-v", "ON_ERROR_STOP=1", "-c", sql, self.url).strip()

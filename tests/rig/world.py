@@ -1,5 +1,5 @@
 from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from email import message_from_bytes, policy
 
@@ -16,12 +16,10 @@ from daemon.web import open_port, serving
 from gateway.sandbox.ledger import Ledger
 from storage import installation
 from tests.rig.clients import Client, Payer, eventually, new_http
+from tests.rig.postgres import EXPIRE_ALL
 from tests.rig.provider import Provider
 
 START = "2027-01-01T12:00:00Z"
-_EXPIRE_ALL = ";".join(
-    f"update {t} set expires_at = now()" for t in ("leases", "duties", "processes")
-)
 CSV_HEADER = "user_id,name,amount,start,repeat,gateway_customer,gateway_token,last4,expires"
 
 
@@ -118,7 +116,7 @@ class World:
         now = await self.now()
         await self.stop()
         self.database.restore(backup)
-        self.database.query(_EXPIRE_ALL)
+        self.database.query(EXPIRE_ALL)
         self.pass_time_while_down(now)
         await self.start(**overrides)
         await eventually(self.is_held)
@@ -127,10 +125,7 @@ class World:
     @asynccontextmanager
     async def clone(self, **overrides):
         """A second daemon, on a copy of the database and the same folders."""
-        copy = replace(self.database, name=f"{self.database.name}_clone")
-        copy.create()
-        copy.restore(self.database.dump())
-        copy.query(_EXPIRE_ALL)
+        copy = self.database.clone()
         other = World(self._nursery, copy, self.folder, self.http, self.provider.ledger)
         other.provider = self.provider
         await other.start(**overrides)

@@ -12,11 +12,11 @@ import trio
 from standardwebhooks import Webhook
 
 from gateway.sandbox.nacha_bank import SimulatedBank
+from tests.rig.postgres import EXPIRE_ALL
 
 _SECRET = "whisper"
 _FROZEN_SECONDS = 0.4  # after the takeover
 _REASON = {"reason": "the simulation"}
-_EXPIRE = ";".join(f"update {t} set expires_at = now()" for t in ("leases", "duties", "processes"))
 
 
 class Site:
@@ -42,7 +42,7 @@ class Site:
             if link.fate == "crashed":
                 old.scope.cancel()
                 await self.world.stop(old)
-            await (self._while_down() if self._while_down else self.sql(_EXPIRE))
+            await (self._while_down() if self._while_down else self.sql(EXPIRE_ALL))
             self._while_down = None
             self._lingering += link.fate == "frozen"
             await self._start()
@@ -102,7 +102,7 @@ class Site:
         async def while_down():
             if backup:
                 await trio.to_thread.run_sync(self.world.database.restore, backup)
-            await self.sql(_EXPIRE)
+            await self.sql(EXPIRE_ALL)
             await trio.to_thread.run_sync(self.world.pass_time_while_down, until.isoformat())
             self.network.observe(until)
 
