@@ -19,6 +19,7 @@ from actors.operations import housekeeping
 from actors.operations.alert_monitor import Alert, AlertMonitor
 from actors.operations.audit import AuditReport, run_audit
 from actors.operations.forecast import Capacity
+from actors.pipeline.apis import own_account
 from actors.pipeline.banks import update_job
 from actors.pipeline.banks.update_job import BankUpdateJob
 from actors.pipeline.load import Loader
@@ -28,8 +29,8 @@ from actors.pipeline.release import Releaser
 from actors.recovery.restore_guard import RestoreGuard
 from actors.runtime.job_runner import JobRunner, RunJob
 from actors.runtime.leaseholder import Leaseholder
-from gateway.bank import BadSignature
-from storage.model.payments import Payment
+from gateway.errors import BadSignature
+from storage.model.payments import Payment, State
 from storage.postgres.database import Connection, Database
 from storage.tables.installation.leases import Statistics
 from storage.tables.payments import payments
@@ -39,6 +40,7 @@ log = structlog.get_logger()
 
 # Under the 30 seconds that Kubernetes and most supervisors allow before SIGKILL.
 STOP_SECONDS = 25
+_AUTHENTICATION_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +82,7 @@ class Engine:
             **{rail: job.run_once for rail, job in self.rails.items()},
             **{name: run for each in deps.processors for name, run in each.jobs().items()},
             update_job.NAME: BankUpdateJob(deps).run_once,
+            own_account.NAME: own_account.OwnAccountJob(deps).run_once,
             reminders.NAME: self.reminders.run_once,
             housekeeping.NAME: housekeeping.Housekeeper(background).run_once,
         }
@@ -136,6 +139,24 @@ class Engine:
         async with self.deps.database.connection() as conn:
             attempts = await payments.attempts(conn, payment.user_id, [payment.id])
         await self.deps.processors.of(attempts[-1]).give_up(operator, attempts[-1])
+
+    async def await_authentication(self, payment: Payment) -> str | None:
+        """Wait a few seconds for a card payment to need its payer, and return its client secret.
+
+        There is none if the payment has finished, or has not yet been released.
+        """
+        with trio.move_on_after(_AUTHENTICATION_SECONDS):
+            while True:
+                async with self.deps.database.snapshot() as tx:
+                    payment = await payments.get(tx, payment.user_id, payment.id) or payment
+                    attempt = (await payments.attempts(tx, payment.user_id, [payment.id]))[-1]
+                if payment.state not in (State.WAREHOUSED, State.RELEASED, State.SUBMITTED):
+                    break
+                # Its processor first postpones it once the provider has answered the confirm.
+                if attempt.outcome is None and attempt.checks:
+                    return await self.deps.processors.of(attempt).client_secret(attempt)
+                await trio.sleep(0.1)
+        return None
 
     async def take_webhook(self, provider: str, body: bytes, headers: Mapping[str, str]) -> None:
         """Apply what a provider's webhook says has changed, or raise `BadSignature`."""

@@ -26,6 +26,7 @@ from daemon.cli.startup import tune_garbage_collector
 from daemon.console import pages, sign_in
 from daemon.errors import CannotProceed
 from daemon.metrics import Metrics
+from daemon.sandbox.simulator import with_simulator
 from daemon.settings.general import Settings
 from daemon.store import Store, open_store
 from daemon.web import open_port, serving
@@ -77,6 +78,7 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
                 f"This database has {shards} shards: give --shard 0 to {shards - 1}."
             )
         await _ready_sanctions(settings, store)
+        settings = await enter(with_simulator(settings, store))
 
         # The API, the payments and the leases each have their own connections, so none can starve
         # another. A frozen process's transactions are ended well before its leases run out.

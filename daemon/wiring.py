@@ -20,7 +20,7 @@ from actors.runtime.restore_clearance import RestoreClearance
 from daemon.errors import CannotProceed
 from daemon.metrics import Metrics
 from daemon.sandbox import local_keys
-from daemon.sandbox.simulator import serve_simulator
+from daemon.sandbox.simulator import with_simulator
 from daemon.settings.general import Provider, Settings
 from daemon.settings.nacha import Nacha
 from daemon.store import Store
@@ -55,9 +55,8 @@ class Wiring:
 async def _open_stripe(wiring: Wiring) -> None:
     ours = wiring.settings.card
     if ours.key or wiring.settings.is_sandbox:
-        cards = stripe.Stripe(
-            *await wiring.connect(ours, stripe.LIVE_URL), wiring.store.installation.id
-        )
+        http, key = await wiring.connect(ours, stripe.LIVE_URL)
+        cards = stripe.Stripe(http, key, wiring.store.installation.id, _webhook_secret(ours))
         wiring.deps.processors.add(
             StripeProcessor(wiring.deps, ours.max_in_flight, cards), [Rail.CARD]
         )
@@ -72,9 +71,8 @@ async def _open_increase(wiring: Wiring) -> None:
         ours.account_number_id or "account_number_sandbox",
         ours.originator_name or "Duly Sandbox",
     )
-    secret = ours.webhook_secret.get_secret_value() if ours.webhook_secret else None
     http, key = await wiring.connect(ours, increase.LIVE_URL)
-    bank = increase.Increase(http, key, wiring.store.installation.id, us, secret)
+    bank = increase.Increase(http, key, wiring.store.installation.id, us, _webhook_secret(ours))
     processor = IncreaseProcessor(wiring.deps, ours.max_in_flight, bank)
     wiring.deps.processors.add(processor, processor.rails)
 
@@ -122,20 +120,20 @@ async def open_processors(
         *shared, store.clock, RestoreClearance(database), settler, metrics, Processors(), actor
     )
     async with AsyncExitStack() as stack:
-        simulator_url = None
-        if settings.is_sandbox and not (settings.card.url and settings.bank.url):
-            simulator_url = await stack.enter_async_context(serve_simulator(settings, store))
+        settings = await stack.enter_async_context(with_simulator(settings, store))
         nursery = await stack.enter_async_context(trio.open_nursery())
 
         async def connect(provider: Provider, live_url: str) -> tuple[HttpPool, str]:
             limiter = SharedRateLimiter(database, provider.requests_per_second)
             nursery.start_soon(limiter.run)
-            url, now = (
-                str(provider.url or simulator_url or live_url),
-                store.clock.now if settings.is_sandbox else None,
-            )
             http = HttpPool(
-                url, provider.max_in_flight, provider.timeout_seconds, limiter, metrics.called, now
+                str(provider.url or live_url),
+                provider.max_in_flight,
+                provider.timeout_seconds,
+                limiter,
+                metrics.called,
+                store.clock.now if settings.is_sandbox else None,
+                provider.account_max_in_flight,
             )
             await stack.enter_async_context(aclosing(http))
             return http, provider.key.get_secret_value() if provider.key else SIMULATOR_KEY
@@ -178,6 +176,10 @@ async def open_record(settings: Settings, store: Store) -> FileRecord:
     async with store.database.connection() as conn:
         await record.claim(store.installation.id, is_new=not await ach_files.newest(conn, 1))
     return record
+
+
+def _webhook_secret(provider: Provider) -> str | None:
+    return provider.webhook_secret.get_secret_value() if provider.webhook_secret else None
 
 
 def _exchange(settings: Settings, store: Store) -> Exchange:

@@ -1,7 +1,7 @@
 """What Duly needs of a provider of ACH, wire and instant payments."""
 
 import re
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
@@ -10,6 +10,7 @@ from typing import Literal, Protocol
 from urllib.parse import quote
 from uuid import UUID
 
+from gateway.events import Event, EventSource
 from timers.rails import Rail
 
 AccountType = Literal["checking", "savings"]
@@ -98,6 +99,7 @@ class Receiver:
     name: str
     account: BankAccount | None = None
     addenda: str | None = None
+    is_business: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +125,15 @@ class TransferRequest:
     company: Company | None = None
     window_date: date | None = None
     window_name: str | None = None
+    original_payment_id: UUID | None = None  # of a refund or a reversal
+
+    @property
+    def is_in_operators_name(self) -> bool:
+        """Whether an ACH entry bears the operator's company name, and not its merchant's.
+
+        A credit does. Money that goes back bears the name that its original did.
+        """
+        return self.credit != (self.original_payment_id is not None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +144,7 @@ class Origin:
     payment_id: UUID
     attempt: int
     scheduled: bool
+    original_payment_id: UUID | None = None  # of a refund or a reversal
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,6 +171,7 @@ class Transfer:
     returned_on: date | None = None  # when the return settled, where the bank says
     part_returned_cents: int | None = None  # what came back, if that was not the whole amount
     account: BankAccount | None = None  # as it was sent, where the bank's reply has its numbers
+    company: Company | None = None  # the same, of an ACH entry's batch header
     correction: Correction | None = None
     pushed: bool = False  # its updates come unasked and in bulk, so it need not be polled for
 
@@ -171,20 +184,6 @@ class Prenote:
     account: BankAccount  # as it was sent
     return_code: str | None
     correction: Correction | None
-
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    """The bank's report that an object has changed. Its new state must be fetched."""
-
-    id: str
-    subject_kind: str
-    subject_ref: str
-    created_at: datetime
-
-
-class BadSignature(Exception):
-    """A webhook could not be verified as the bank's."""
 
 
 class BankProvider(Protocol):
@@ -206,7 +205,7 @@ class BankProvider(Protocol):
     async def read(self, rail: Rail, ref: str) -> Transfer | None: ...
 
 
-class BankApi(BankProvider, Protocol):
+class BankApi(BankProvider, EventSource, Protocol):
     """A bank provider with an API.
 
     It lists transfers newest first, and reports changes as events.
@@ -223,10 +222,10 @@ class BankApi(BankProvider, Protocol):
     async def find(self, request: TransferRequest) -> Transfer | None:
         """Find the request's transfer. None does not rule out a request still on its way."""
 
-    def list_events(self, since: datetime) -> AsyncGenerator[list[Event], None]:
-        """Yield pages of events, oldest first."""
-
     async def subject_of(self, event: Event) -> Transfer | Prenote | None: ...
 
-    def open_webhook(self, body: bytes, headers: Mapping[str, str]) -> Event:
-        """Verify a webhook and return its event, or raise `BadSignature`."""
+    async def available_cents(self) -> int:
+        """Return how much the operator's own account can pay out now."""
+
+    async def check_account(self) -> None:
+        """Raise `AccountTrouble` unless the key works and the operator's account is open."""

@@ -8,6 +8,7 @@ from typing import Protocol
 from uuid import UUID
 
 MIN_CENTS = 50
+NUMBERS_REFUSED = "raw_card_numbers_not_enabled"
 # Narrow enough that a card number cannot be stored by mistake as a token or a customer.
 TOKEN_PATTERN = r"[a-z]{2,8}_[A-Za-z0-9_-]{1,200}"
 
@@ -36,6 +37,16 @@ class Card:
 
 
 @dataclass(frozen=True, slots=True)
+class Setup:
+    """The saving of a card in its payer's browser, which `client_secret` lets the browser do."""
+
+    ref: str
+    client_secret: str = field(repr=False)
+    customer: str | None
+    token: str | None  # once the browser has finished, with any authentication
+
+
+@dataclass(frozen=True, slots=True)
 class ChargeRequest:
     """A charge's terms.
 
@@ -54,6 +65,7 @@ class ChargeRequest:
     amount_cents: int
     merchant: str
     reference: str | None
+    payer_is_present: bool = False  # and so can authenticate it
 
 
 class DeclineReason(StrEnum):
@@ -67,22 +79,28 @@ class DeclineReason(StrEnum):
     OVER_LIMIT = "over_limit"
     CARD_EXPIRED = "card_expired"
     INVALID_CARD = "invalid_card"
+    CARD_DETAILS = "card_details"
+    PAYMENT_STOPPED = "payment_stopped"
     AUTHENTICATION_REQUIRED = "authentication_required"
-    REFUSED = "refused"  # by the provider, before any bank was asked
+    # The provider gives these before any bank is asked.
+    REFUSED = "refused"
+    ACCOUNT_TROUBLE = "account_trouble"
 
 
 @dataclass(frozen=True, slots=True)
 class Decline:
-    """Why a charge was declined, and whether the card may be tried again."""
+    """Why a charge was declined, and what that says of the payment and of the card."""
 
     reason: DeclineReason
-    retryable: bool
+    retryable: bool = True  # this payment may be tried on this card again
+    card_is_dead: bool = False  # no payment may be
 
 
 class ChargeStatus(Enum):
     """Where a charge stands at the provider."""
 
     READY = auto()  # not confirmed, or the confirm is still on its way
+    AWAITS_PAYER = auto()  # who is to authenticate it in their browser
     DECLINED = auto()  # and can be confirmed again, until it is cancelled
     CANCELLED = auto()
     PROCESSING = auto()
@@ -96,6 +114,7 @@ class Charge:
     ref: str
     status: ChargeStatus
     decline: Decline | None = None
+    client_secret: str | None = field(default=None, repr=False)  # while it awaits its payer
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +128,7 @@ class ListedCharge:
 
     @property
     def is_open(self) -> bool:
-        return self.status in (ChargeStatus.READY, ChargeStatus.DECLINED)
+        return self.status in (ChargeStatus.READY, ChargeStatus.AWAITS_PAYER, ChargeStatus.DECLINED)
 
     @property
     def moved_money(self) -> bool:
@@ -125,20 +144,32 @@ class ChargePage:
 
 
 class CardProvider(Protocol):
-    """A provider of card payments.
-
-    Any call may raise `OutcomeUnknown`. A new `generation` picks a fresh idempotency key.
-    """
+    """A provider with which cards are saved. Any call may raise `OutcomeUnknown`."""
 
     name: str  # stored with each token that it makes
 
-    async def tokenise(self, number: CardNumber) -> Card: ...
+    async def tokenise(self, number: CardNumber) -> Card:
+        """Save a card by its number. A provider that takes none refuses with `NUMBERS_REFUSED`."""
+
+    async def begin_setup(self, customer: str) -> Setup: ...
+
+    async def read_setup(self, ref: str) -> Setup: ...
 
     async def find_card(self, token: str) -> Card: ...
 
     async def create_customer(self, user_id: str) -> str: ...
 
     async def attach(self, token: str, customer: str) -> None: ...
+
+    async def detach(self, token: str) -> None:
+        """Take a card off its customer for good, unless that has been done."""
+
+
+class CardCharges(Protocol):
+    """A provider of card payments.
+
+    Any call may raise `OutcomeUnknown`. A new `generation` picks a fresh idempotency key.
+    """
 
     async def create_unconfirmed(self, request: ChargeRequest, generation: int) -> str:
         """Make a charge that moves no money until it is confirmed, and return its id."""

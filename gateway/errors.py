@@ -1,5 +1,9 @@
 """How calls to the outside fail. An unknown outcome must never be taken for a refusal."""
 
+import re
+
+_LONGEST_QUOTE = 300
+
 
 class OutcomeUnknown(Exception):
     """The provider may have acted, or may yet: a timeout, a cut connection, a 5xx."""
@@ -10,12 +14,31 @@ class OutcomeUnknown(Exception):
         self.key_spent = key_spent
 
 
+class AccountTrouble(OutcomeUnknown):
+    """The provider turns the operator's own key or account away. The message is in its words.
+
+    It did nothing with this request, but that says nothing of any earlier one.
+    """
+
+
 class Refused(Exception):
     """The provider understood this request and will not do it. `code` holds no personal data."""
 
     def __init__(self, code: str) -> None:
         super().__init__(code)
         self.code = code
+
+
+class NotAllowedNow(Refused):
+    """The request is well formed, but the state of the operator's account forbids it."""
+
+    def __init__(self, code: str, words: str) -> None:
+        super().__init__(code)
+        self.words = words
+
+
+class BadSignature(Exception):
+    """A webhook could not be verified as its provider's."""
 
 
 class KeyConflict(Exception):
@@ -29,3 +52,9 @@ class Undelivered(Exception):
         super().__init__(message)
         self.final = final or gone  # trying again would be no use
         self.gone = gone  # nor would sending anything else there
+
+
+def quotable(message: str) -> str:
+    """Return a provider's message as it may be stored and shown: with no key or long number."""
+    plain = re.sub(r"\b[sr]k_\S+|\d{7,}", "[hidden]", message)
+    return "".join(filter(str.isprintable, " ".join(plain.split())))[:_LONGEST_QUOTE]

@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from typing import Protocol
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 import trio
@@ -26,6 +27,8 @@ CallObserver = Callable[[str, int | None, float], None]
 
 class RateLimiter(Protocol):
     """A limit on the rate of calls to each endpoint, shared by all processes."""
+
+    processes: int  # how many were running when it last asked
 
     async def wait_turn(self, endpoint: str) -> None: ...
 
@@ -44,8 +47,13 @@ class HttpPool:
         rate_limiter: RateLimiter,
         observe: CallObserver,
         sandbox_now: Callable[[], datetime] | None = None,
+        account_count: int | None = None,
     ) -> None:
-        """With `sandbox_now`, each request carries the sandbox's time for the simulator."""
+        """With `sandbox_now`, each request carries the sandbox's time for the simulator.
+
+        `account_count` limits the calls in flight from all processes, each having an equal share.
+        """
+        self._account_count = account_count
         self._sandbox_now = sandbox_now
         self._url = url.rstrip("/")
         self._timeout_seconds = timeout_seconds
@@ -53,9 +61,12 @@ class HttpPool:
         self._observe = observe
         tls = _tls_context()
         limits = httpx.Limits(max_connections=1, keepalive_expiry=30)
-        self._all = [httpx.AsyncHTTPTransport(verify=tls, limits=limits) for _ in range(count)]
+        proxy = _proxy_for(httpx.URL(url))
+        self._all = [
+            httpx.AsyncHTTPTransport(verify=tls, limits=limits, proxy=proxy) for _ in range(count)
+        ]
         self._idle = list(self._all)
-        self._free = trio.Semaphore(count)
+        self._free = trio.CapacityLimiter(count)
 
     async def send(
         self, endpoint: str, method: str, path: str, headers: Mapping[str, str], body: bytes = b""
@@ -83,6 +94,9 @@ class HttpPool:
             await transport.aclose()
 
     async def _exchange(self, endpoint: str, request: httpx.Request) -> httpx.Response:
+        if self._account_count:
+            share = max(self._account_count // self._rate_limiter.processes, 1)
+            self._free.total_tokens = min(share, len(self._all))
         await self._free.acquire()
         transport = self._idle.pop()  # the most recently used, whose connection is still open
         began, status = trio.current_time(), None
@@ -102,6 +116,14 @@ class HttpPool:
             self._idle.append(transport)
             self._free.release()
             self._observe(endpoint, status, trio.current_time() - began)
+
+
+def _proxy_for(url: httpx.URL) -> str | None:
+    """Return the proxy that HTTPS_PROXY and NO_PROXY give for a provider's address."""
+    proxy = getproxies().get("https")
+    if proxy is None or url.scheme != "https" or proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 @cache

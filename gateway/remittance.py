@@ -27,7 +27,8 @@ def in_ascii(text: str) -> str:
 
 
 def own_id(request: TransferRequest) -> str:
-    return request.payment_id.hex[-IDENTIFICATION_WIDTH:].upper()
+    """Return Duly's own identification number. Money that goes back has its original's."""
+    return (request.original_payment_id or request.payment_id).hex[-IDENTIFICATION_WIDTH:].upper()
 
 
 def for_ach(request: TransferRequest, addenda: str | None) -> AchRemittance:
@@ -38,7 +39,8 @@ def for_ach(request: TransferRequest, addenda: str | None) -> AchRemittance:
     reference = in_ascii(request.reference or "")
     if len(reference) <= IDENTIFICATION_WIDTH:
         return AchRemittance(reference, addenda)
-    return AchRemittance(own_id(request), addenda or (reference if request.credit else None))
+    fits = request.credit and len(reference) <= ADDENDA_WIDTH
+    return AchRemittance(own_id(request), addenda or (reference if fits else None))
 
 
 def message(merchant: str, reference: str | None) -> str:

@@ -98,7 +98,8 @@ create table watermarks (
     at timestamptz not null
 );
 
--- The next free instant in each provider endpoint's rate limit, shared by all processes.
+-- The next free instant in each provider endpoint's rate limit, shared by all processes. For a list
+-- that the restore guard reads, it is when any process last began to.
 create unlogged table rate_limits (
     endpoint text primary key,
     next_at timestamptz not null
@@ -121,19 +122,20 @@ create table users (
 create function is_reason(reason text) returns boolean language sql immutable as $$
     select reason in (
         -- Duly's own.
-        'adopted', 'amount_lowered', 'awaiting_balance', 'awaiting_correction', 'awaiting_funds',
-        'bill_corrected', 'calendar_changed', 'cancelled', 'daily_limit', 'deposit_loop', 'error',
-        'first_leg_returned', 'held_for_next_window', 'mandate_expired', 'mandate_revoked',
-        'method_blocked', 'method_deleted', 'missed_window', 'never_sent', 'not_funded',
-        'not_verified', 'nothing_owed', 'operator', 'over_cap', 'over_daily_limit', 'over_mandate',
-        'over_rail_limit', 'paid_elsewhere', 'paused', 'possible_duplicate', 'prenote',
-        'rail_not_served', 'reference_too_long', 'refused', 'rejected', 'retry', 'return_period',
-        'review', 'schedule_closed', 'schedule_ended', 'schedule_paused', 'schedule_replaced',
-        'skipped', 'stale_balance', 'too_late', 'user_closed', 'user_frozen',
-        -- A decline's or a return's.
+        'account_trouble', 'adopted', 'amount_lowered', 'authenticating', 'awaiting_balance',
+        'awaiting_correction', 'awaiting_funds', 'bill_corrected', 'calendar_changed', 'cancelled',
+        'daily_limit', 'deposit_loop', 'error', 'first_leg_returned', 'held_for_next_window',
+        'mandate_expired', 'mandate_revoked', 'method_blocked', 'method_deleted', 'missed_window',
+        'never_sent', 'not_funded', 'not_verified', 'nothing_left', 'nothing_owed', 'operator',
+        'over_cap', 'over_daily_limit', 'over_mandate', 'over_rail_limit', 'paid_elsewhere', 'paused',
+        'possible_duplicate', 'prenote', 'rail_not_served', 'reference_too_long', 'refused',
+        'rejected', 'retry', 'return_period', 'review', 'schedule_closed', 'schedule_ended',
+        'schedule_paused', 'schedule_replaced', 'short_balance', 'skipped', 'stale_balance',
+        'too_late', 'too_late_to_reverse', 'user_closed', 'user_frozen',
+        -- A decline's, a return's or a dispute's.
         'account_closed', 'account_frozen', 'authentication_required', 'authorization_revoked',
-        'card_expired', 'deceased', 'declined', 'duplicate', 'insufficient_funds',
-        'invalid_account', 'invalid_bank', 'invalid_card', 'no_account',
+        'card_details', 'card_expired', 'deceased', 'declined', 'disputed', 'duplicate',
+        'insufficient_funds', 'invalid_account', 'invalid_bank', 'invalid_card', 'no_account',
         'not_a_transaction_account', 'outside_terms', 'over_limit', 'payment_stopped',
         'questionable', 'returned', 'unauthorized', 'uncollected_funds')
 $$;
@@ -164,6 +166,7 @@ create table payment_methods (
     replaced_by uuid,
     awaits_correction boolean not null default false, -- the bank's correction was not clear
     provider text not null, -- that made its token
+    to_detach boolean not null default false, -- it is deleted here, and not yet at its provider
     primary key (user_id, id)
 );
 create unique index payment_methods_token on payment_methods (token) where status <> 'deleted';
@@ -172,6 +175,7 @@ create index payment_methods_by_provider on payment_methods (provider)
     where type = 'bank_account' and status <> 'deleted';
 create index payment_methods_by_expiry on payment_methods (expires, id)
     where type = 'card' and status = 'active';
+create index payment_methods_to_detach on payment_methods (id) where to_detach;
 create index payment_methods_prenote on payment_methods (prenote_ref) where prenote_ref is not null;
 create index payment_methods_by_account on payment_methods (account_digest, user_id, id)
     where account_digest is not null;
@@ -347,7 +351,7 @@ create trigger recorded after update on schedules for each row
 ---------------------------------------------------------------------------------------------------
 -- Payments
 
--- The payments of one Nacha file that was imported.
+-- The payments of one Nacha file that was imported, or the reversals of such a batch.
 create table batches (
     user_id text not null references users,
     id uuid not null,
@@ -363,6 +367,7 @@ create table batches (
     last_stated_date date, -- the latest effective date in its file
     terms_digest bytea, -- of its entries with their names, descriptions and funding
     replaces uuid, -- the batch that was cancelled to make way for it
+    reverses uuid,
     primary key (user_id, id)
 );
 create index batches_by_file_id on batches (user_id, file_id) where file_id is not null;
@@ -427,7 +432,12 @@ create table payments (
     exceeds_bill boolean not null default false, -- it was tried for more than its bill now asks
     retry boolean not null default true, -- whether a soft decline is tried again
     payer_may_edit boolean not null default false,
+    kind text not null default 'payment' check (kind in ('payment', 'refund', 'reversal')),
+    -- No foreign key: after a restore, a refund can be adopted before its original.
+    original_payment_id uuid,
+    stated_reason text, -- why a refund or a reversal was asked for
     foreign key (user_id, payment_method_id) references payment_methods,
+    constraint goes_back_on_an_original check ((kind = 'payment') = (original_payment_id is null)),
     constraint settled_has_receipt
         check (state <> 'settled' or (receipt_number is not null and settlement_date is not null))
 ) partition by list (archived);
@@ -469,6 +479,8 @@ create unique index payments_receipt on payments (receipt_number, archived)
 create index payments_by_value_date on payments (user_id, value_date, id);
 create index payments_by_batch on payments (user_id, batch_id, capture_order)
     where batch_id is not null;
+create index payments_by_original on payments (user_id, original_payment_id)
+    where original_payment_id is not null;
 -- Across users: for staff, and to find a file that comes again under the wrong one.
 create index payments_by_id on payments (id);
 create index payments_by_amount on payments (amount_cents, value_date);
@@ -496,6 +508,8 @@ create index payments_funded
       and state in ('warehoused', 'parked', 'released', 'submitted', 'acknowledged');
 create index payments_awaiting_funds on payments (user_id, (funding ->> 'account'), id)
     where state = 'warehoused' and awaiting_funds;
+create index payments_short_of_balance on payments (priority, capture_order, id)
+    where state = 'warehoused' and reason = 'short_balance';
 create index payments_retrying on payments (user_id, payment_method_id)
     where state = 'warehoused' and attempt_count > 0;
 
@@ -531,14 +545,24 @@ declare
     -- A payment has one second leg, so a new schedule takes that very row from a closed one.
     taken_over boolean := old.state = 'cancelled' and new.state = 'warehoused'
                           and (old.first_leg_id is not null and old.reason = 'schedule_closed') is true;
+    -- A payment has one reversal, so asking for it again takes up that very row.
+    reversed_after_all boolean := old.state = 'cancelled' and new.state = 'warehoused'
+                                  and old.kind = 'reversal';
+    -- The provider refused it for trouble with the operator's own account.
+    put_back boolean := old.state in ('submitted', 'acknowledged') and new.state = 'warehoused'
+                        and (new.reason in ('account_trouble', 'short_balance')) is true;
     fault text := case
         when old.state <> new.state and not is_legal_move(old.state, new.state)
-             and not (withdrawn or retry_called_off or owed_again or taken_over)
+             and not (withdrawn or retry_called_off or owed_again or taken_over or reversed_after_all
+                      or put_back)
             then format('cannot move from %s to %s', old.state, new.state)
-        when (old.user_id, old.id, old.cause) is distinct from (new.user_id, new.id, new.cause)
+        when (old.user_id, old.id, old.cause, old.kind, old.original_payment_id)
+             is distinct from (new.user_id, new.id, new.cause, new.kind, new.original_payment_id)
              or (old.schedule_id is distinct from new.schedule_id and not taken_over)
              or (old.cause is null and old.due_date <> new.due_date)
             then 'cannot change its identity'
+        when old.kind = 'reversal' and old.state = 'returned' and new.state <> 'returned'
+            then 'is a reversal that came back, and cannot be presented again'
         when old.attempt_count > 0 and old.amount_cents <> new.amount_cents
             then 'cannot change its amount once it has been released'
         when (old.state = 'warehoused' and new.state = 'released')
@@ -666,6 +690,8 @@ create table attempts (
     resent_at timestamptz,
     given_up boolean not null default false, -- by an operator, so it is not sent again
     provider text not null, -- whose processor sent it, and finishes it
+    return_code text,
+    blocks_method boolean not null default false, -- its decline says that the card is dead
     primary key (user_id, payment_id, number)
 );
 
@@ -752,7 +778,7 @@ create table postings (
     user_id text not null,
     payment_id uuid not null,
     attempt smallint not null,
-    kind text not null check (kind in ('settlement', 'return')),
+    kind text not null check (kind in ('settlement', 'return', 'dispute', 'reinstatement')),
     number bigint generated always as identity,
     debit_account text not null,
     credit_account text not null check (credit_account <> debit_account),
@@ -766,7 +792,11 @@ create table postings (
     reference text,
     last4 text,
     reason text, -- a return's
-    primary key (user_id, payment_id, attempt, kind),
+    -- Tells apart a dispute's movements, and returns of part of the amount. It is otherwise empty.
+    part text not null default '',
+    payment_kind text not null default 'payment',
+    original_payment_id uuid,
+    primary key (user_id, payment_id, attempt, kind, part),
     foreign key (user_id, payment_id, attempt) references attempts
 );
 create index postings_by_date on postings (user_id, date, number);
@@ -779,7 +809,8 @@ create function check_posted() returns trigger language plpgsql as $$
 begin
     if not exists (select from postings
                    where user_id = new.user_id and payment_id = new.id and attempt = new.attempt_count
-                     and kind = case new.state when 'settled' then 'settlement' else 'return' end) then
+                     and kind = case new.state when 'settled' then 'settlement' else 'return' end
+                     and part = '') then
         raise exception 'payment % cannot be % with no posting of that', new.id, new.state
             using errcode = 'check_violation';
     end if;
@@ -792,6 +823,36 @@ create constraint trigger posted after update on payments deferrable initially d
     execute function check_posted();
 create constraint trigger posted_when_archived after insert on archived_payments
     for each row when (new.state = 'settled') execute function check_posted();
+
+---------------------------------------------------------------------------------------------------
+-- Money that goes back. A refund or a reversal is a row of `payments`.
+
+-- A cardholder's dispute of a payment, as its provider last reported it.
+create table disputes (
+    user_id text not null references users,
+    payment_id uuid not null,
+    id text not null, -- the provider's
+    amount_cents bigint not null,
+    reason text not null,
+    status text not null,
+    stage text not null check (stage in ('inquiry', 'chargeback', 'closed')),
+    needs_response boolean not null,
+    evidence_due_at timestamptz,
+    taken_cents bigint not null, -- less what has been given back
+    opened_at timestamptz not null,
+    read_at timestamptz not null,
+    primary key (user_id, payment_id, id)
+);
+create index disputes_open on disputes (id) where stage <> 'closed';
+
+create trigger kept before delete or truncate on disputes execute function refuse('disputes are kept');
+
+-- Whether a payment has a reversal that has settled, or is going to be sent.
+create function is_reversed(whose text, original_id uuid) returns boolean language sql stable as $$
+    select exists (select from payments
+                   where user_id = whose and original_payment_id = original_id and kind = 'reversal'
+                     and state not in ('cancelled', 'failed', 'returned', 'parked'))
+$$;
 
 ---------------------------------------------------------------------------------------------------
 -- Events, and the balances that they report
@@ -955,7 +1016,8 @@ create table closed_channels (channel text primary key);
 ---------------------------------------------------------------------------------------------------
 -- Staff
 
--- A rail may have several holds, and is released when the last of them is lifted.
+-- A rail may have several holds, and is released when the last of them is lifted. One that is
+-- placed by `provider:NAME` is for trouble with the operator's account there.
 create table rail_holds (
     rail text not null,
     placed_at timestamptz not null default business_now(),
@@ -985,6 +1047,14 @@ begin
 end $$;
 
 create trigger recorded after delete on rail_holds for each row execute function record_lifted_hold();
+
+-- A row is here for as long as credits wait for the operator's account at that provider.
+create table short_balances (
+    provider text primary key,
+    available_cents bigint not null,
+    refusal text not null, -- in the provider's words
+    since timestamptz not null default business_now()
+);
 
 -- A console cookie works only while its login is here. The expiry is on the real clock.
 create table console_logins (
@@ -1255,7 +1325,8 @@ create table ach_entries (
     file_number integer,
     trace_number text check ((file_number is null) = (trace_number is null)),
     abandoned boolean not null check (not abandoned or file_number is null),
-    return_code text
+    return_code text,
+    original_payment_id uuid
 ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 500000);
 create index ach_entries_unfiled on ach_entries (window_date, window_name, batch, number)
     where file_number is null and not abandoned;
@@ -1318,12 +1389,13 @@ create table seen_files (
     modified bigint not null
 );
 
--- The provider's events that have been applied, for as long as a poll could list them again.
-create table bank_events (
+-- The providers' events that have been applied, for as long as a poll could list them again.
+create table provider_events (
     id text primary key,
-    created_at timestamptz not null
+    created_at timestamptz not null,
+    provider text not null
 );
-create index bank_events_by_age on bank_events (created_at);
+create index provider_events_by_age on provider_events (provider, created_at);
 
 ---------------------------------------------------------------------------------------------------
 -- Sanctions

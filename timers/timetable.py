@@ -21,6 +21,7 @@ from timers.rails import (
 )
 
 URGENT_PRIORITIES = range(1, 3)
+DEFAULT_PRIORITY = 5
 LOW_PRIORITIES = range(8, 10)
 
 

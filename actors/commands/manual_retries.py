@@ -18,7 +18,7 @@ from actors.rules.schedules.plan import SchedulePlan
 from actors.rules.timing.dating import rewarehoused
 from storage.model.methods import MethodStatus, MethodType, PaymentMethod
 from storage.model.payments import IN_FLIGHT, Direction, Payment, State
-from storage.model.reasons import AnyReason, Reason
+from storage.model.reasons import AnyReason, BankReason, Reason
 from storage.model.schedules import ScheduleStatus
 from storage.tables.payments import payments
 from storage.tables.payments.payments import MethodChangeScope
@@ -26,7 +26,9 @@ from storage.tables.users import methods
 from timers.rails import Rail
 
 
-async def retry(user_tx: UserTransaction, payment_id: UUID, method_id: UUID | None) -> Payment:
+async def retry(
+    user_tx: UserTransaction, payment_id: UUID, method_id: UUID | None, why: Reason = Reason.RETRY
+) -> Payment:
     """Retry now a payment that has failed, awaits its next try, or is parked for its payer."""
     locked = await lock_payment(user_tx.tx, user_tx.timetable, user_tx.user.id, payment_id)
     if (payment := locked.payment) is None:
@@ -38,11 +40,35 @@ async def retry(user_tx: UserTransaction, payment_id: UUID, method_id: UUID | No
         raise Conflict(None, "Its schedule is closed or paused. Make a single payment instead.")
     if payment.schedule_id and not payment.cause:  # whatever its schedule's amount now is
         payment = replace(payment, agreed_cents=payment.amount_cents)
-    return await _try_again(user_tx, locked, payment, method_id)
+    return await _try_again(user_tx, locked, payment, method_id, why)
+
+
+async def retry_with_payer(user_tx: UserTransaction, payment_id: UUID) -> Payment:
+    """Retry a card payment so that its payer can authenticate it, unless that is under way."""
+    if (payment := await payments.get(user_tx.tx, user_tx.user.id, payment_id)) is None:
+        raise no_such_payment()
+    if payment.state is State.FAILED and payment.reason is BankReason.AUTHENTICATION_REQUIRED:
+        return await retry(user_tx, payment_id, None, Reason.AUTHENTICATING)
+    attempts = await payments.attempts(user_tx.tx, payment.user_id, [payment.id])
+    is_under_way = payment.reason is Reason.AUTHENTICATING or payment.state in {
+        *IN_FLIGHT,
+        State.SETTLED,
+    }
+    if is_under_way and any(a.reason is BankReason.AUTHENTICATION_REQUIRED for a in attempts):
+        return payment
+    raise Conflict(
+        None,
+        f"This payment is {payment.state}, and its card's bank is not asking for authentication. "
+        "If it has failed for another reason, retry it.",
+    )
 
 
 async def _try_again(
-    user_tx: UserTransaction, locked: LockedPayment, payment: Payment, method_id: UUID | None
+    user_tx: UserTransaction,
+    locked: LockedPayment,
+    payment: Payment,
+    method_id: UUID | None,
+    why: Reason = Reason.RETRY,
 ) -> Payment:
     tx = user_tx.tx
     intake.check_user(user_tx.user)
@@ -50,7 +76,7 @@ async def _try_again(
         method_id = method.id
     earliest = max(tx.now, payment.release_after or tx.now)
     payment = replace(payment, dismissed=False, timing=replace(payment.timing, not_before=earliest))
-    was, payment = payment, rewarehoused(payment, user_tx.timetable, earliest, Reason.RETRY)
+    was, payment = payment, rewarehoused(payment, user_tx.timetable, earliest, why)
     payment = locked.payment = await with_method(user_tx, payment, method_id)
     await check_not_replaced(tx, was, payment)
     if payment.rail is Rail.CARD and payment.attempt_count:
@@ -182,6 +208,12 @@ async def _dismiss_if_it_would_follow(user_tx: UserTransaction, payment_id: UUID
 
 
 def _check_can_be_retried(payment: Payment) -> None:
+    if payment.goes_back:
+        raise Conflict(
+            None,
+            f"A {payment.kind} is not retried. If it has failed, ask for it again on payment "
+            f"{payment.original_payment_id}. If it is parked, an operator can release it.",
+        )
     if payment.state in IN_FLIGHT:
         raise Conflict(
             None, "The provider has not yet said what became of the last attempt. Wait for that."

@@ -12,6 +12,7 @@ from actors.rules import debit_increases, ownership, retries, returns, validatio
 from actors.rules.conditions.bills import may_come_back
 from actors.rules.conditions.funding import woken
 from actors.rules.conditions.triggered import with_cap_applied
+from actors.rules.money_back import sending as money_back
 from actors.rules.notices import is_debited_sooner, notice, notices_for
 from actors.rules.refusals import Conflict, Invalid, Missing
 from actors.rules.schedules import edits, intake, pauses
@@ -20,11 +21,19 @@ from actors.rules.timing.dating import dated, parked, rewarehoused, soonest, wit
 from storage.model import identity
 from storage.model.methods import MethodType
 from storage.model.notices import NoticeKind
-from storage.model.payments import IN_FLIGHT, WAITING, Direction, LineItem, Payment, State
+from storage.model.payments import (
+    IN_FLIGHT,
+    WAITING,
+    Direction,
+    LineItem,
+    Payment,
+    PaymentKind,
+    State,
+)
 from storage.model.reasons import Reason
 from storage.model.writes import Writes
 from storage.tables.notifications import outbox
-from storage.tables.payments import payments
+from storage.tables.payments import originals, payments
 from storage.tables.payments import schedules as stored_schedules
 from storage.tables.payments.writes import flush
 from storage.tables.users import methods, sanctions
@@ -121,6 +130,10 @@ async def amend(
             None, "Only a schedule's next payment can be amended. Edit the schedule, or skip this."
         )
     payment = was = _waiting(locked.payment)
+    if was.goes_back:
+        if user_tx.by_payer:
+            ownership.check_stop(was)
+        raise Conflict(None, f"A {was.kind} cannot be changed. Cancel it, and make another.")
     if user_tx.by_payer:
         await _check_payer_may(user_tx, was, amendment)
     for name in ("retry", "payer_may_edit"):
@@ -177,7 +190,10 @@ async def cancel(user_tx: UserTransaction, payment_id: UUID) -> Payment:
             return payment
     else:
         payment = _waiting(payment)
-    return await locked.save(user_tx.tx, cancelled(payment, Reason.CANCELLED))
+    payment = cancelled(payment, Reason.CANCELLED)
+    if payment.kind is PaymentKind.REVERSAL:  # its receiver has been told that it is coming
+        locked.writes.notices += notices_for(payment)
+    return await locked.save(user_tx.tx, payment)
 
 
 async def dismiss(user_tx: UserTransaction, payment_id: UUID) -> Payment:
@@ -187,7 +203,7 @@ async def dismiss(user_tx: UserTransaction, payment_id: UUID) -> Payment:
         raise no_such_payment()
     if user_tx.by_payer:
         ownership.check_stop(payment)
-    if payment.state is State.CANCELLED:
+    if payment.state is State.CANCELLED or payment.goes_back:
         return await cancel(user_tx, payment_id)
     if payment.state in IN_FLIGHT or payment.state is State.SETTLED:
         raise Conflict(None, f"This payment is {payment.state}, so it is too late to stop it.")
@@ -213,6 +229,9 @@ async def unpark(user_tx: UserTransaction, payment_id: UUID) -> Payment:
     if locked.payment.reason is Reason.AMOUNT_LOWERED:  # or its claim would only park it again
         payment = replace(payment, agreed_cents=payment.amount_cents)
     await check_not_replaced(user_tx.tx, locked.payment, payment)
+    original = (await originals.behind(user_tx.tx, [payment])).get(payment.original_payment_id)
+    if original and money_back.would_be_late(payment, original, user_tx.timetable):
+        payment = money_back.hurried(payment, original, user_tx.timetable, user_tx.tx.now)
     return await locked.save(user_tx.tx, payment)
 
 

@@ -19,6 +19,7 @@ from storage.tables.users import sanctions, users
 from storage.tables.users.sanctions import Match
 from timers.calendars import LAST_DATE
 from timers.local import local_date
+from timers.rails import Rail
 from timers.timetable import Timetable
 
 
@@ -27,7 +28,7 @@ class UserTransaction:
     """A transaction that has locked one user, so that their commands run one at a time."""
 
     tx: Transaction
-    user: User  # locked
+    user: User  # locked, unless the transaction is a long one for a whole batch
     reference_data: ReferenceData
     vault: Vault
     by_payer: bool = False  # the user's own token asks, and not the service, staff or Duly
@@ -39,6 +40,13 @@ class UserTransaction:
         reference_data = await reference_cache.of(tx)
         return cls(tx, await users.lock(tx, user_id), reference_data, vault)
 
+    @classmethod
+    async def open_long(
+        cls, tx: Transaction, user_id: str, reference_cache: ReferenceCache, vault: Vault
+    ) -> "UserTransaction":
+        """Open one that does not lock its user, who can go on while it works through a batch."""
+        return cls(tx, await users.get(tx, user_id), await reference_cache.of(tx), vault)
+
     @property
     def timetable(self) -> Timetable:
         return self.reference_data.timetable
@@ -46,16 +54,19 @@ class UserTransaction:
     def today(self, zone: str | None = None) -> date:
         return local_date(self.tx.now, zone or self.user.time_zone)
 
+    async def window_states(self, rail: Rail, since: date | None = None) -> WindowStates:
+        """Return the stored state of the rail's windows, from that date or else from now."""
+        day = since or self.timetable.business_date(rail, self.tx.now)
+        return WindowStates(await rail_days.sessions(self.tx, rail, day, LAST_DATE), self.tx.now)
+
     async def admitted(self, payment: Payment, method: PaymentMethod, writes: Writes) -> Payment:
         """Return a new payment dated and screened as its claim would, so that the reply is true.
 
         One that matches a listed name is parked. A refusal would tell the payer of the match.
         """
         if payment.window_date:
-            now, day = self.tx.now, payment.window_date
-            window_states = WindowStates(
-                await rail_days.sessions(self.tx, payment.rail, day, LAST_DATE), now
-            )
+            now = self.tx.now
+            window_states = await self.window_states(payment.rail, payment.window_date)
             payment = dated(payment, self.timetable, window_states)
             payment = after_prenote(payment, method, self.timetable, now, window_states) or payment
         if not (found := await self.matches(payment, method)):

@@ -73,7 +73,7 @@ async def letter_for(
     notice, profile, invoice = outgoing.notice, users.open_profile(vault, outgoing.user), None
     if profile.email is None:
         raise Undelivered("the user no longer has an address", final=True)
-    paid_id = notice.payment_id if notice.kind is NoticeKind.PAID else None
+    paid_id = notice.payment_id if notice.kind in (NoticeKind.PAID, NoticeKind.REFUNDED) else None
     if paid_id and (payment := await payments.get(conn, notice.user_id, paid_id)):
         invoice = await receipts.invoice(conn, issuer, profile, payment)
     message = message_for(notice, outgoing.user.time_zone)

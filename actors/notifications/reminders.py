@@ -92,7 +92,8 @@ class Reminders:
     def _is_worth_a_reminder(self, payment: Payment) -> bool:
         just_made = payment.release_at - payment.captured_at < self._lead
         already_notified = payment.attempt_count > 0 or payment.awaiting_funds
-        return not (just_made or already_notified or payment.reason is Reason.PAUSED)
+        is_not_coming = payment.reason in (Reason.PAUSED, Reason.SHORT_BALANCE)
+        return not (just_made or already_notified or is_not_coming or payment.goes_back)
 
     async def _check_cards(self, checked: date, today: date) -> None:
         for days in map(timedelta, _DAYS_BEFORE_EXPIRY if today > checked else ()):

@@ -1,69 +1,26 @@
 """Each notice in words: what happened, why, and what happens next."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import date, datetime
 
+from actors.notifications import money_back_wording
+from actors.notifications.notice_text import NoticeText
 from actors.notifications.reason_wording import remedy_for_parked, short_cause
 from actors.rules.retries import NOT_RETRIED_ON_NEW_METHOD
 from gateway.money import dollars
 from gateway.rendering.emails import Message
-from gateway.rendering.words import counted, long_date, method_name
-from storage.model.notices import Notice, NoticeFacts, NoticeKind
+from gateway.rendering.words import counted, method_name
+from storage.model.notices import Notice, NoticeKind
 from storage.model.payments import Direction
-from storage.model.reasons import Reason
-from timers.local import local_date
+from storage.model.reasons import BankReason, Reason
 
 
 def message_for(notice: Notice, zone: str) -> Message:
     """Put a notice into words, with its dates in the user's time zone."""
-    return _WRITERS[notice.kind](_NoticeText(notice.facts, zone))
+    text = NoticeText(notice.facts, zone)
+    return (money_back_wording.writer_for(notice) or _WRITERS[notice.kind])(text)
 
 
-@dataclass(frozen=True, slots=True)
-class _NoticeText:
-    """A notice's facts, with the phrases that the messages make from them."""
-
-    facts: NoticeFacts
-    zone: str
-
-    @property
-    def amount(self) -> str:
-        return dollars(self.facts.amount_cents or 0)
-
-    @property
-    def payment(self) -> str:
-        return f"payment of {self.amount} to {self.facts.merchant}"
-
-    @property
-    def method(self) -> str:
-        return method_name(self.facts.rail, self.facts.last4)
-
-    @property
-    def on_date(self) -> str:
-        return self.day(self.facts.value_date)
-
-    def day(self, when: date | datetime | None) -> str:
-        assert when
-        return long_date(local_date(when, self.zone) if isinstance(when, datetime) else when)
-
-    def message(
-        self, subject: str, heading: str, *paragraphs: str, urgent: bool = False
-    ) -> Message:
-        facts, credit = self.facts, self.facts.direction is Direction.CREDIT
-        details = {
-            "To": facts.merchant,
-            "Amount": self.amount if facts.amount_cents else None,
-            "Date": self.on_date if facts.value_date else None,
-            "Sent to" if credit else "Method": self.method.capitalize() if facts.rail else None,
-            "Reference": facts.reference,
-            "Receipt number": facts.receipt_number,
-        }
-        shown = tuple((label, value) for label, value in details.items() if value)
-        return Message(subject, heading, tuple(filter(None, paragraphs)), shown, urgent)
-
-
-def _paid(t: _NoticeText) -> Message:
+def _paid(t: NoticeText) -> Message:
     return t.message(
         f"Paid: {t.amount} to {t.facts.merchant}",
         "Your payment was made",
@@ -72,7 +29,7 @@ def _paid(t: _NoticeText) -> Message:
     )
 
 
-def _failed(t: _NoticeText) -> Message:
+def _failed(t: NoticeText) -> Message:
     return t.message(
         f"Not paid: {t.amount} to {t.facts.merchant}",
         "Your payment did not go through",
@@ -82,7 +39,7 @@ def _failed(t: _NoticeText) -> Message:
     )
 
 
-def _returned(t: _NoticeText) -> Message:
+def _returned(t: NoticeText) -> Message:
     return t.message(
         f"Returned: {t.amount} to {t.facts.merchant}",
         "Your payment was returned",
@@ -93,13 +50,15 @@ def _returned(t: _NoticeText) -> Message:
     )
 
 
-def _what_next(t: _NoticeText) -> str:
+def _what_next(t: NoticeText) -> str:
     facts = t.facts
     if facts.tried_again_at:
         return (
             f"We will try again on {t.day(facts.tried_again_at)}. You can also retry it now or "
             "change how it is paid. If you pay it another way, cancel it here first."
         )
+    if facts.reason is BankReason.AUTHENTICATION_REQUIRED:
+        return "To make this payment, sign in and confirm it, or pay it another way."
     opening = "We will not try again unless you ask."
     if facts.method_blocked:
         opening = f"We will not use the {t.method} again."
@@ -113,7 +72,7 @@ def _what_next(t: _NoticeText) -> str:
     )
 
 
-def _on_hold(t: _NoticeText) -> Message:
+def _on_hold(t: NoticeText) -> Message:
     cap = f" ({dollars(t.facts.max_amount_cents)})" if t.facts.max_amount_cents else ""
     return t.message(
         f"On hold: {t.amount} to {t.facts.merchant}",
@@ -124,7 +83,7 @@ def _on_hold(t: _NoticeText) -> Message:
     )
 
 
-def _not_paid(t: _NoticeText) -> Message:
+def _not_paid(t: NoticeText) -> Message:
     return t.message(
         f"Cancelled: {t.amount} to {t.facts.merchant}",
         "Your payment was cancelled",
@@ -132,7 +91,7 @@ def _not_paid(t: _NoticeText) -> Message:
     )
 
 
-def _awaiting_funds(t: _NoticeText) -> Message:
+def _awaiting_funds(t: NoticeText) -> Message:
     if t.facts.reason is Reason.AWAITING_BALANCE:
         return t.message(
             f"Waiting for a new balance: {t.amount} to {t.facts.merchant}",
@@ -150,7 +109,7 @@ def _awaiting_funds(t: _NoticeText) -> Message:
     )
 
 
-def _date_changed(t: _NoticeText) -> Message:
+def _date_changed(t: NoticeText) -> Message:
     return t.message(
         f"New date: {t.amount} to {t.facts.merchant}",
         "Your payment has a new date",
@@ -158,7 +117,7 @@ def _date_changed(t: _NoticeText) -> Message:
     )
 
 
-def _amount_changed(t: _NoticeText) -> Message:
+def _amount_changed(t: NoticeText) -> Message:
     facts, before = t.facts, t.facts.previous_amount_cents
     was = f", not {dollars(before)}" if before else ""
     due = f"The bill is due on {t.day(facts.bill_due_date)}." if facts.bill_due_date else ""
@@ -176,7 +135,7 @@ def _amount_changed(t: _NoticeText) -> Message:
     return t.message(f"{heading}: {facts.merchant}", heading, what_happened, due)
 
 
-def _bill_corrected(t: _NoticeText) -> Message:
+def _bill_corrected(t: NoticeText) -> Message:
     owed = t.facts.bill_cents or 0
     then = f"We will not make the payment of {t.amount}."
     is_settled = t.facts.will_be_paid and owed == t.facts.amount_cents
@@ -202,7 +161,7 @@ def _bill_corrected(t: _NoticeText) -> Message:
     )
 
 
-def _bill_missing(t: _NoticeText) -> Message:
+def _bill_missing(t: NoticeText) -> Message:
     return t.message(
         f"No bill yet from {t.facts.merchant}",
         "Your bill has not arrived",
@@ -212,7 +171,7 @@ def _bill_missing(t: _NoticeText) -> Message:
     )
 
 
-def _reminder(t: _NoticeText) -> Message:
+def _reminder(t: NoticeText) -> Message:
     return t.message(
         f"Coming up: {t.amount} to {t.facts.merchant}",
         "You have a payment coming up",
@@ -223,7 +182,7 @@ def _reminder(t: _NoticeText) -> Message:
     )
 
 
-def _card_expiring(t: _NoticeText) -> Message:
+def _card_expiring(t: NoticeText) -> Message:
     return t.message(
         f"Your {t.method} expires before its next payment",
         "Your card needs replacing",
@@ -233,7 +192,7 @@ def _card_expiring(t: _NoticeText) -> Message:
     )
 
 
-def _account_corrected(t: _NoticeText) -> Message:
+def _account_corrected(t: NoticeText) -> Message:
     return t.message(
         "The bank has corrected an account's details",
         "An account's details were corrected",
@@ -265,7 +224,7 @@ _AFTER_A_SUMMARY = {
 _UNPAID_KINDS = (NoticeKind.FAILED, NoticeKind.RETURNED, NoticeKind.ON_HOLD)
 
 
-def _payroll(t: _NoticeText) -> Message:
+def _payroll(t: NoticeText) -> Message:
     facts, examples = t.facts, t.facts.examples or ()
     assert facts.summary_of
     assert facts.count
@@ -295,7 +254,7 @@ def _payroll(t: _NoticeText) -> Message:
     return Message(subject, f"{what}: {what_happened}", tuple(paragraphs), tuple(details), urgent)
 
 
-_WRITERS: dict[NoticeKind, Callable[[_NoticeText], Message]] = {
+_WRITERS: dict[NoticeKind, Callable[[NoticeText], Message]] = {
     NoticeKind.PAID: _paid,
     NoticeKind.FAILED: _failed,
     NoticeKind.RETURNED: _returned,

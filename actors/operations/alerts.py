@@ -15,6 +15,18 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "stopped all releases. Stop any clone, enter again what users asked for since the backup, "
         "and then lift the hold, as the runbook describes.",
     ),
+    "account_trouble": (
+        "page",
+        "A provider is refusing Duly's key or your account, in the words shown, so its rails are "
+        "held. No payment has failed for it. Put the key or the account right, and Duly lifts the "
+        "hold by itself. Payments that are over three days late by then are parked.",
+    ),
+    "short_balance": (
+        "page",
+        "Your account at the bank has too little for these credits, so they are waiting. Add "
+        "money to it, and Duly sends them within a minute. `duly ops forecast` shows what each "
+        "day needs. A credit that has waited for three days is parked.",
+    ),
     "kickoff_late": (
         "page",
         "A business date is over ten minutes late in opening, so its payments are waiting. `duly "
@@ -82,6 +94,17 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "Duly's records and a provider's disagree, or money is not where it should be. `duly ops "
         "breaks` says what is wrong in each case. Fix it, and then resolve the break with a "
         "reason.",
+    ),
+    "dispute": (
+        "ticket",
+        "Cardholders have disputed these payments. Give your evidence at the card provider by the "
+        "time shown, or the dispute is lost. `duly ops disputes` lists them with their payments.",
+    ),
+    "card_events_unread": (
+        "ticket",
+        "The card provider's events have not been read for two hours, so disputes and failed "
+        "refunds are being missed. The log says why, and `duly check` tests the key. Once that is "
+        "fixed, Duly reads all that it missed.",
     ),
     "rail_held": (
         "ticket",

@@ -43,6 +43,8 @@ async def run_audit(
             for rail in processor.rails:
                 async for page in processor.list_since(rail, since):
                     await audit.add_charges(tx, list(_paid_for_duly(page.payments)))
+            async for dispute in processor.list_disputes(since):
+                await audit.add_taken_back(tx, dispute.charge.ref, dispute.taken_cents)
         async for schedules in audit.dated_schedules(tx, first):
             await audit.add_findings(tx, [f for s in schedules for f in _unaccounted(s, first)])
         findings, count = await audit.findings(tx, first, list(processors.by_name), _MAX_FINDINGS)
@@ -72,4 +74,4 @@ def _paid_for_duly(page: list[ProviderPayment]) -> Iterator[ListedPayment]:
                 (each.origin.user_id, each.origin.payment_id),
                 each.status is ProviderStatus.SETTLED,
             )
-            yield ListedPayment(each.ref, *whose, each.amount_cents, settled)
+            yield ListedPayment(each.ref, *whose, each.amount_cents, settled, each.returned_cents)

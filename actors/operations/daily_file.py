@@ -1,4 +1,4 @@
-"""The daily file: every settlement and return posted on one day, for the operator's own books.
+"""The daily file: all that was posted on one day, for the operator's own books.
 
 It goes by the day of posting, in New York, so a day that is over never changes, and a result that
 comes late is in a later file and not missed.
@@ -22,7 +22,7 @@ _LAST_COMMITS = timedelta(minutes=5)  # by when all that began before midnight h
 _COLUMNS = (
     *("record", "kind", "rail", "direction", "count", "amount", "date", "receipt_number"),
     *("debit_account", "credit_account", "user_id", "payment_id", "attempt", "merchant"),
-    *("reference", "reason"),
+    *("reference", "reason", "payment_kind", "original_payment_id"),
 )
 
 
@@ -57,5 +57,5 @@ def _entry(p: Posting) -> tuple[object, ...]:
     return (
         *("entry", p.kind, p.rail, p.direction, 1, amount(p.net_cents), p.date, p.receipt_number),
         *(p.debit_account, p.credit_account, p.user_id, p.payment_id, p.attempt, p.merchant),
-        *(p.reference, p.reason),
+        *(p.reference, p.reason, p.payment_kind, p.original_payment_id),
     )

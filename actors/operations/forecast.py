@@ -1,12 +1,13 @@
-"""The forecast: what each window has coming, and whether its provider can take that in time."""
+"""The forecast: what each window has coming, if that will go in time, and the money it needs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from itertools import groupby
 
 from actors.commands.locks import read_plans
+from storage.model.payments import Direction
 from storage.model.reasons import Reason
 from storage.postgres.database import Connection
 from storage.tables.operations import monitoring
@@ -42,6 +43,10 @@ class Line:
     hard_cutoff: datetime
     share: float  # of the time from its first release to its cutoff, that draining takes
     fits: bool
+    credit_cents: int
+    # What the operator's account at this provider pays out on this business date, in all windows.
+    # The day's debits do not lessen it, since their money is held for days.
+    needed_cents: int
 
 
 def lines(
@@ -53,12 +58,14 @@ def lines(
     """Forecast each window, with each provider taking its releases in order, at its rate limit."""
     busy_until: dict[str, datetime] = defaultdict(lambda: now)
     windows: dict[tuple[date, Rail, str], list[tuple[ReleaseVolume, datetime]]] = defaultdict(list)
+    needed_cents: Counter[tuple[date, str]] = Counter()
     for load in sorted(loads, key=lambda load: load.release_at):
         provider, starts_at = capacities[load.rail].provider, max(load.release_at, now)
         takes = timedelta(seconds=load.count / capacities[load.rail].per_second)
         busy_until[provider] = max(busy_until[provider], starts_at) + takes
         day = load.window_date or timetable.business_date(load.rail, starts_at)
         windows[day, load.rail, load.window_name or ALL_DAY].append((load, busy_until[provider]))
+        needed_cents[day, provider] += load.credit_cents
     forecast = []
     for (day, rail, name), queued in sorted(windows.items()):
         rail_windows, count = timetable.windows_on(rail, day), sum(load.count for load, _ in queued)
@@ -73,9 +80,9 @@ def lines(
         cents = sum(load.amount_cents for load, _ in queued)
         begins = max(queued[0][0].release_at, now)
         share = (drained_at - begins) / max(cutoff - begins, capacity.retry_cycle)
-        forecast.append(
-            Line(day, rail, name, count, cents, takes_seconds, drained_at, cutoff, share, fits)
-        )
+        draining = (takes_seconds, drained_at, cutoff, share, fits)
+        money = (sum(load.credit_cents for load, _ in queued), needed_cents[day, capacity.provider])
+        forecast.append(Line(day, rail, name, count, cents, *draining, *money))
     return forecast
 
 
@@ -84,13 +91,17 @@ async def all_coming(
 ) -> list[ReleaseVolume]:
     """Return the volume of the stored payments, and of those that schedules will plan."""
     totals: dict[tuple[Rail, date | None, str | None, datetime], list[int]] = defaultdict(
-        lambda: [0, 0]
+        lambda: [0, 0, 0]
     )
     async for load in _projected(conn, timetable, before):
         total = totals[load.rail, load.window_date, load.window_name, load.release_at]
         total[0] += 1
         total[1] += load.amount_cents
-    planned = [ReleaseVolume(*key, count, cents) for key, (count, cents) in totals.items()]
+        total[2] += load.credit_cents
+    planned = [
+        ReleaseVolume(*key, count, cents, credits)
+        for key, (count, cents, credits) in totals.items()
+    ]
     return [*await monitoring.coming(conn, before), *planned]
 
 
@@ -108,6 +119,5 @@ async def _projected(
                 for p in plan.projected(date.min, through):
                     if p.release_at < before and p.reason is not Reason.PAUSED:
                         minute = p.release_at.replace(second=0, microsecond=0)
-                        yield ReleaseVolume(
-                            p.rail, p.window_date, p.window_name, minute, 1, p.amount_cents
-                        )
+                        cents = (p.amount_cents, p.amount_cents * (p.direction is Direction.CREDIT))
+                        yield ReleaseVolume(p.rail, p.window_date, p.window_name, minute, 1, *cents)

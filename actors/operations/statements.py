@@ -1,5 +1,6 @@
 """A user's monthly statement: what was posted and, listed separately, what is still pending."""
 
+from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import date
@@ -8,11 +9,11 @@ from uuid import UUID
 from actors.commands.receipts import customer
 from actors.notifications.reason_wording import short_cause
 from actors.rules.refusals import Invalid
-from gateway.rendering.documents import Issuer, Line, Statement, Totals
+from gateway.rendering.documents import Issuer, Line, LineKind, Statement, Totals
 from gateway.rendering.spreadsheets import amount, csv_rows
 from gateway.rendering.words import method_name
 from storage.crypto.vault import Vault
-from storage.model.payments import Direction, Payment, State
+from storage.model.payments import Direction, Payment, PaymentKind, State
 from storage.postgres.database import Connection, Database
 from storage.tables.payments import postings
 from storage.tables.payments.postings import Posting, PostingKind, Subtotal
@@ -108,26 +109,44 @@ def _position(cursor: str, month: Month) -> tuple[date, int | UUID]:
 
 
 def _posted_line(posting: Posting) -> Line:
-    returned = posting.kind is PostingKind.RETURN
+    goes_back, (kind, note) = posting.payment_kind is not PaymentKind.PAYMENT, _described(posting)
     return Line(
         date=posting.date,
-        kind="return" if returned else "settlement",
+        kind=kind,
         receipt_number=posting.receipt_number,
         payment_id=posting.payment_id,
         merchant=posting.merchant,
         reference=posting.reference,
         rail=posting.rail,
-        direction=posting.direction,
+        direction=posting.direction.opposite if goes_back else posting.direction,
         last4=posting.last4,
-        amount_cents=posting.net_cents,
-        note=short_cause(posting.reason) if returned else None,
+        amount_cents=-posting.net_cents if goes_back else posting.net_cents,
+        note=note,
     )
+
+
+def _described(posting: Posting) -> tuple[LineKind, str | None]:
+    """Return the kind and the note of a posting's line."""
+    is_return, back = posting.kind is PostingKind.RETURN, posting.payment_kind
+    if back is not PaymentKind.PAYMENT:
+        fate = f" returned: {short_cause(posting.reason)}" if is_return else ""
+        return "refund" if back is PaymentKind.REFUND else "reversal", f"{back.capitalize()}{fate}"
+    if is_return:
+        return "return", "the bank sent part of it back" if posting.part else short_cause(
+            posting.reason
+        )
+    if posting.kind is PostingKind.SETTLEMENT:
+        return "settlement", None
+    is_taken = posting.kind is PostingKind.DISPUTE
+    return "dispute", "Taken back by a dispute" if is_taken else "Paid again after a dispute"
 
 
 def _pending_line(payment: Payment, last4: str | None) -> Line:
     note = "On hold" if payment.state is State.PARKED else "On its way"
     if payment.state is State.WAREHOUSED:
         note = "To be tried again" if payment.attempt_count else "Scheduled"
+    if payment.goes_back:
+        note = f"{payment.kind.capitalize()} {note.lower()}"
     return Line(
         date=payment.value_date,
         kind="pending",
@@ -136,22 +155,34 @@ def _pending_line(payment: Payment, last4: str | None) -> Line:
         merchant=payment.merchant,
         reference=payment.reference,
         rail=payment.rail,
-        direction=payment.direction,
+        direction=payment.direction.opposite if payment.goes_back else payment.direction,
         last4=last4,
-        amount_cents=payment.amount_cents,
+        amount_cents=-payment.amount_cents if payment.goes_back else payment.amount_cents,
         note="Waiting for funds" if payment.awaiting_funds else note,
     )
 
 
 def _totals(subtotals: list[Subtotal]) -> Totals:
-    def cents(kind: str, *directions: Direction) -> int:
-        return sum(
-            s.amount_cents for s in subtotals if s.kind == kind and s.direction in directions
-        )
-
-    net = [cents(PostingKind.SETTLEMENT, d) - cents(PostingKind.RETURN, d) for d in Direction]
+    net: Counter[Direction] = Counter()
+    gone_back: Counter[str] = Counter()
+    pending_cents = 0
+    for each in subtotals:
+        goes_back = each.payment_kind is not PaymentKind.PAYMENT
+        cents = -each.amount_cents if goes_back else each.amount_cents
+        if each.kind == "pending":
+            pending_cents += cents
+            continue
+        cents *= PostingKind(each.kind).sign
+        net[each.direction.opposite if goes_back else each.direction] += cents
+        gone_back[each.payment_kind if goes_back else each.kind] -= cents
     return Totals(
-        net[0], net[1], cents(PostingKind.RETURN, *Direction), cents("pending", *Direction)
+        debit_cents=net[Direction.DEBIT],
+        credit_cents=net[Direction.CREDIT],
+        returned_cents=gone_back[PostingKind.RETURN],
+        pending_cents=pending_cents,
+        refunded_cents=gone_back[PaymentKind.REFUND],
+        reversed_cents=gone_back[PaymentKind.REVERSAL],
+        disputed_cents=gone_back[PostingKind.DISPUTE] + gone_back[PostingKind.REINSTATEMENT],
     )
 
 

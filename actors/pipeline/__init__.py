@@ -9,5 +9,6 @@
 If the outcome stays unknown, or the process dies, `load.py` finds the payment again, and its
 processor recovers it once `revalidation.py` has said whether it may still be sent. After a restore,
 `strays.py` and `adoption.py` write in the payments that only a provider remembers. `banks/` is what
-the processors for ACH, wires and instant payments share.
+the processors for ACH, wires and instant payments share. `apis/` is what those that call
+an API share.
 """

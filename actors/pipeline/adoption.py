@@ -16,14 +16,13 @@ from actors.commands.methods.accounts import digest_of
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.notices import notices_for
 from actors.rules.release import released
-from actors.rules.schedules.intake import DEFAULT_PRIORITY
 from actors.rules.schedules.plan import SchedulePlan
 from actors.rules.timing.dating import parked
 from gateway.bank import BankAccount
 from storage.errors import Unavailable
 from storage.model import identity
 from storage.model.methods import MethodStatus, PaymentMethod
-from storage.model.payments import Attempt, Direction, Payment, State
+from storage.model.payments import Attempt, Direction, Payment, PaymentKind, State
 from storage.model.reasons import Reason
 from storage.model.writes import Writes
 from storage.tables.installation import restore_holds
@@ -34,7 +33,7 @@ from storage.tables.users import methods
 from timers.calendars import FIRST_DATE, LAST_DATE
 from timers.local import DEFAULT_TIME, LocalTime
 from timers.rails import RAIL_ZONE, Rail
-from timers.timetable import Timing
+from timers.timetable import DEFAULT_PRIORITY, Timing
 
 _UNDER_A_WEEK = timedelta(days=6)  # so that next week's payroll is never taken for this one
 _ADOPTABLE = (State.WAREHOUSED, State.PARKED, State.FAILED, State.RETURNED)
@@ -64,6 +63,7 @@ class SentPayment:
     value_date: date
     business_date: date
     request: object
+    original_payment_id: UUID | None = None  # of a refund or a reversal
 
 
 async def adopt(user_tx: UserTransaction, sent: SentPayment) -> tuple[StrayOutcome, Attempt | None]:
@@ -71,6 +71,17 @@ async def adopt(user_tx: UserTransaction, sent: SentPayment) -> tuple[StrayOutco
 
     The caller then settles that attempt's result, in the same transaction.
     """
+    outcome, attempt = await write_in(user_tx, sent)
+    if attempt or outcome is not StrayOutcome.ADOPTED:
+        stray = Stray(user_tx.user.id, sent.ref, sent.payment_id, sent.amount_cents, outcome)
+        await restore_holds.add_stray(user_tx.tx, stray)
+    return outcome, attempt
+
+
+async def write_in(
+    user_tx: UserTransaction, sent: SentPayment
+) -> tuple[StrayOutcome, Attempt | None]:
+    """Do as `adopt` does, but record no stray, as for a refund that was made outside Duly."""
     tx, user_id = user_tx.tx, user_tx.user.id
     locked = await lock_payment(tx, user_tx.timetable, user_id, sent.payment_id)
     attempts = await payments.attempts(tx, user_id, [sent.payment_id])
@@ -78,7 +89,8 @@ async def adopt(user_tx: UserTransaction, sent: SentPayment) -> tuple[StrayOutco
         return StrayOutcome.ADOPTED, None  # another process was first
     outcome, attempt = StrayOutcome.UNMATCHED if sent.moves_money else StrayOutcome.WITHDRAWN, None
     if sent.moves_money or sent.attempt > (locked.payment.attempt_count if locked.payment else 0):
-        payment = locked.payment or await _recreate(user_tx, locked, sent)
+        method = await _method_of(user_tx, sent)
+        payment = locked.payment or await _recreate(user_tx, locked, sent, method)
         if (
             payment.state is State.RELEASED
             and attempts[-1].provider == sent.provider
@@ -86,17 +98,16 @@ async def adopt(user_tx: UserTransaction, sent: SentPayment) -> tuple[StrayOutco
         ):
             attempt = attempts[-1]
         elif payment.state in _ADOPTABLE:
-            attempt = await _release(user_tx, locked, payment, sent)
+            attempt = await _release(user_tx, locked, payment, sent, method)
     if attempt:
         outcome, attempt = StrayOutcome.ADOPTED, replace(attempt, provider_ref=sent.ref)
         await in_flight.submit(tx, [attempt], despite_hold=True)
-    await restore_holds.add_stray(
-        tx, Stray(user_id, sent.ref, sent.payment_id, sent.amount_cents, outcome)
-    )
     return outcome, attempt
 
 
-async def _recreate(user_tx: UserTransaction, locked: LockedPayment, sent: SentPayment) -> Payment:
+async def _recreate(
+    user_tx: UserTransaction, locked: LockedPayment, sent: SentPayment, method: PaymentMethod | None
+) -> Payment:
     release_at = LocalTime(DEFAULT_TIME, user_tx.user.time_zone).on(sent.business_date)
     payment = Payment(
         user_id=user_tx.user.id,
@@ -117,6 +128,10 @@ async def _recreate(user_tx: UserTransaction, locked: LockedPayment, sent: SentP
         captured_zone=user_tx.user.time_zone,
         reason=Reason.ADOPTED,
     )
+    if original_id := sent.original_payment_id:
+        is_reversal = payment.id == identity.reversal(original_id)
+        kind = PaymentKind.REVERSAL if is_reversal else PaymentKind.REFUND
+        payment = replace(payment, kind=kind, original_payment_id=original_id, retry=False)
     if sent.schedule_id and not identity.names_its_schedule(payment.id, sent.schedule_id):
         payment = replace(payment, cause=f"adopted:{payment.id}")  # by an event that was lost
     if locked.plan:
@@ -132,7 +147,6 @@ async def _recreate(user_tx: UserTransaction, locked: LockedPayment, sent: SentP
             _park_same_period(locked.plan, sent.due_date)
     else:
         locked.writes.new_payments[payment.id] = payment
-        method = await _method_of(user_tx, sent)
         await _park_its_reimport(
             user_tx, replace(payment, payment_method_id=method.id if method else None)
         )
@@ -168,6 +182,10 @@ async def _park_its_reimport(user_tx: UserTransaction, paid: Payment) -> None:
 
 async def _method_of(user_tx: UserTransaction, sent: SentPayment) -> PaymentMethod | None:
     tx, user_id = user_tx.tx, user_tx.user.id
+    original_id = sent.original_payment_id
+    original = await payments.get(tx, user_id, original_id) if original_id else None
+    if original and original.payment_method_id:  # which may have been deleted since
+        return await methods.get(tx, user_id, original.payment_method_id)
     if sent.token is None and sent.account:
         holders = await methods.of_accounts(tx, user_id, [digest_of(user_tx.vault, sent.account)])
         return next((each for each in holders if each.status is not MethodStatus.DELETED), None)
@@ -195,9 +213,12 @@ def _park_same_period(plan: SchedulePlan, paid_for: date) -> None:
 
 
 async def _release(
-    user_tx: UserTransaction, locked: LockedPayment, payment: Payment, sent: SentPayment
+    user_tx: UserTransaction,
+    locked: LockedPayment,
+    payment: Payment,
+    sent: SentPayment,
+    method: PaymentMethod | None,
 ) -> Attempt:
-    method = await _method_of(user_tx, sent)
     payment = replace(
         payment,
         state=State.WAREHOUSED,

@@ -1,6 +1,6 @@
 """A payment as its provider lists it, for the restore guard, reconciliation and the audit."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
@@ -33,6 +33,7 @@ class ProviderPayment:
     amount_cents: int
     status: ProviderStatus
     original: Any = None  # the provider's own object, which only its processor looks inside
+    returned_cents: int = 0  # if only a part of it has come back
 
     @property
     def moves_money(self) -> bool:
@@ -45,6 +46,16 @@ class ProviderPage:
 
     payments: list[ProviderPayment]
     newest: datetime  # when its newest was made, by the provider's clock
+
+
+@dataclass(frozen=True, slots=True)
+class ScannedList:
+    """One of a provider's lists, newest first, in which the restore guard looks for strays."""
+
+    name: str  # of its watermark, so it can never change
+    rail: Rail
+    pages_since: Callable[[datetime], AsyncGenerator[ProviderPage, None]]
+    comparisons_apart: int = 1  # in how many of the guard's routine comparisons it is read once
 
 
 def attempt_of(listed: ProviderPayment, attempts: Sequence[Attempt]) -> Attempt | None:

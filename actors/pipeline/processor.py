@@ -6,16 +6,27 @@ must promise in return that `submit` and `recover`, run any number of times by a
 processes, move an attempt's money at most once.
 """
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+)
 from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 
+from actors.commands.methods.accounts import receiver_of
 from actors.commands.methods.providers import MethodProviders
 from actors.commands.reference_data import ReferenceCache
 from actors.commands.user_transaction import UserTransaction
-from actors.pipeline.listing import ProviderPage, ProviderPayment
+from actors.pipeline.listing import ProviderPage, ProviderPayment, ScannedList
 from actors.pipeline.revalidation import UnfinishedAttempt
 from actors.pipeline.settle import Settler
 from actors.rules.refusals import Conflict
@@ -23,11 +34,13 @@ from actors.runtime.clock import Clock
 from actors.runtime.job_runner import RunJob
 from actors.runtime.metrics import PaymentMetrics
 from actors.runtime.restore_clearance import RestoreClearance
-from gateway.bank import BadSignature, BankProvider
+from gateway.bank import BankProvider, Receiver
+from gateway.card_refunds import Dispute
 from gateway.cards import CardProvider
+from gateway.errors import BadSignature
 from storage.crypto.vault import Vault
 from storage.model.methods import PaymentMethod
-from storage.model.payments import Attempt, Payment, UserStanding
+from storage.model.payments import Attempt, Original, Payment, UserStanding
 from storage.postgres.database import Database, Transaction
 from storage.tables.installation.restore_holds import AttemptMatch, StrayOutcome
 from timers.rails import Rail
@@ -39,9 +52,16 @@ class Claim:
 
     payment: Payment
     attempt: Attempt
-    method: PaymentMethod
+    method: PaymentMethod | None  # only a card refund can go without one
     standing: UserStanding
     lateness: timedelta
+    original: Original | None = None  # of a refund or a reversal
+    payer_is_present: bool = False  # to authenticate a card payment
+
+    def receiver(self, vault: Vault) -> Receiver:
+        """Unseal the personal data that a bank transfer needs."""
+        assert self.method
+        return receiver_of(vault, self.method, self.payment)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,22 +127,40 @@ class Processor(ABC):
         """Fail an attempt with an unknown outcome, on an operator's word that it never arrived."""
         raise Conflict(None, "Duly settles or cancels this payment by itself, once it can ask.")
 
+    async def client_secret(self, attempt: Attempt) -> str | None:
+        """Return what a payer's browser needs to authenticate the attempt, if it waits for that."""
+        return None
+
+    # The operator's own account.
+
+    async def check_account(self) -> None:
+        """Raise `AccountTrouble` if the provider would still turn the operator's account away."""
+        await self.check_key()
+
+    async def available_cents(self) -> int:
+        """Return what the account can pay out now. By default, nothing limits that."""
+        return sys.maxsize
+
     # Comparing the database with the provider.
 
     @abstractmethod
     def list_since(
         self, rail: Rail, since: datetime, before: datetime | None = None
     ) -> AsyncGenerator[ProviderPage, None]:
-        """List the payments made in that time. On `scanned_rails`, the newest must come first."""
+        """List the payments made in that time. For `scanned_lists`, the newest must come first."""
 
     @abstractmethod
     async def look_up(self, attempt: Attempt) -> ProviderPayment | None:
         """Fetch an attempt by its provider's id. None means that the provider has no such thing."""
 
-    @property
-    def scanned_rails(self) -> tuple[Rail, ...]:
-        """The rails whose lists the restore guard searches for strays."""
-        return self.rails
+    def scanned_lists(self) -> list[ScannedList]:
+        """Return the lists that the restore guard searches for strays."""
+        return [ScannedList(rail, rail, partial(self.list_since, rail)) for rail in self.rails]
+
+    async def list_disputes(self, since: datetime) -> AsyncIterator[Dispute]:
+        """List the disputes that were opened since then, for the audit."""
+        return
+        yield
 
     async def compare_own_record(self) -> None:
         """For the restore guard, compare the database with any record that is kept outside it."""
@@ -156,6 +194,11 @@ class Processor(ABC):
     def checks(self) -> list[Check]:
         """Return what `duly check` tries. Each is run only if the one before has passed."""
         return []
+
+    @property
+    def new_rails(self) -> list[Rail]:
+        """The rails whose new payments come to this processor."""
+        return [rail for rail in self.rails if self.takes(rail)]
 
     async def check_key(self) -> str:
         """Check that the provider answers, by asking for its list. It sends no payment."""

@@ -23,20 +23,19 @@ from actors.rules.timing.daily_limits import Spending
 from actors.rules.timing.open_windows import WindowStates
 from actors.runtime.group_commit import GroupCommit, PendingCommit
 from actors.runtime.leaseholder import Leaseholder
-from storage.crypto.vault import Vault
 from storage.model.methods import PaymentMethod
-from storage.model.payments import Attempt, Payment, State, UserStanding
+from storage.model.payments import Attempt, Direction, Original, Payment, State, UserStanding
 from storage.model.reasons import Reason
 from storage.model.writes import Writes
 from storage.postgres.database import Transaction
-from storage.tables.payments import warehouse
+from storage.tables.payments import originals, warehouse
 from storage.tables.payments.warehouse import DuePayment
 from storage.tables.payments.writes import flush
-from storage.tables.rails import rail_days, rail_holds
+from storage.tables.rails import rail_days, rail_holds, short_balances
 from storage.tables.users import methods, sanctions
 from storage.tables.users.sanctions import Match
 from timers.local import local_date
-from timers.rails import RAIL_ZONE
+from timers.rails import RAIL_ZONE, Rail
 from timers.timetable import Timetable
 
 PendingClaim = PendingCommit[DuePayment, Claim | None]
@@ -75,7 +74,7 @@ class Releaser:
         shards = await warehouse.lock_leases(tx, deps.actor, epochs)
         held = {hold.rail for hold in await rail_holds.in_force(tx)}
         group = [due for due in group if due.shard in shards and due.rail not in held]
-        locked, claims = await _LockedGroup.lock(tx, reference_data, deps.vault, group), []
+        locked, claims = await _LockedGroup.lock(tx, reference_data, deps, group), []
         for due in group:
             payment = locked.decide(due.id)
             if payment and payment.state is State.RELEASED:
@@ -117,12 +116,18 @@ class _LockedGroup:
     window_states: WindowStates
     funds: LockedFunds
     first_legs: dict[UUID, Payment]
+    originals: dict[UUID | None, Original]
+    available_cents: dict[Rail, int]
     matches: list[Match]
     under_review: set[UUID] = field(default_factory=set)
 
     @classmethod
     async def lock(
-        cls, tx: Transaction, reference_data: ReferenceData, vault: Vault, group: list[DuePayment]
+        cls,
+        tx: Transaction,
+        reference_data: ReferenceData,
+        deps: Dependencies,
+        group: list[DuePayment],
     ) -> "_LockedGroup":
         due, schedules = await warehouse.lock_due(tx, group, tx.now)
         standings = await warehouse.standings(tx, due.values())
@@ -134,7 +139,7 @@ class _LockedGroup:
                 saved.get(payment.payment_method_id),
                 standings[payment.id].sealed_profile,
             )
-            matches += reference_data.matches(vault, payment, method, profile)
+            matches += reference_data.matches(deps.vault, payment, method, profile)
         today, timetable, writes = local_date(tx.now, RAIL_ZONE), reference_data.timetable, Writes()
         return cls(
             now=tx.now,
@@ -151,6 +156,8 @@ class _LockedGroup:
             window_states=await _lock_windows(tx, due.values()),
             funds=await LockedFunds.lock(tx, due.values()),
             first_legs=await legs.lock_first_legs(tx, due.values()),
+            originals=await originals.behind(tx, due.values()),
+            available_cents=await _short_balances(tx, deps, due.values()),
             matches=await sanctions.uncleared(tx, matches),
         )
 
@@ -171,6 +178,8 @@ class _LockedGroup:
             window_states=self.window_states,
             funds=self.funds.funds,
             first_leg=self.first_legs.get(was.first_leg_id) if was.first_leg_id else None,
+            original=self.originals.get(was.original_payment_id),
+            available_cents=self.available_cents.get(was.rail),
         )
         if (payment := decide_release(was, context)) is None:
             return None
@@ -185,16 +194,21 @@ class _LockedGroup:
 
     def claim(self, payment: Payment, processor: Processor, epoch: int) -> Claim:
         """Make a released payment's attempt, with the request that its processor builds."""
-        method, session = (
-            self.methods[payment.payment_method_id],
-            self.window_states.session_of(payment),
-        )
+        method = self.methods.get(payment.payment_method_id)
+        session = self.window_states.session_of(payment)
         attempt = Attempt.latest_of(payment, method, processor.name, None, self.now, epoch)
         if session:  # the database refuses this commit once the cutoff has passed
             attempt = replace(attempt, hard_cutoff=session.hard_cutoff)
-        lateness = self.now - self.window_states.could_go_at(payment)
         claim = processor.prepare(
-            Claim(payment, attempt, method, self.standings[payment.id], lateness)
+            Claim(
+                payment,
+                attempt,
+                method,
+                self.standings[payment.id],
+                lateness=self.now - self.window_states.could_go_at(payment),
+                original=self.originals.get(payment.original_payment_id),
+                payer_is_present=self.due[payment.id].reason is Reason.AUTHENTICATING,
+            )
         )
         self.writes.payments[payment.id] = claim.payment
         self.writes.attempts.append(claim.attempt)
@@ -213,3 +227,13 @@ async def _lock_windows(tx: Transaction, due: Collection[Payment]) -> WindowStat
     days = {(payment.rail, payment.window_date) for payment in due if payment.window_date}
     rails, first = {rail for rail, _ in days}, min((day for _, day in days), default=None)
     return WindowStates(await rail_days.lock_sessions(tx, rails, first) if first else [], tx.now)
+
+
+async def _short_balances(
+    tx: Transaction, deps: Dependencies, due: Collection[Payment]
+) -> dict[Rail, int]:
+    """Return the last known balance behind each rail whose account is short."""
+    if all(payment.direction is Direction.DEBIT for payment in due):
+        return {}
+    short = await short_balances.available_cents(tx)
+    return {rail: short[p.name] for rail, p in deps.processors.by_rail.items() if p.name in short}

@@ -49,14 +49,26 @@ def failed(attempt: Attempt, reason: AnyReason) -> Result:
 
 
 def declined(attempt: Attempt, reason: AnyReason) -> Result:
-    """A card was not charged. If the attempt is not `retryable`, the card is blocked."""
+    """A card was not charged. The attempt says whether it may be retried or must be blocked."""
     return replace(failed(attempt, reason), is_decline_or_return=True)
 
 
 def returned(attempt: Attempt, entry: ReturnedEntry) -> Result:
     """The receiving bank (the RDFI) has sent a transfer back."""
     outcome = Outcome.of(attempt, State.RETURNED, State.ACKNOWLEDGED, State.SETTLED)
-    return Result(attempt, replace(outcome, reason=entry.reason), True, entry)
+    outcome = replace(outcome, reason=entry.reason, return_code=entry.code)
+    return Result(attempt, outcome, True, entry)
+
+
+def failed_after_settling(attempt: Attempt, reason: AnyReason) -> Result:
+    """A card refund that had succeeded has been sent back by the card's bank."""
+    outcome = Outcome.of(attempt, State.RETURNED, State.SETTLED)
+    return Result(attempt, replace(outcome, reason=reason))
+
+
+def put_back(attempt: Attempt, reason: Reason) -> Result:
+    """It was refused for trouble with the operator's own account, and its payment waits again."""
+    return Result(attempt, replace(failed(attempt, reason).outcome, state=State.WAREHOUSED))
 
 
 def parked(attempt: Attempt, reason: Reason) -> Result:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from actors.commands.reference_data import ReferenceCache, ReferenceData
+from actors.rules.money_back import sending as money_back
 from actors.rules.release import blocking_reason, schedule_blocking_reason
 from storage.crypto.vault import Vault
 from storage.model.methods import PaymentMethod
@@ -12,7 +13,7 @@ from storage.model.payments import IN_FLIGHT, Attempt, Payment
 from storage.model.reasons import Reason
 from storage.postgres.database import Connection
 from storage.tables.installation import installation
-from storage.tables.payments import in_flight, payments, schedules, warehouse
+from storage.tables.payments import in_flight, originals, payments, schedules, warehouse
 from storage.tables.payments.in_flight import HoldStatus
 from storage.tables.payments.warehouse import DuePayment
 from storage.tables.users import methods, sanctions
@@ -77,11 +78,14 @@ async def revalidate(
         )
     ]
     listed = {match.payment_id for match in await sanctions.uncleared(conn, matches)}
-    found = []
+    behind, timetable, found = await originals.behind(conn, claimed), reference_data.timetable, []
     for payment in claimed:
         method = saved.get(payment.payment_method_id)
         reason = (
-            blocking_reason(payment, known[payment.id], method, now)
+            money_back.blocking_reason(
+                payment, behind.get(payment.original_payment_id), timetable, now
+            )
+            or blocking_reason(payment, known[payment.id], method, now)
             or schedule_blocking_reason(payment, their_schedules.get(payment.schedule_id), now)
             or (Reason.REVIEW if payment.id in listed else None)
         )

@@ -21,10 +21,11 @@ from actors.commands import manual_retries
 from actors.commands.conditions import legs
 from actors.commands.locks import lock_payment
 from actors.commands.methods import blocks, lifecycle
+from actors.commands.money_back import returns as money_back
 from actors.commands.reference_data import ReferenceCache
 from actors.commands.user_transaction import UserTransaction
 from actors.pipeline.results import Result
-from actors.rules import retries, returns
+from actors.rules import release, retries, returns
 from actors.rules.notices import notices_for
 from actors.runtime.group_commit import GroupCommit
 from actors.runtime.metrics import PaymentMetrics
@@ -32,6 +33,7 @@ from storage.crypto.vault import Vault
 from storage.model.payments import Attempt, Direction, Payment, State
 from storage.model.writes import Writes
 from storage.postgres.database import Database, Transaction
+from storage.tables.installation import jobs
 from storage.tables.payments import in_flight, payments, postings
 from storage.tables.payments.in_flight import Outcome
 from storage.tables.payments.writes import flush
@@ -40,6 +42,8 @@ from timers.rails import RAIL_ZONE
 
 # To alerts.sql, a check that is further off than this means that the provider has answered.
 _LONGEST_BETWEEN_CHECKS = timedelta(minutes=10)
+OWN_ACCOUNTS_JOB = "own_accounts"  # which lets a payment that was put back go again
+_UNFINISHED = (State.ACKNOWLEDGED, State.WAREHOUSED)
 
 
 class Settler:
@@ -80,13 +84,15 @@ class Settler:
         unpaid = [result for result in results if result.is_decline_or_return]
         for result in sorted(unpaid, key=lambda result: result.attempt.user_id):
             moved += await self._write_unpaid(tx, result)
-        finished = [payment for payment in moved if payment.state is not State.ACKNOWLEDGED]
+        finished = [payment for payment in moved if payment.state not in _UNFINISHED]
         tx.after_commit.extend(partial(self._metrics.finished, payment) for payment in finished)
         return moved
 
-    async def postpone(self, attempt: Attempt, now: datetime) -> None:
+    async def postpone(
+        self, attempt: Attempt, now: datetime, longest: timedelta = _LONGEST_BETWEEN_CHECKS
+    ) -> None:
         """Leave an attempt with no result yet to recovery, which looks at it ever less often."""
-        wait = min(timedelta(seconds=2 ** min(attempt.checks, 20)), _LONGEST_BETWEEN_CHECKS)
+        wait = min(timedelta(seconds=2 ** min(attempt.checks, 20)), longest)
         async with self._database.connection() as conn:
             await in_flight.save_progress(conn, attempt, check_at=now + wait)
 
@@ -102,13 +108,20 @@ class Settler:
         returned_on: date | None = None,
         **facts: Any,
     ) -> list[Payment]:
-        """Move the payments, post them, tell their users these `facts`, and see to later legs."""
+        """Move the payments, post them, tell their users these `facts`, and see to what follows."""
         moved = await in_flight.record(tx, outcomes)
         await postings.post(tx, moved, returned_on or local_date(tx.now, RAIL_ZONE))
-        await flush(tx, Writes(notices=[n for p in moved for n in notices_for(p, None, **facts)]))
+        notices = [notice for payment in moved for notice in notices_for(payment, None, **facts)]
+        waiting = {p.id: release.put_back(p) for p in moved if p.state is State.WAREHOUSED}
+        await flush(tx, Writes(payments=waiting, notices=notices))
+        if waiting:
+            await jobs.hurry(tx, [OWN_ACCOUNTS_JOB])
         timetable = (await self._reference_cache.of(tx)).timetable
         await legs.follow(tx, timetable, [p for p in moved if p.state is State.SETTLED])
         await legs.stop_later_legs(tx, [p for p in moved if p.state is State.RETURNED])
+        await money_back.follow_unpaid(
+            tx, [p for p in moved if p.state in (State.FAILED, State.RETURNED)]
+        )
         return moved
 
     async def _write_unpaid(self, tx: Transaction, result: Result) -> list[Payment]:
@@ -120,9 +133,13 @@ class Settler:
         locked = await lock_payment(tx, user_tx.timetable, attempt.user_id, attempt.payment_id)
         assert locked.payment
         assert outcome.reason
+        if entry:
+            await money_back.stop_retrying_if_given_back(tx, locked)
         usual_at = await self._usual_retry_at(user_tx, locked.payment, result)
         again = await manual_retries.next_try(user_tx, locked, outcome.reason, usual_at)
-        blocks_method = returns.blocks_account(entry.reason) if entry else not attempt.retryable
+        blocks_method = (
+            returns.blocks_for(locked.payment, entry.reason) if entry else attempt.blocks_method
+        )
         if entry and usual_at is None:
             is_credit = attempt.direction is Direction.CREDIT
             outcome = replace(outcome, retryable=is_credit and not blocks_method)
@@ -136,7 +153,7 @@ class Settler:
         )
         if moved and again:
             await locked.save(tx, manual_retries.planned_retry(user_tx, moved[0], again))
-        if entry:
+        if entry and blocks_method:
             await blocks.record_return(user_tx, entry, attempt.payment_method_id)
         elif moved and blocks_method and attempt.payment_method_id and outcome.reason:
             await lifecycle.block(user_tx, attempt.payment_method_id, outcome.reason)

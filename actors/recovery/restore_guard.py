@@ -9,7 +9,8 @@ A process may send only after a comparison that began after its last new lease, 
 database error (see `RestoreClearance`). That comparison can stop at the first payment that is
 recorded here: every older one was claimed before that one was committed, so the backup has its
 claim, and recovery checks such claims one by one. A full comparison, back to where the last one
-ended, runs every minute to catch a running copy.
+ended, runs every minute to catch a running copy. The processes take turns to read each list for
+that, since providers ration reads.
 """
 
 from collections.abc import Callable
@@ -19,16 +20,17 @@ from datetime import timedelta
 import structlog
 import trio
 
+from actors.pipeline.apis import own_account
+from actors.pipeline.listing import ScannedList
 from actors.pipeline.processor import Dependencies, Processor
 from actors.pipeline.strays import adopt_strays
 from actors.recovery.stamp_check import StampCheck
 from actors.rules.refusals import Conflict
 from actors.runtime.leaseholder import Leaseholder
-from gateway.errors import OutcomeUnknown
+from gateway.errors import AccountTrouble, OutcomeUnknown
 from storage.errors import Unavailable
 from storage.file_record import RecordError
-from storage.tables.installation import installation, restore_holds, stamps
-from timers.rails import Rail
+from storage.tables.installation import installation, rate_limits, restore_holds, stamps
 
 log = structlog.get_logger()
 
@@ -67,15 +69,24 @@ class RestoreGuard:
                 raise Conflict(None, "There is no hold to lift.")
         log.warning("the hold was lifted", operator=operator)
 
-    async def compare(self, *, full: bool) -> None:
-        """Compare once with every provider. A stray places the restore hold, and is adopted."""
+    async def compare(self, *, full: bool, is_routine: bool = False) -> None:
+        """Compare once with every provider. A stray places the restore hold, and is adopted.
+
+        A routine comparison leaves out each list that any process has read lately.
+        """
         await self._stamp_check.until_decided()
         for processor in self._deps.processors:
             self._asking = processor.rails[0]
             await processor.compare_own_record()
-            for rail in processor.scanned_rails:
-                self._asking = rail
-                await self._scan(processor, rail, full)
+            for scanned in processor.scanned_lists():
+                self._asking = scanned.rail
+                if is_routine and not await self._has_its_turn(processor, scanned):
+                    continue
+                try:
+                    await self._scan(processor, scanned, full)
+                except AccountTrouble as trouble:
+                    await own_account.hold_rails(processor, str(trouble))
+                    raise
 
     async def _keep_comparing(self, on_cleared: Callable[[], None]) -> None:
         clearance, full_at = self._deps.clearance, trio.current_time() + FULL_COMPARISON_SECONDS
@@ -88,7 +99,7 @@ class RestoreGuard:
                 continue
             exposure = clearance.exposure()
             try:
-                await self.compare(full=full)
+                await self.compare(full=full, is_routine=clearance.has_cleared())
             except Exception as error:
                 if clearance.failing_on is None and not isinstance(error, Unavailable):
                     log.error(
@@ -104,13 +115,19 @@ class RestoreGuard:
                 clearance.grant(exposure)
                 on_cleared()
 
-    async def _scan(self, processor: Processor, rail: Rail, full: bool) -> None:
-        """Search one rail's list for strays. Unless `full`, stop at a page with a known payment."""
-        database, watermark, newest = self._deps.database, f"{processor.name}:{rail}", None
+    async def _has_its_turn(self, processor: Processor, scanned: ScannedList) -> bool:
+        # A little under the whole time, or a lone process would find every other turn too soon.
+        rest = timedelta(seconds=FULL_COMPARISON_SECONDS * (scanned.comparisons_apart - 0.1))
+        async with self._deps.database.connection() as conn:
+            return await rate_limits.take_if_rested(conn, f"{processor.name}:{scanned.name}", rest)
+
+    async def _scan(self, processor: Processor, scanned: ScannedList, full: bool) -> None:
+        """Search one list for strays. Unless `full`, stop at a page with a known payment."""
+        database, watermark, newest = self._deps.database, f"{processor.name}:{scanned.name}", None
         async with database.connection() as conn:
             since = await installation.watermark(conn, watermark) - _OVERLAP
             full |= (await installation.status(conn)).held
-        async with aclosing(processor.list_since(rail, since)) as pages:
+        async with aclosing(scanned.pages_since(since)) as pages:
             async for page in pages:
                 found = await adopt_strays(processor, page)
                 newest = newest or page.newest

@@ -10,15 +10,32 @@ from actors.rules.schedules.plan import SchedulePlan
 from storage.model import identity
 from storage.model.methods import MethodStatus, PaymentMethod
 from storage.model.notices import Notice, NoticeFacts, NoticeKind
-from storage.model.payments import Direction, Payment, State
+from storage.model.payments import Direction, Payment, PaymentKind, State
 from storage.model.reasons import Reason
 from storage.model.schedules import Schedule
 
 _KINDS = {
-    State.SETTLED: NoticeKind.PAID,
-    State.FAILED: NoticeKind.FAILED,
-    State.PARKED: NoticeKind.ON_HOLD,
-    State.RETURNED: NoticeKind.RETURNED,
+    PaymentKind.PAYMENT: {
+        State.SETTLED: NoticeKind.PAID,
+        State.FAILED: NoticeKind.FAILED,
+        State.PARKED: NoticeKind.ON_HOLD,
+        State.RETURNED: NoticeKind.RETURNED,
+    },
+    # These have kinds of their own, so that no reader of `paid` takes a refund for a payment.
+    PaymentKind.REFUND: {
+        State.SETTLED: NoticeKind.REFUNDED,
+        State.FAILED: NoticeKind.REFUND_FAILED,
+        State.PARKED: NoticeKind.ON_HOLD,
+        State.RETURNED: NoticeKind.REFUND_FAILED,
+        State.CANCELLED: NoticeKind.NOT_PAID,
+    },
+    PaymentKind.REVERSAL: {
+        State.SETTLED: NoticeKind.REVERSED,
+        State.FAILED: NoticeKind.NOT_REVERSED,
+        State.PARKED: NoticeKind.NOT_REVERSED,
+        State.RETURNED: NoticeKind.NOT_REVERSED,
+        State.CANCELLED: NoticeKind.NOT_REVERSED,
+    },
 }
 # These share a sanctions match's reason and words, so that those give nothing away.
 _UNDER_REVIEW = {Reason.ERROR, Reason.PAID_ELSEWHERE, Reason.RAIL_NOT_SERVED}
@@ -37,14 +54,16 @@ def notices_for(payment: Payment, was: Payment | None = None, **facts: Any) -> l
 
     A new value date is noticed only if the caller gives what the payment `was`.
     """
-    if kind := _KINDS.get(payment.state):
+    if kind := _KINDS[payment.kind].get(payment.state):
         # The id names the occasion, so a notice gets the same id from a restored database.
         occasion = str(payment.attempt_count)
         if payment.state in (State.FAILED, State.RETURNED) and not retries.is_wanted(payment):
             facts["will_be_paid"] = False  # not even by a new method
-        if payment.state is State.PARKED:
+        if payment.state in (State.PARKED, State.CANCELLED):
             occasion += f" {payment.release_at.isoformat()} {payment.version}"
         return [notice(payment, kind, occasion, **facts)]
+    if payment.goes_back:
+        return []
     if payment.awaiting_funds:
         deadline = payment.release_at
         occasion = deadline.isoformat()
@@ -81,6 +100,10 @@ def notice(payment: Payment, kind: NoticeKind, occasion: str, **more: Any) -> No
         "reason": Reason.REVIEW if payment.reason in _UNDER_REVIEW else payment.reason,
         "receipt_number": payment.receipt_number,
     }
+    if payment.goes_back:
+        facts |= {"payment_kind": payment.kind, "original_payment_id": payment.original_payment_id}
+    if payment.kind is PaymentKind.REVERSAL:  # a refund's reason is the service's own note
+        facts["reversal_reason"] = payment.stated_reason
     notice_id = identity.notice(payment.id, kind, occasion)
     about = (payment.id, payment.schedule_id)
     return Notice(payment.user_id, notice_id, *about, kind, NoticeFacts(**facts | more))

@@ -53,7 +53,9 @@ def check_edit(terms: Schedule | Payment, changed: Collection[str], funds_credit
 
 
 def check_stop(terms: Schedule | Payment) -> None:
-    """Refuse to let a payer stop a credit that is part of a payroll."""
+    """Refuse to let a payer stop money that goes back, or a credit that is part of a payroll."""
+    if isinstance(terms, Payment) and terms.goes_back:
+        raise Forbidden("id", f"This is a {terms.kind}, so only the service may stop it.")
     in_batch = isinstance(terms, Payment) and terms.batch_id is not None
     in_group = terms.funding is not None and terms.funding.group is not None
     if terms.direction is Direction.CREDIT and (terms.payroll or in_batch or in_group):

@@ -13,6 +13,8 @@ from timers.rails import Rail
 
 def why_not_carried(payment: Payment) -> str | None:
     """Return why the payment's reference cannot be carried, in words for whoever gave it."""
+    if payment.goes_back:  # it goes under its original's identification number
+        return None
     has_addenda = payment.sealed_addenda is not None
     return why_rail_cannot_carry(
         payment.rail, payment.direction, payment.reference, has_addenda=has_addenda

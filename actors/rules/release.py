@@ -6,6 +6,7 @@ from datetime import datetime, time, timedelta
 from actors.rules import references, retries
 from actors.rules.conditions import readiness
 from actors.rules.conditions.funding import Funds
+from actors.rules.money_back import sending as money_back
 from actors.rules.schedules import pauses
 from actors.rules.schedules.plan import cancelled
 from actors.rules.timing import dating
@@ -13,7 +14,7 @@ from actors.rules.timing.daily_limits import Spending
 from actors.rules.timing.dating import parked
 from actors.rules.timing.open_windows import WindowStates
 from storage.model.methods import MethodStatus, PaymentMethod
-from storage.model.payments import Direction, Payment, State, UserStanding
+from storage.model.payments import Direction, Original, Payment, State, UserStanding
 from storage.model.reasons import REVOKING, Reason
 from storage.model.schedules import Schedule, ScheduleStatus
 from storage.model.users import UserStatus
@@ -39,10 +40,20 @@ class ReleaseContext:
     window_states: WindowStates
     funds: Funds
     first_leg: Payment | None
+    original: Original | None = None  # of a refund or a reversal
+    available_cents: int | None = None  # at its provider, while the operator's account is short
 
 
 def decide_release(payment: Payment, context: ReleaseContext) -> Payment | None:
     """Return the due payment released, parked, cancelled or postponed, or None to decide later."""
+    decided, original, timetable = _decide(payment, context), context.original, context.timetable
+    is_to_go = decided and decided.state in (State.WAREHOUSED, State.RELEASED)
+    if decided and is_to_go and original and money_back.would_be_late(decided, original, timetable):
+        return money_back.hurried(payment, original, timetable, context.now, context.window_states)
+    return decided
+
+
+def _decide(payment: Payment, context: ReleaseContext) -> Payment | None:
     schedule, timetable, now = context.schedule, context.timetable, context.now
     if schedule and schedule.status is ScheduleStatus.CLOSED:
         return cancelled(payment, Reason.SCHEDULE_CLOSED)
@@ -52,6 +63,8 @@ def decide_release(payment: Payment, context: ReleaseContext) -> Payment | None:
         return in_pause
     if schedule and retries.is_for_an_old_amount(payment, schedule):
         return parked(payment, Reason.AMOUNT_LOWERED)
+    if payment.reason is Reason.SHORT_BALANCE:  # its wait has run out
+        return parked(payment, Reason.TOO_LATE)
     if payment.window_date:
         if payment.calendar_version != timetable.calendar(payment.rail).version:
             was, payment = payment, dating.redated(payment, timetable, now)
@@ -60,8 +73,10 @@ def decide_release(payment: Payment, context: ReleaseContext) -> Payment | None:
             payment = replace(was, calendar_version=payment.calendar_version)
         if context.window_states.awaits_its_turn(payment):
             return None
-    if reason := blocking_reason(payment, context.standing, context.method, now) or _over_limit(
-        payment, context
+    if reason := (
+        money_back.blocking_reason(payment, context.original, timetable, now)
+        or blocking_reason(payment, context.standing, context.method, now)
+        or _over_limit(payment, context)
     ):
         return parked(payment, reason)
     if context.sanctioned:
@@ -87,7 +102,7 @@ def blocking_reason(
         return Reason.TOO_LATE
     if standing.user_status is UserStatus.FROZEN:
         return Reason.USER_FROZEN
-    if standing.user_status is UserStatus.CLOSED:
+    if standing.user_status is UserStatus.CLOSED and not payment.goes_back:
         return Reason.USER_CLOSED
     return method_blocking_reason(payment, method)
 
@@ -105,6 +120,8 @@ def schedule_blocking_reason(
 
 def method_blocking_reason(payment: Payment, method: PaymentMethod | None) -> Reason | None:
     """Return why the method or its mandate does not allow this payment, or None if they do."""
+    if payment.goes_back:
+        return money_back.account_blocking_reason(payment, method)
     if method is None or method.status is MethodStatus.DELETED:
         return Reason.METHOD_DELETED
     if method.status is MethodStatus.BLOCKED:
@@ -139,6 +156,28 @@ def released(payment: Payment, timetable: Timetable, now: datetime) -> Payment:
     )
 
 
+def put_back(refused: Payment) -> Payment:
+    """Return a payment that is back in the warehouse for trouble with the operator's account."""
+    payment = replace(refused, released_on=None, business_date=None)
+    return _waiting_for_balance(payment) if payment.reason is Reason.SHORT_BALANCE else payment
+
+
+def _waiting_for_balance(credit: Payment) -> Payment:
+    """Take a credit out of its window. Unless a new balance wakes it, it is next seen too late."""
+    return replace(
+        credit,
+        reason=Reason.SHORT_BALANCE,
+        release_at=credit.release_at + LATEST,
+        window_date=None,
+        window_name=None,
+        amended=dating.with_amended(credit, "value_date"),
+    )
+
+
+def _daily_limit_cents(payment: Payment, context: ReleaseContext) -> int | None:
+    return None if payment.goes_back else context.standing.daily_limit_cents
+
+
 def _over_limit(payment: Payment, context: ReleaseContext) -> Reason | None:
     timetable, session = context.timetable, context.window_states.session_of(payment)
     if payment.rail not in timetable.served:
@@ -148,14 +187,14 @@ def _over_limit(payment: Payment, context: ReleaseContext) -> Reason | None:
     usual_cents = timetable.limit_cents(payment.rail, payment.timing.same_day, payment.value_date)
     if payment.amount_cents > (session.limit_cents or usual_cents if session else usual_cents):
         return Reason.OVER_RAIL_LIMIT
-    daily_cents = context.standing.daily_limit_cents
+    daily_cents = _daily_limit_cents(payment, context)
     if daily_cents is not None and context.spending.needed_cents(payment) > daily_cents:
         return Reason.OVER_DAILY_LIMIT
     return None
 
 
 def _made_to_wait(payment: Payment, context: ReleaseContext) -> Payment | None:
-    """Return the payment postponed for its window, a prenote or a daily limit, if it must be."""
+    """Return the payment postponed, if it must wait for anything but its conditions."""
     timetable, now, window_states = context.timetable, context.now, context.window_states
     session = window_states.session_of(payment)
     if payment.window_date:
@@ -171,9 +210,20 @@ def _made_to_wait(payment: Payment, context: ReleaseContext) -> Payment | None:
         waiting := dating.after_prenote(payment, context.method, timetable, now, window_states)
     ):
         return waiting
+    if context.original and (
+        waiting := money_back.after_return_period(
+            payment, context.original, timetable, now, window_states
+        )
+    ):
+        return waiting
     today = local_date(now, RAIL_ZONE)
-    daily_cents = context.standing.daily_limit_cents
+    daily_cents = _daily_limit_cents(payment, context)
     if daily_cents is not None and not context.spending.fits_today(payment, daily_cents):
         midnight = LocalTime(time(0), RAIL_ZONE).on(today + ONE_DAY)
         return dating.rewarehoused(payment, timetable, midnight, Reason.DAILY_LIMIT, window_states)
+    is_short = (
+        context.available_cents is not None and context.available_cents < payment.amount_cents
+    )
+    if is_short and payment.direction is Direction.CREDIT:
+        return _waiting_for_balance(payment)
     return None

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from actors.rules.refusals import Conflict
 from gateway.bank import BankAccount
 from storage.model.methods import AccountBlock, Mandate, PaymentMethod
-from storage.model.payments import Attempt, State
+from storage.model.payments import Attempt, Payment, State
 from storage.model.reasons import REVOKING, AnyReason, BankReason
 from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail
@@ -16,6 +16,7 @@ from timers.timetable import Timetable
 MAX_PRESENTMENTS = 3
 _PRESENT_WITHIN = timedelta(days=170)  # the rule's 180, less time for it to reach its value date
 _BUSINESS_DAYS_TO_RETRY = 2
+_BUSINESS_DAYS_TO_RETURN = 2
 
 _REASONS = {
     "R01": BankReason.INSUFFICIENT_FUNDS,
@@ -52,7 +53,7 @@ _BLOCKING = REVOKING | {
     BankReason.NO_ACCOUNT,
     BankReason.NOT_A_TRANSACTION_ACCOUNT,
 }
-_ABOUT_THE_MANDATE = {BankReason.AUTHORIZATION_REVOKED, BankReason.UNAUTHORIZED}
+ABOUT_THE_MANDATE = {BankReason.AUTHORIZATION_REVOKED, BankReason.UNAUTHORIZED}
 # The payer may be unable or unwilling to put these right, so staff are told what to look into.
 FOR_STAFF: dict[AnyReason, str] = {
     BankReason.DECEASED: "Its bank says that the holder, or the holder's representative, has died.",
@@ -75,6 +76,11 @@ def blocks_account(reason: AnyReason) -> bool:
     return reason in _BLOCKING
 
 
+def blocks_for(payment: Payment, reason: AnyReason) -> bool:
+    """Whether this payment's return blocks its account. Money going back rests on no mandate."""
+    return blocks_account(reason) and not (payment.goes_back and reason in ABOUT_THE_MANDATE)
+
+
 def forbids_debits(block: AccountBlock, mandate: Mandate | None) -> bool:
     """Whether a return has ended the account's mandates, and this one is not newer.
 
@@ -93,7 +99,7 @@ def barring(blocks: Sequence[AccountBlock], method: PaymentMethod) -> AccountBlo
 def _bars(block: AccountBlock, method: PaymentMethod) -> bool:
     if method.verified_at and forbids_debits(block, method.mandate):
         return True
-    if block.reason in _ABOUT_THE_MANDATE or block.reopened:
+    if block.reason in ABOUT_THE_MANDATE or block.reopened:
         return False
     # A bank also sends R03 for a name that does not match, so it is no evidence about other users.
     return block.reason is not BankReason.NO_ACCOUNT or block.user_id == method.user_id
@@ -114,6 +120,12 @@ def may_present_again(code: str, attempts: Sequence[Attempt], now: datetime) -> 
 
 def present_again_at(timetable: Timetable, now: datetime) -> datetime:
     day = timetable.calendar(Rail.ACH).shift(local_date(now, RAIL_ZONE), _BUSINESS_DAYS_TO_RETRY)
+    return timetable.kickoff_at(Rail.ACH, day)
+
+
+def period_ends(settled_on: date, timetable: Timetable) -> datetime:
+    """Return when an ACH debit's return period is over: at the kick-off after its last day."""
+    day = timetable.calendar(Rail.ACH).shift(settled_on, _BUSINESS_DAYS_TO_RETURN + 1)
     return timetable.kickoff_at(Rail.ACH, day)
 
 

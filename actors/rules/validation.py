@@ -17,7 +17,10 @@ from timers.timetable import Timetable
 
 _METHOD = "payment_method_id"
 _REFUSALS = {
-    Reason.METHOD_BLOCKED: (_METHOD, "Its bank has refused this method for good. Use another."),
+    Reason.METHOD_BLOCKED: (
+        _METHOD,
+        "Its bank has refused this method, or its holder has disputed a charge. Use another.",
+    ),
     Reason.MANDATE_REVOKED: (
         _METHOD,
         "A debit of this account has come back as not authorized. Add it again with a new "

@@ -23,6 +23,7 @@ class SharedRateLimiter:
     """Spaces out the calls that all processes make to each of a provider's endpoints."""
 
     def __init__(self, database: Database, requests_per_second: float) -> None:
+        self.processes = 1
         self._database = database
         self._turn_seconds = 1 / requests_per_second
         self._spares_at_once = min(int(requests_per_second // _TURNS_PER_SPARE), _MOST_SPARE)
@@ -57,7 +58,8 @@ class SharedRateLimiter:
         async with self._database.connection() as conn:
             for endpoint, count in Counter(endpoints).items():
                 span = timedelta(seconds=(count + self._spares_at_once) * self._turn_seconds)
-                wait = await rate_limits.take_turns(conn, endpoint, span)
+                wait, running = await rate_limits.take_turns(conn, endpoint, span)
+                self.processes = max(running, 1)
                 next_at[endpoint] = trio.current_time() + wait.total_seconds()
                 if wait <= timedelta(0):
                     self._spare[endpoint] = self._spares_at_once

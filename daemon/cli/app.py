@@ -25,6 +25,7 @@ from daemon.sandbox.demo.run import SAMPLE
 from daemon.settings.general import Bind
 from gateway.simulator.faults import Faults
 from storage.model.payments import Direction
+from storage.model.reasons import ReversalReason
 from timers.rails import Rail
 
 app = typer.Typer(
@@ -182,12 +183,16 @@ def import_file(
     replaces: Annotated[
         UUID | None, _checked(UUID, "BATCH", "Cancel this batch, and take the file in its place.")
     ] = None,
+    reversal_reason: Annotated[
+        ReversalReason | None, typer.Option(help="Why a Nacha file's REVERSAL batches were made.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Load schedules or payments: all of the file or none of it. A second run adds nothing."""
     if not nacha_file.is_nacha(file):
         _refuse_unless("a Nacha file", value_date=value_date, funding_account=funding_account)
         _refuse_unless("a Nacha file", allow_repeat=allow_repeat, replaces=replaces)
+        _refuse_unless("a Nacha file", reversal_reason=reversal_reason)
         _refuse_unless("--dry-run", list=listing and not dry_run)
         reading = ReadOptions(
             encoding, date_order, sheet, ignore_column or (), direction, hidden_rows
@@ -204,7 +209,9 @@ def import_file(
         raise CannotProceed(nacha_file.TOO_LARGE)
     with file.open("rb") as content:
         options = (encoding, value_date, funding_account, wait_days, dry_run)
-        order = nacha_file.NachaImport(user, content, *options, allow_repeat, replaces)
+        order = nacha_file.NachaImport(
+            user, content, *options, allow_repeat, replaces, reversal_reason
+        )
         if not file_commands.import_nacha(order, as_json):
             raise typer.Exit(1)
 

@@ -82,6 +82,11 @@ def audit(report: AuditReport) -> None:
     say(f"Audit: {verdict}. Duly settled {settled}, {dollars(sums.settled_cents)}.")
     books = f"The postings come to {dollars(sums.posted_cents)}"
     say(f"{books}, and the providers' {theirs} to {dollars(sums.provider_cents)}.")
+    if sums.going_back_cents:
+        say(f"Refunds and reversals are {dollars(sums.going_back_cents)} of that.")
+    if sums.taken_back_cents or sums.provider_taken_back_cents:
+        ours, providers = dollars(sums.taken_back_cents), dollars(sums.provider_taken_back_cents)
+        say(f"Disputes and part returns have taken back {ours}, and the providers say {providers}.")
     if not report.finding_count and sums.settled != sums.provider_charges:
         say("The rest were in flight during the audit, or are strays that have been resolved.")
 
@@ -97,13 +102,14 @@ def forecast(lines: list[Line], days: int) -> None:
             line.window,
             f"{line.count:,}",
             dollars(line.amount_cents),
+            dollars(line.needed_cents),
             str(timedelta(seconds=math.ceil(line.drain_seconds))),
             "yes" if line.fits else "NO",
         )
         for line in lines
     ]
     table(
-        ["Business date", "Rail", "Window", "Payments", "Amount", "Drains in", "Fits"],
+        ["Business date", "Rail", "Window", "Payments", "Amount", "Day needs", "Drains in", "Fits"],
         rows,
         figures_from=3,
     )

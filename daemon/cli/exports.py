@@ -82,7 +82,8 @@ async def schedules_as_csv(
 async def payments_as_csv(
     conn: Connection, user_id: str | None, first: date, last: date
 ) -> AsyncIterator[bytes]:
-    yield csv_rows([(*_PAYMENT_FIELDS, "amount", "last4", "provider_ref", "trace_number")])
+    of_its_attempt = ("last4", "provider_ref", "trace_number")
+    yield csv_rows([(*_PAYMENT_FIELDS, "amount", *of_its_attempt, "kind", "original_payment_id")])
     page: list[Payment] = []
     while page := await exports.payments(conn, user_id, first, last, page[-1] if page else None):
         attempts, rows = await in_flight.attempts(conn, [(p.user_id, p.id) for p in page]), []
@@ -90,7 +91,15 @@ async def payments_as_csv(
             tried = max(attempts[payment.id], key=lambda attempt: attempt.number, default=None)
             sent = (tried.last4, tried.provider_ref, tried.trace_number) if tried else (None,) * 3
             stated = (getattr(payment, name) for name in _PAYMENT_FIELDS)
-            rows.append([*stated, amount(payment.amount_cents), *sent])
+            rows.append(
+                [
+                    *stated,
+                    amount(payment.amount_cents),
+                    *sent,
+                    payment.kind,
+                    payment.original_payment_id,
+                ]
+            )
         yield csv_rows(rows)
 
 

@@ -42,6 +42,7 @@ class Section:
 SECTIONS = {
     "parked": Section("Parked", ("parked",)),
     "breaks": Section("Breaks", ("breaks", "strays")),
+    "disputes": Section("Disputes and reversals", ("disputes",), ("reverse-batch",)),
     "dead-letters": Section("Dead letters", ("dead-letters",), ("replay",)),
     "rails": Section("Rails", ("holds", "overrides", "days", "sessions"), ("hold", "override")),
     "forecast": Section("Forecast", ("forecast",)),
@@ -63,12 +64,14 @@ _NEXT = {
         "end_of_day_late",
         "acknowledgement_late",
         "rail_held",
+        "account_trouble",
         "overrides_frequent",
     ),
     "shards": ("overdue", "releases_waiting"),
     "files": ("file_in_doubt", "file_unsent"),
     "breaks": ("break", "stray_charge"),
-    "forecast": ("capacity",),
+    "forecast": ("capacity", "short_balance"),
+    "disputes": ("dispute",),
     "dead-letters": ("dead_letters",),
     "parked": ("parked",),
 }

@@ -27,6 +27,9 @@ from actors.commands.batches.loading import BatchLoader, DatedEntry, LineMessage
 from actors.commands.batches.repeats import RepeatCheck
 from actors.commands.batches.replacements import ReplacedBatch
 from actors.commands.methods.providers import MethodProviders
+from actors.commands.money_back.imported_reversals import ReversalLoader
+from actors.commands.money_back.reversals import Reverser
+from actors.commands.user_transaction import UserTransaction
 from actors.rules import validation
 from actors.rules.refusals import Conflict, Invalid
 from actors.rules.schedules import intake
@@ -35,6 +38,7 @@ from gateway.money import dollars
 from gateway.nacha.reading import ParsedEntry, Reader
 from gateway.nacha.records import Totals
 from storage.model.conditions import Funding
+from storage.model.reasons import ReversalReason
 from storage.model.users import User
 from storage.postgres.database import Transaction
 from storage.tables.installation import installation
@@ -76,6 +80,7 @@ class NachaImport:
     dry_run: bool = False
     allow_repeat: bool = False
     replaces: UUID | None = None
+    reversal_reason: ReversalReason | None = None
 
     @contextmanager
     def reader(self) -> Iterator[Reader]:
@@ -141,6 +146,7 @@ class _Survey:
     digest: int = 0  # the sum of its entries', so that their order does not matter
     wording: int = 0  # the same, with each entry's name and batch header
     payments: int = 0
+    reversals: int = 0  # among the payments
     company_name: str = ""
     dates: dict[date | None, int] = field(default_factory=dict)  # each one's first line
     credit_cents: Counter[date | None] = field(default_factory=Counter)  # by date
@@ -184,13 +190,16 @@ async def import_payments(
             notes.append("This file is the same as that batch, so nothing was replaced.")
         return Report(0, known.entries, 0, 0, totals.batches, totals.entries, batch_id, notes=notes)
 
-    dates = _value_dates(survey, order.value_date, local_date(tx.now, RAIL_ZONE), timetable)
+    today = local_date(tx.now, RAIL_ZONE)
+    dates = _value_dates(survey, order.value_date, today, timetable)
     user, calendar = await users.get(tx, order.user_id), timetable.calendar(Rail.ACH)
     _check_daily_limit(survey, dates, user)
     read_again = partial(_read_again, order, dates)
     stated = [day for day in dates if day]
     repeats = RepeatCheck(tx, store.vault, calendar, user, [*stated, *dates.values()], read_again)
-    if survey.payments and not order.allow_repeat:
+    if survey.reversals:  # these come first, since the file may pay again what they take back
+        await _reverse(tx, store, order, batch_id, survey)
+    if dates and not order.allow_repeat:
         survey.add_repeat(await repeats.against_batches(survey.file_id))
     if survey.payments and (order.dry_run or not survey.findings):
         await users.add(tx, [user])
@@ -199,9 +208,9 @@ async def import_payments(
         funding = Funding(account, order.wait_days, f"batch {batch_id}") if account else None
         loader = BatchLoader(tx, providers, store.vault, timetable, user, batch_id, funding)
         await _load(loader, order, dates, survey, report, on_progress)
-        if report.added and not order.allow_repeat:
+        if dates and report.added and not order.allow_repeat:
             survey.add_repeat(await repeats.against_recovered(report.unchanged))
-        about = (survey.company_name, min(dates.values()), survey.payments)
+        about = (survey.company_name, min(dates.values(), default=today), survey.payments)
         sums = (totals.debit_cents, totals.credit_cents)
         batch = Batch(user.id, batch_id, tx.now, *about, *sums, order.value_date)
         batch = replace(
@@ -212,6 +221,8 @@ async def import_payments(
             replaces=order.replaces,
         )
         await batches.add(tx, batch)
+        if not (dates or survey.findings):
+            await batches.add_up(tx, user.id, batch_id)
         if not (order.allow_repeat or survey.findings):
             survey.add_repeat(await repeats.against_other_users(batch))
         if replaced and not survey.findings:
@@ -289,6 +300,9 @@ async def _survey(store: Store, order: NachaImport) -> _Survey:
                 words = orjson.dumps((placed.batch, placed.entry.name))
                 survey.wording += int.from_bytes(sha256(dated + words).digest())
                 survey.company_name = survey.company_name or placed.batch.company_name
+                if entries.is_reversal(placed):  # its original decides what date it can have
+                    survey.reversals += 1
+                    continue
                 stated = entries.effective_date(placed.batch)
                 survey.dates.setdefault(stated, placed.line)
                 survey.credit_cents[stated] += placed.entry.amount_cents * placed.entry.is_credit
@@ -361,10 +375,27 @@ async def _load(
         raise _refusal(["The file changed while it was being read."])
 
 
+async def _reverse(
+    tx: Transaction, store: Store, order: NachaImport, batch_id: UUID, survey: _Survey
+) -> None:
+    user_tx = await UserTransaction.open_long(tx, order.user_id, store.reference_cache, store.vault)
+    loader = ReversalLoader(Reverser(user_tx, order.reversal_reason, batch_id), order.allow_repeat)
+    with order.reader() as reader:
+        reversing = filter(entries.is_reversal, filter(_is_a_payment, reader))
+        while chunk := list(islice(reversing, _CHUNK)):
+            taken = await loader.load(chunk)
+            survey.findings.add(*taken.findings)
+            survey.is_repeat |= taken.has_repeats
+
+
+def _is_a_payment(placed: ParsedEntry) -> bool:
+    return not (placed.entry.is_prenote or entries.why_unsupported(placed))
+
+
 def _wanted(reader: Reader, dates: dict[date | None, date]) -> Iterator[DatedEntry]:
-    for placed in reader:
-        if placed.batch and not (placed.entry.is_prenote or entries.why_unsupported(placed)):
-            yield DatedEntry(placed, dates[entries.effective_date(placed.batch)])
+    for placed in filter(_is_a_payment, reader):
+        if not entries.is_reversal(placed):
+            yield DatedEntry(placed, dates[entries.stated_date(placed)])
 
 
 @contextmanager
@@ -383,7 +414,7 @@ def _count_as_unchanged(report: Report, placed: ParsedEntry) -> None:
 
 async def _came_before(tx: Transaction, batch: Batch) -> str:
     said = f"These entries came on {local_date(batch.created_at, RAIL_ZONE)}, as batch {batch.id}."
-    if await loading.is_unpaid(tx, batch):
+    if await batches.is_unpaid(tx, batch):
         return f"{said} None was paid. To send them after all, give them a value date."
     return said
 

@@ -14,6 +14,7 @@ from daemon.ops import formats
 from daemon.ops.client import AdminClient, AdminRefusal, Json
 from gateway.money import dollars
 from gateway.rendering.words import counted
+from storage.model.reasons import ReversalReason
 from storage.tables.rails.override_requests import Action as Override
 from storage.tables.rails.rail_days import Step
 from timers.rails import RAIL_ZONE, Rail
@@ -100,6 +101,14 @@ def _lifted(result: Json) -> str:
     return f"{lifted}. Payments are going out again, unless a restore hold is in force."
 
 
+def _batch_reversed(batch: Json) -> str:
+    made = f"{counted(batch['entries'], 'reversal')}, for {dollars(batch['reversed_cents'])}"
+    left_out = [f"{counted(batch['left_out'], 'payment')} cannot be reversed."] * bool(
+        batch["notes"]
+    )
+    return " ".join([f"Batch {batch['id']} has {made}.", *left_out, *batch["notes"]])
+
+
 def _moved(verb: str) -> Callable[[Json], str]:
     return lambda effect: (
         f"This {verb} {counted(effect['count'], 'payment')}, {dollars(effect['amount_cents'])}."
@@ -108,6 +117,7 @@ def _moved(verb: str) -> Callable[[Json], str]:
 
 _PAYMENT, _REASON = Field("id", "Payment"), Field("reason", "Reason")
 _USER, _FILE = Field("user_id", "User"), Field("name", "File")
+_MISTAKE = Field("reason", "Mistake", choices=tuple(ReversalReason))
 _ANY_RAIL = Field("rail", "Rail (leave empty for all)", required=False, choices=tuple(Rail))
 _LETTERS = (Field("id", "Notice", required=False), Field("channel", "Channel", required=False))
 _CLOSURE = (
@@ -165,10 +175,49 @@ _ALL = (
     Action(
         "fail",
         "Mark as never sent",
-        "Fail a submitted bank payment, once the bank has confirmed that it never had it.",
+        "Fail a submitted bank payment or card refund, once its provider has confirmed that it "
+        "never had it.",
         "/unknown/{id}/fail",
         (_PAYMENT, _REASON),
         "The payment is marked as failed, and its payer will be told.",
+    ),
+    Action(
+        "refund",
+        "Refund",
+        "Send back all or part of a card payment or an ACH debit. The same ticket refunds a "
+        "payment only once.",
+        "/payments/{id}/refunds",
+        (
+            _PAYMENT,
+            Field("ticket", "Ticket or case number"),
+            Field(
+                "amount_cents",
+                "Amount (leave empty for all that is left)",
+                required=False,
+                parse=cells.amount_cents,
+            ),
+            Field("reason", "Reason", required=False),
+        ),
+        lambda back: (
+            f"Refund {back['id']}, of {dollars(back['amount_cents'])}, is {back['state']} "
+            f"for {back['value_date']}."
+        ),
+    ),
+    Action(
+        "reverse",
+        "Reverse",
+        "Reverse an ACH entry that was sent by mistake, within five banking days.",
+        "/payments/{id}/reversal",
+        (_PAYMENT, _MISTAKE),
+        lambda back: f"Reversal {back['id']} goes for {back['value_date']}.",
+    ),
+    Action(
+        "reverse-batch",
+        "Reverse a batch",
+        "Reverse each entry of an imported batch, and cancel any that has not left.",
+        "/batches/{id}/reversal",
+        (Field("id", "Batch"), _USER, _MISTAKE),
+        _batch_reversed,
     ),
     Action(
         "hold",

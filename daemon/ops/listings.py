@@ -45,13 +45,20 @@ class Listing:
 def payment_offers(payment: Json) -> list[str]:
     """Return the names of the actions that apply to a payment in its present state."""
     state, dated = payment["state"], payment["schedule_id"] and payment["state"] == "warehoused"
+    is_ach, can_go_back = payment["rail"] == "ach", payment["remaining_cents"] > 0
     offers = {
         "release": state == "parked",
         "skip": dated,
         "cancel": state in ("warehoused", "parked"),
-        "fail": state == "submitted" and payment["rail"] != "card",
+        "fail": state == "submitted" and (payment["rail"] != "card" or payment["kind"] == "refund"),
+        "refund": can_go_back and state == "settled" and payment["direction"] == "debit",
+        "reverse": is_ach and payment["remaining_cents"] == payment["amount_cents"],
     }
     return [name for name, offered in offers.items() if offered]
+
+
+def _if_any(cents: int) -> str:
+    return dollars(cents) if cents else ""
 
 
 def _file_offers(file: Json) -> list[str]:
@@ -70,13 +77,23 @@ _RAIL, _STATE = Column("Rail", "rail", rail), Column("State", "state", words)
 _AMOUNT, _DATE = Column("Amount", "amount_cents", dollars), Column("Business date", "business_date")
 _USER, _REASON = Column("User", "user_id", link=_USER_PAGE), Column("Reason", "reason")
 _WHEN, _WHO, _WHY = Column("When", "at", moment), Column("Who", "actor"), Column("Why", "reason")
+_KIND = Column("Kind", "kind")
 _OF_A_PAYMENT = (
     Column("Payment", "id", link=_PAYMENT_PAGE),
     _USER,
+    _KIND,
     Column("To", "merchant"),
     _AMOUNT,
     _RAIL,
     Column("Value date", "value_date"),
+)
+_OF_A_DISPUTE = (
+    Column("Provider's id", "id"),
+    _AMOUNT,
+    Column("Taken", "taken_cents", dollars),
+    Column("Reason", "reason", words),
+    Column("Status", "status", words),
+    Column("Evidence due", "evidence_due_at", moment),
 )
 
 
@@ -207,6 +224,8 @@ LISTINGS = {
             Column("Window", "window"),
             Column("Payments", "count", count),
             _AMOUNT,
+            Column("Credits", "credit_cents", dollars),
+            Column("Day needs", "needed_cents", dollars),
             Column("Drains in", "drain_seconds", span),
             Column("Fits", "fits", yes),
         ),
@@ -224,6 +243,12 @@ LISTINGS = {
         (*_OF_A_PAYMENT, _REASON),
         "Nothing is parked.",
         payment_offers,
+    ),
+    "disputes": Listing(
+        "Open disputes",
+        "/disputes",
+        (Column("Payment", "payment_id", link=_PAYMENT_PAGE), _USER, *_OF_A_DISPUTE),
+        "No dispute is open.",
     ),
     "breaks": Listing(
         "Breaks",
@@ -318,10 +343,18 @@ FOUR_DATES = (
 PAYMENT_FACTS = (
     _USER,
     Column("User's status", "user_status"),
+    _KIND,
+    Column("Original", "original_payment_id", link=_PAYMENT_PAGE),
+    Column("Asked for because", "stated_reason"),
     _RAIL,
     Column("Direction", "direction"),
     Column("Reference", "reference"),
     Column("Receipt", "receipt_number"),
+    Column("Return code", "return_code"),
+    Column("Returned in part", "returned_cents", _if_any),
+    Column("Refunded", "refunded_cents", _if_any),
+    Column("Reversed", "reversed_cents", _if_any),
+    Column("Not recovered", "unrecovered_cents", _if_any),
     Column("Captured", "captured_at", moment),
     Column("Release", "release_at", moment),
     Column("Window", "window"),
@@ -339,6 +372,20 @@ PAYMENT_PARTS = (
             Column("Entry", "entry"),
         ),
         key="sanctions_matches",
+    ),
+    Listing("Disputes", "", _OF_A_DISPUTE, key="disputes"),
+    Listing(
+        "Refunds and reversal",
+        "",
+        (
+            Column("Payment", "id", link=_PAYMENT_PAGE),
+            _KIND,
+            _AMOUNT,
+            Column("Value date", "value_date"),
+            _STATE,
+            _REASON,
+        ),
+        key="going_back",
     ),
     Listing(
         "Attempts",

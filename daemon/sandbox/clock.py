@@ -12,6 +12,7 @@ import trio
 
 from actors.engine import Engine
 from actors.operations import housekeeping
+from actors.pipeline.apis import own_account
 from actors.pipeline.banks import update_job
 from actors.rules.refusals import Conflict, Invalid
 from storage.postgres.database import Database
@@ -42,12 +43,16 @@ async def advance_to(database: Database, engine: Engine, target: datetime) -> No
     await _check_forward(database, target, "advance_to")
     async with database.connection() as conn:
         bank_jobs = [update_job.NAME] if await methods.any_bank_account(conn) else []
-    provider_jobs = engine.provider_jobs()
+    provider_jobs, has_paid = engine.provider_jobs(), True
+    sends_files = any(processor.sends_files for processor in engine.deps.processors)
+    with_payments = [*bank_jobs, own_account.NAME]
+    # These come first, since a dispute can stop a payment, and an account that is right send one.
+    await _run_jobs(database, engine, [*provider_jobs, own_account.NAME])
     while True:
-        pending = await _until_done(database, engine, bank_jobs)
-        if provider_jobs:
-            await _run_jobs(database, engine, provider_jobs, [update_job.NAME])
-            pending = await _until_done(database, engine, bank_jobs)
+        pending = await _until_done(database, engine, with_payments)
+        if has_paid or sends_files:
+            await _run_jobs(database, engine, provider_jobs, [update_job.NAME] * sends_files)
+            pending = await _until_done(database, engine, with_payments)
         stop = min(pending.next_payment_at or target, target)
         for next_at in (
             engine.reminders.next_at,
@@ -56,11 +61,12 @@ async def advance_to(database: Database, engine: Engine, target: datetime) -> No
         ):
             stop = min(stop, await next_at() or stop)
         stop = min(stop, pending.now + _LONGEST_WITHOUT_UPDATES) if bank_jobs else stop
+        has_paid = stop == pending.next_payment_at
         await _move(database, engine, stop)
         await engine.reminders.look()
         if stop == target:
             break
-    await _until_done(database, engine, [*bank_jobs, *Rail, housekeeping.NAME])
+    await _until_done(database, engine, [*with_payments, *Rail, housekeeping.NAME])
     # What has just been sent may be acknowledged by now, and a day may have been waiting for that.
     await _run_jobs(database, engine, provider_jobs, bank_jobs, list(Rail))
     await engine.delivery.until_idle()

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 
 import structlog
+from pydantic import AnyHttpUrl
 
 from actors.commands.schedule_imports import SavedCard
 from daemon.sandbox import local_keys
@@ -13,7 +14,7 @@ from daemon.web import open_port, serving
 from gateway.simulator import server
 from gateway.simulator.faults import Faults
 from gateway.simulator.ledger import Ledger
-from gateway.simulator.stripe.objects import KnownCard, make_known
+from gateway.simulator.stripe.cards import KnownCard, make_known
 
 log = structlog.get_logger()
 
@@ -26,12 +27,19 @@ def open_ledger(settings: Settings) -> Iterator[Ledger]:
 
 
 @asynccontextmanager
-async def serve_simulator(settings: Settings, store: Store) -> AsyncIterator[str]:
-    """Run the simulator on a free local port, and yield its URL."""
+async def with_simulator(settings: Settings, store: Store) -> AsyncIterator[Settings]:
+    """Run the simulator for a sandbox's providers that have no URL, and yield settings that do."""
+    if not settings.is_sandbox or (settings.card.url and settings.bank.url):
+        yield settings
+        return
     with open_ledger(settings) as ledger, open_port("127.0.0.1:0", "DULY_CARD__URL") as port:
         async with serving(server.Simulator(ledger, store.clock.now, Faults()).app, port):
             log.info("the built-in provider simulator is listening", url=port.url)
-            yield port.url
+            providers = {
+                name: each.model_copy(update={"url": each.url or AnyHttpUrl(port.url)})
+                for name, each in (("card", settings.card), ("bank", settings.bank))
+            }
+            yield settings.model_copy(update=providers)
 
 
 def register_cards(settings: Settings, cards: list[SavedCard]) -> None:

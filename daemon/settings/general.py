@@ -52,6 +52,7 @@ class Provider(Section):
 
     url: AnyHttpUrl | None = None
     key: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
     requests_per_second: Rate = 25  # Stripe's published limit
     max_in_flight: int = Field(64, ge=1, le=1024)
     timeout_seconds: float = Field(20, gt=0, le=120)
@@ -60,6 +61,11 @@ class Provider(Section):
     def retry_cycle(self) -> timedelta:
         """The longest that three tries take, each a look-up and a send that both time out."""
         return timedelta(seconds=6 * self.timeout_seconds)
+
+    @property
+    def account_max_in_flight(self) -> int | None:
+        """The most calls at once from all daemons together, if the provider limits that."""
+        return None
 
     def capacity(self, name: str) -> Capacity:
         return Capacity(name, self.requests_per_second, self.retry_cycle)
@@ -72,6 +78,11 @@ class Card(Provider):
         USUAL_CARD_DAYS, max_length=MAX_ATTEMPTS - 1
     )
 
+    @property
+    def account_max_in_flight(self) -> int:
+        """Stripe takes 50, and more with a raised rate limit. Two are left for `duly` commands."""
+        return max(int(2 * self.requests_per_second), 50) - 2
+
 
 class Bank(Provider):
     """The bank provider's settings, and the account that payments are originated from."""
@@ -81,7 +92,6 @@ class Bank(Provider):
     account_id: str | None = None
     account_number_id: str | None = None
     originator_name: Name | None = None
-    webhook_secret: SecretStr | None = None
 
 
 class Sanctions(Section):

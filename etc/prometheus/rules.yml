@@ -141,6 +141,30 @@ groups:
         annotations:
           summary: Duly's records and a provider's disagree.
           runbook_url: docs/runbook.md#break
+      - alert: DulyAccountTrouble
+        expr: max(duly_alerts{kind="account_trouble"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: A provider refuses Duly's key or your account, so its rails are held.
+          runbook_url: docs/runbook.md#account_trouble
+      - alert: DulyShortBalance
+        expr: max(duly_alerts{kind="short_balance"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: Your account at the bank is short, so credits are waiting.
+          runbook_url: docs/runbook.md#short_balance
+      - alert: DulyDispute
+        expr: max(duly_alerts{kind="dispute"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: A card payment is disputed, and evidence is due.
+          runbook_url: docs/runbook.md#dispute
+      - alert: DulyCardEventsUnread
+        expr: max(duly_alerts{kind="card_events_unread"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Disputes and failed refunds are not being read.
+          runbook_url: docs/runbook.md#card_events_unread
       - alert: DulyRailHeld
         expr: max(duly_alerts{kind="rail_held"}) > 0
         labels: {severity: ticket}

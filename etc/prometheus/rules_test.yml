@@ -141,6 +141,14 @@ tests:
         values: 0 0 1x9
       - series: 'duly_alerts{kind="break",severity="page"}'
         values: 0 0 1x9
+      - series: 'duly_alerts{kind="account_trouble",severity="page"}'
+        values: 0 0 1x9
+      - series: 'duly_alerts{kind="short_balance",severity="page"}'
+        values: 0 0 1x9
+      - series: 'duly_alerts{kind="dispute",severity="ticket"}'
+        values: 0 0 1x9
+      - series: 'duly_alerts{kind="card_events_unread",severity="ticket"}'
+        values: 0 0 1x9
       - series: 'duly_alerts{kind="rail_held",severity="ticket"}'
         values: 0 0 1x9
       - series: 'duly_alerts{kind="capacity",severity="ticket"}'
@@ -181,6 +189,10 @@ tests:
           - {labels: '{alertname="DulyFileUnsent", severity="page"}', value: 1}
           - {labels: '{alertname="DulyStrayCharge", severity="page"}', value: 1}
           - {labels: '{alertname="DulyBreak", severity="page"}', value: 1}
+          - {labels: '{alertname="DulyAccountTrouble", severity="page"}', value: 1}
+          - {labels: '{alertname="DulyShortBalance", severity="page"}', value: 1}
+          - {labels: '{alertname="DulyDispute", severity="ticket"}', value: 1}
+          - {labels: '{alertname="DulyCardEventsUnread", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyRailHeld", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyCapacity", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyOverridesFrequent", severity="ticket"}', value: 1}

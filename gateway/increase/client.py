@@ -11,15 +11,22 @@ from pydantic import BaseModel
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from gateway.bank import (
-    BadSignature,
     BankAccount,
-    Event,
     Prenote,
     Receiver,
     Transfer,
     TransferRequest,
 )
-from gateway.errors import KeyConflict, OutcomeUnknown, Refused
+from gateway.errors import (
+    AccountTrouble,
+    BadSignature,
+    KeyConflict,
+    NotAllowedNow,
+    OutcomeUnknown,
+    Refused,
+    quotable,
+)
+from gateway.events import Event
 from gateway.http_pool import HttpPool
 from gateway.increase import formats
 from timers.rails import Rail
@@ -32,12 +39,7 @@ _KINDS = {Rail.ACH: "ach_transfer", Rail.WIRE: "wire_transfer", Rail.INSTANT: "f
 _RAILS = {kind: rail for rail, kind in _KINDS.items()}
 _PRENOTE = "ach_prenotification"
 _NOT_FOUND = "object_not_found_error"
-_REFUSALS = (
-    "invalid_parameters_error",
-    "malformed_request_error",
-    "invalid_operation_error",
-    _NOT_FOUND,
-)
+_REFUSALS = ("invalid_parameters_error", "malformed_request_error", _NOT_FOUND)
 # Increase's limit is on the whole account, so all calls take their turns in one line.
 _ENDPOINT = "bank"
 
@@ -70,8 +72,7 @@ class Increase:
 
     async def tokenise(self, account: BankAccount, name: str) -> str:
         body = {
-            "routing_number": account.routing_number,
-            "account_number": account.account_number,
+            **formats.numbers_form(account),
             "funding": account.account_type,
             "account_holder": account.holder_type,
             "description": f"Duly {name}",
@@ -90,13 +91,12 @@ class Increase:
             ).numbers()
         body = {
             "account_id": self._originator.account_id,
-            "routing_number": account.routing_number,
-            "account_number": account.account_number,
+            **formats.numbers_form(account),
             "funding": account.account_type,
             "credit_debit_indicator": "debit",
             "effective_date": day,
             "individual_name": formats.printable(receiver.name, 22),
-            "standard_entry_class_code": "prearranged_payments_and_deposit",
+            "standard_entry_class_code": formats.prenote_class(receiver),
         }
         key = f"duly:{self._installation.hex}:prenote:{name}"
         return (await self._create(formats.Created, _PRENOTE, body, key)).id
@@ -164,6 +164,24 @@ class Increase:
         except (WebhookVerificationError, ValueError):
             raise BadSignature from None
 
+    async def available_cents(self) -> int:
+        return (await self._own(formats.Balance, "/balance")).available_balance
+
+    async def check_account(self) -> None:
+        if (status := (await self._own(formats.OwnAccount)).status) != "open":
+            raise AccountTrouble(
+                f"The account {self._originator.account_id} is {quotable(status)}."
+            )
+
+    async def _own(self, shape: type[M], part: str = "") -> M:
+        account_id = self._originator.account_id
+        try:
+            return await self._get(shape, f"accounts/{quote(account_id, safe='')}{part}")
+        except Refused as refusal:
+            raise AccountTrouble(
+                f"The account {account_id} cannot be read: {refusal.code}."
+            ) from None
+
     async def _post(self, shape: type[M], kind: str, body: dict[str, Any], key: str) -> M:
         headers = self._headers | {"Idempotency-Key": key}
         response = await self._http.send(
@@ -209,6 +227,10 @@ def _interpret(shape: type[M], status: int, body: bytes) -> M:
         ) from None
     if failure.type == "idempotency_key_already_used_error" and failure.resource_id:
         raise _KeyUsed(failure.resource_id)
+    if status in (401, 403):
+        raise AccountTrouble(failure.words)
+    if status < 500 and failure.type == "invalid_operation_error":
+        raise NotAllowedNow(failure.type, failure.words)
     if status < 500 and failure.type in _REFUSALS:
         raise Refused(failure.type)
     raise OutcomeUnknown(f"the bank answered {status} {failure.type}")

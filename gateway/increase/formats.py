@@ -15,9 +15,9 @@ from gateway.bank import (
     ACCOUNT_NUMBER,
     AccountType,
     BankAccount,
+    Company,
     Correction,
     EntryClass,
-    Event,
     Origin,
     Prenote,
     Receiver,
@@ -27,6 +27,8 @@ from gateway.bank import (
     escaped_user,
     is_marked_questionable,
 )
+from gateway.errors import quotable
+from gateway.events import Event
 from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail
 
@@ -50,7 +52,9 @@ _PRENOTE_RETURN_CODES = {
     "non_transaction_account": "R20",
 }
 _WITHOUT_WIRE_SYMBOLS = str.maketrans(dict.fromkeys(remittance.NOT_IN_A_WIRE, " "))
-_KEY = re.compile(r"duly:([0-9a-f]{32}):([sp])([0-9a-f]{32}):([0-9]+):(.*)")
+# The letter is `s` for a scheduled payment, `b` for money that goes back, and otherwise `p`.
+_KEY = re.compile(r"duly:([0-9a-f]{32}):([spb])([0-9a-f]{32}):([0-9]+):(.*)")
+_GOING_BACK = re.compile(r"Back on ([0-9a-f-]{36}): (.*)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,13 +71,39 @@ def transfer_key(request: TransferRequest, installation: UUID) -> str:
 
     Transfers take no metadata, so the key is what leads back to the payment after a restore.
     """
-    payment = f"{'s' if request.scheduled else 'p'}{request.payment_id.hex}"
+    letter = "b" if request.original_payment_id else "s" if request.scheduled else "p"
+    payment = f"{letter}{request.payment_id.hex}"
     return f"duly:{installation.hex}:{payment}:{request.attempt}:{escaped_user(request.user_id)}"
 
 
 def printable(text: str, length: int) -> str:
     """Fit a name into a field. A bank does not act on a name, so it may be shortened."""
     return " ".join(remittance.in_ascii(text).split())[:length].strip() or "-"
+
+
+def numbers_form(account: BankAccount) -> dict[str, str]:
+    """Return an account's numbers with no hyphens, which Nacha allows and Increase does not."""
+    number = re.sub("[ -]", "", account.account_number)
+    return {"routing_number": account.routing_number, "account_number": number}
+
+
+def prenote_class(receiver: Receiver) -> str:
+    return _ENTRY_CLASSES[EntryClass.CCD if receiver.is_business else EntryClass.PPD]
+
+
+def _descriptor(request: TransferRequest) -> str:
+    """Return the text that Increase keeps with an ACH transfer, and does not send to any bank.
+
+    The key has no room for an original's id, so a restore finds that here.
+    """
+    original = request.original_payment_id
+    return printable(
+        f"Back on {original}: {request.merchant}" if original else request.merchant, 200
+    )
+
+
+def _optional(text: str | None, length: int) -> str | None:
+    return remittance.in_ascii(text or "")[:length].rstrip() or None
 
 
 def _wire_name(name: str) -> str:
@@ -84,7 +114,7 @@ def _destination(request: TransferRequest, receiver: Receiver) -> dict[str, str]
     """Name the account by its token, or by its numbers if it was saved for Nacha files."""
     if (account := receiver.account) is None:
         return {"external_account_id": request.token}
-    numbers = {"routing_number": account.routing_number, "account_number": account.account_number}
+    numbers = numbers_form(account)
     if request.rail is not Rail.ACH:
         return numbers
     return numbers | {
@@ -115,13 +145,14 @@ def transfer_body(
         }
     assert request.entry_class
     carried = remittance.for_ach(request, receiver.addenda)
+    company_name = originator.name if request.is_in_operators_name else request.merchant
     # Increase's defaults are a corporate entry and the same day, so neither is ever left to it.
     body |= {
         "account_id": originator.account_id,
         "amount": request.amount_cents if request.credit else -request.amount_cents,
-        "statement_descriptor": printable(request.merchant, 200),
-        "company_name": printable(originator.name if request.credit else request.merchant, 16),
-        "company_entry_description": request.entry_description,
+        "statement_descriptor": _descriptor(request),
+        "company_name": printable(company_name, 16),
+        "company_entry_description": _optional(request.entry_description, 10),
         "individual_name": printable(holder, 22),
         "individual_id": carried.identification or None,
         "standard_entry_class_code": _ENTRY_CLASSES[request.entry_class],
@@ -130,8 +161,8 @@ def transfer_body(
     if company := request.company:  # Increase sets the company's id itself
         body |= {
             "company_name": printable(company.name, 16),
-            "company_discretionary_data": company.discretionary_data or None,
-            "company_descriptive_date": company.descriptive_date or None,
+            "company_discretionary_data": _optional(company.discretionary_data, 20),
+            "company_descriptive_date": _optional(company.descriptive_date, 6),
         }
     if carried.addenda:
         entries = [{"payment_related_information": remittance.in_ascii(carried.addenda)}]
@@ -150,6 +181,25 @@ class Failure(Reply):
 
     type: str
     resource_id: str | None = None
+    title: str | None = Field(None, repr=False)
+    detail: str | None = Field(None, repr=False)
+
+    @property
+    def words(self) -> str:
+        said = dict.fromkeys(filter(None, (self.title, self.detail)))
+        return quotable(" ".join(said) or self.type)
+
+
+class OwnAccount(Reply):
+    """The operator's own account."""
+
+    status: str
+
+
+class Balance(Reply):
+    """The balance of the operator's own account."""
+
+    available_balance: int
 
 
 class Page(Reply, Generic[T]):
@@ -244,7 +294,6 @@ class _Progress(Reply):
     acknowledged_at: datetime | None = None
     submitted_at: datetime | None = None
     settled_at: datetime | None = None
-    effective_date: date | None = None
     expected_funds_settlement_at: datetime | None = None
     trace_number: str | None = None
     input_message_accountability_data: str = ""
@@ -271,6 +320,8 @@ class TransferReply(Account):
     idempotency_key: str | None = None
     external_account_id: str | None = None
     statement_descriptor: str | None = None
+    company_name: str | None = None
+    standard_entry_class_code: str | None = None
     submission: _Progress | None = None
     acknowledgement: _Progress | None = None
     settlement: _Progress | None = None
@@ -284,8 +335,11 @@ class TransferReply(Account):
 
     def as_transfer(self, rail: Rail, installation: UUID) -> Transfer:
         key, origin = _KEY.fullmatch(self.idempotency_key or ""), None
+        merchant, original_id = self.statement_descriptor or rail.capitalize(), None
         if key and key[1] == installation.hex:
-            origin = Origin(unquote(key[5]), UUID(key[3]), int(key[4]), scheduled=key[2] == "s")
+            if key[2] == "b" and (going_back := _GOING_BACK.fullmatch(merchant)):
+                original_id, merchant = UUID(going_back[1]), going_back[2]
+            origin = Origin(unquote(key[5]), UUID(key[3]), int(key[4]), key[2] == "s", original_id)
         submission = self.submission or _Progress()
         all_returns = self.returns or [self.returned or self.reversal or _Return()]
         returned = all_returns[-1]
@@ -296,20 +350,25 @@ class TransferReply(Account):
             credit=self.amount > 0,
             amount_cents=abs(self.amount),
             token=self.external_account_id,
-            merchant=self.statement_descriptor or rail.capitalize(),
+            merchant=merchant,
             created_at=self.created_at,
             acknowledged_at=self.acknowledgement.acknowledged_at if self.acknowledgement else None,
-            rejected=self.status in ("rejected", "canceled"),
+            rejected=self.status in ("rejected", "reviewing_rejected", "canceled"),
             returned_on=returned.day(),
             account=self.numbers() if self.account_number else None,
         )
         if rail is Rail.ACH:
-            code = returned.raw_return_reason_code
+            code, settles_at = (
+                returned.raw_return_reason_code,
+                submission.expected_funds_settlement_at,
+            )
             return replace(
                 transfer,
-                effective_date=submission.effective_date,
+                # Increase's `effective_date` only echoes the date that was asked for.
+                effective_date=local_date(settles_at, RAIL_ZONE) if settles_at else None,
                 trace_number=submission.trace_number,
-                settles_at=submission.expected_funds_settlement_at,
+                settles_at=settles_at,
+                company=self._company(),
                 settled_at=self.settlement.settled_at if self.settlement else None,
                 return_code=code or ("returned" if self.status == "returned" else None),
                 questionable=is_marked_questionable(returned.addenda_information or ""),
@@ -327,3 +386,10 @@ class TransferReply(Account):
         elif back:  # as a return, it could be paid again in full
             code, transfer = None, replace(transfer, part_returned_cents=back)
         return replace(transfer, acknowledged_at=done_at, settled_at=done_at, return_code=code)
+
+    def _company(self) -> Company | None:
+        """Return what a reversal of this transfer must repeat. Increase sets the company's id."""
+        for entry_class, code in _ENTRY_CLASSES.items():
+            if self.company_name and code == self.standard_entry_class_code:
+                return Company(self.company_name, "", entry_class, "")
+        return None

@@ -8,6 +8,7 @@ from uuid import UUID
 from timers.rails import Rail
 
 Status = Literal["paid", "returned", "scheduled", "processing", "unpaid", "cancelled"]
+LineKind = Literal["settlement", "return", "refund", "reversal", "dispute", "pending"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,14 @@ class PaymentDocument:
     settlement_date: date | None
     return_date: date | None
     line_items: tuple[Item, ...]
+    payment_kind: str = "payment"  # or `refund` or `reversal`
+    original_payment_id: UUID | None = None
+    original_receipt_number: str | None = None
+    # What has since gone back of a payment that stays paid.
+    refunded_cents: int = 0
+    reversed_cents: int = 0
+    disputed_cents: int = 0
+    returned_cents: int = 0
 
     @property
     def file_name(self) -> str:
@@ -68,10 +77,10 @@ class PaymentDocument:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Line:
-    """One line of a statement: a settlement, a return or a pending payment."""
+    """One line of a statement. Money that goes back has its original's direction."""
 
     date: date
-    kind: Literal["settlement", "return", "pending"]
+    kind: LineKind
     receipt_number: str | None
     payment_id: UUID
     merchant: str
@@ -79,18 +88,21 @@ class Line:
     rail: Rail
     direction: str
     last4: str | None
-    amount_cents: int  # a return's is negative
+    amount_cents: int  # negative for money that goes back
     note: str | None  # why it came back, or where a pending one stands
 
 
 @dataclass(frozen=True, slots=True)
 class Totals:
-    """A statement's totals for the whole month. Debits and credits are net of returns."""
+    """A statement's totals for the whole month. Debits and credits are net of what went back."""
 
     debit_cents: int
     credit_cents: int
     returned_cents: int
     pending_cents: int
+    refunded_cents: int
+    reversed_cents: int
+    disputed_cents: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

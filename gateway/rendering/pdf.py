@@ -12,10 +12,12 @@ _STATEMENT_WIDTHS = (46, 232, 130, 96)
 
 
 def payment_pdf(document: PaymentDocument) -> bytes:
-    page, receipt = Page(document.kind.title(), document.issuer), document.kind == "receipt"
-    debit = document.direction == "debit"
+    receipt, goes_back = document.kind == "receipt", document.payment_kind != "payment"
+    title = f"{document.payment_kind} receipt" if goes_back else document.kind
+    page, debit = Page(title.capitalize(), document.issuer), document.direction == "debit"
     page.paragraph(dollars(document.amount_cents), 28, bold=True)
-    page.paragraph(f"to {document.merchant}", 13)
+    whose = f"{document.payment_kind} of a payment to" if goes_back else "to"
+    page.paragraph(f"{whose} {document.merchant}", 13)
     page.ln(4)
     words, colour = _status(document)
     page.paragraph(words, 11, colour, bold=True)
@@ -29,12 +31,17 @@ def payment_pdf(document: PaymentDocument) -> bytes:
         [
             ("Invoice number", None if receipt else document.invoice_number),
             ("Receipt number", document.receipt_number),
+            ("Original receipt", document.original_receipt_number),
             ("Reference", document.reference),
             ("Method" if debit else "Sent to", method + by_rail),
             ("Due date", long_date(document.due_date)),
             ("Payment date", long_date(document.value_date)),
             ("Settled", _maybe(document.settlement_date)),
             ("Returned", _maybe(document.return_date)),
+            ("Returned in part", _maybe_dollars(document.returned_cents)),
+            ("Refunded", _maybe_dollars(document.refunded_cents)),
+            ("Reversed", _maybe_dollars(document.reversed_cents)),
+            ("Taken back by a dispute", _maybe_dollars(document.disputed_cents)),
         ]
     )
     if document.line_items or not receipt:
@@ -59,6 +66,9 @@ def statement_pdf(statement: Statement) -> bytes:
         ("Paid from your cards and accounts", totals.debit_cents, not totals.credit_cents),
         ("Sent to bank accounts", totals.credit_cents, False),
         ("Returned, and not counted above", totals.returned_cents, False),
+        ("Refunded, and not counted above", totals.refunded_cents, False),
+        ("Reversed, and not counted above", totals.reversed_cents, False),
+        ("Taken back by disputes, and not counted above", totals.disputed_cents, False),
         ("Pending", totals.pending_cents, False),
     ]
     shown = [(label, dollars(cents)) for label, cents, always in figures if cents or always]
@@ -89,6 +99,8 @@ def _rows(lines: Iterable[Line]) -> Iterator[tuple[str, str, str, str]]:
         description = f"{line.merchant}\n{' · '.join(filter(None, about))}"
         if line.kind == "return":
             description += f"\nReturned: {line.note}"
+        elif line.kind not in ("settlement", "pending"):
+            description += f"\n{line.note}"
         third = line.note if line.kind == "pending" else line.receipt_number
         yield (
             f"{line.date:%b} {line.date.day}",
@@ -99,15 +111,20 @@ def _rows(lines: Iterable[Line]) -> Iterator[tuple[str, str, str, str]]:
 
 
 def _status(document: PaymentDocument) -> tuple[str, Colour]:
+    verb = {"refund": "Refunded", "reversal": "Reversed"}.get(document.payment_kind, "Paid")
     return {
-        "paid": (f"Paid on {_maybe(document.settlement_date)}", GOOD),
-        "returned": ("Returned by the bank: this is not paid", BAD),
+        "paid": (f"{verb} on {_maybe(document.settlement_date)}", GOOD),
+        "returned": (f"Returned by the bank: this is not {verb.lower()}", BAD),
         "scheduled": (f"Scheduled for {long_date(document.value_date)}", INK),
         "processing": ("On its way", INK),
-        "unpaid": ("Not paid", BAD),
+        "unpaid": (f"Not {verb.lower()}", BAD),
         "cancelled": ("Cancelled", GREY),
     }[document.status]
 
 
 def _maybe(day: date | None) -> str | None:
     return long_date(day) if day else None
+
+
+def _maybe_dollars(cents: int) -> str | None:
+    return dollars(cents) if cents else None

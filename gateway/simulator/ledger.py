@@ -61,7 +61,9 @@ class Ledger:
         return None if row is None else dict(orjson.loads(row[0]))
 
     def put(self, resource: Json) -> Json:
-        key = (resource["id"], resource["object"], resource.get("customer"), resource["created"])
+        """Store an object. A refund or a dispute has its intent for its owner."""
+        owner = resource.get("customer") or resource.get("payment_intent")
+        key = (resource["id"], resource["object"], owner, resource["created"])
         self._db.execute(
             "insert into objects (id, kind, customer, created, body) values (?, ?, ?, ?, ?) "
             "on conflict (id) do update set customer = excluded.customer, body = excluded.body",
@@ -69,21 +71,24 @@ class Ledger:
         )
         return resource
 
+    def remove(self, object_id: str) -> None:
+        self._db.execute("delete from objects where id = ?", (object_id,))
+
     def newest(
         self,
         kind: str,
         limit: int = -1,
         *,
-        customer: str | None = None,
+        owner: str | None = None,
         since: int = 0,
         before_id: str | None = None,
     ) -> list[Json]:
         sql = "select body from objects where kind = :kind and created >= :since"
-        if customer:
+        if owner:
             sql += " and customer = :customer"
         if before_id:
             sql += " and number < (select number from objects where id = :before)"
-        values = {"kind": kind, "since": since, "customer": customer, "before": before_id}
+        values = {"kind": kind, "since": since, "customer": owner, "before": before_id}
         rows = self._db.execute(f"{sql} order by number desc limit {limit:d}", values)
         return [orjson.loads(body) for (body,) in rows]
 

@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from gateway.simulator import controls
 from gateway.simulator.fault_injector import FaultInjector, json_reply
 from gateway.simulator.faults import Faults
 from gateway.simulator.increase.api import IncreaseApi
@@ -16,7 +17,7 @@ from gateway.simulator.increase.objects import TRANSFERS
 from gateway.simulator.increase.parameters import IncreaseError
 from gateway.simulator.ledger import Ledger
 from gateway.simulator.stripe.api import StripeApi
-from gateway.simulator.stripe.objects import KnownCard, make_known
+from gateway.simulator.stripe.cards import KnownCard, make_known
 from gateway.simulator.stripe.parameters import StripeError
 
 KEY = "sk_test_sandbox"
@@ -28,13 +29,16 @@ class Simulator:
     def __init__(self, ledger: Ledger, now: Callable[[], datetime], faults: Faults) -> None:
         self.ledger = ledger
         self.fault_injector = FaultInjector(now, faults)
+        increase = IncreaseApi(ledger, self.fault_injector)
         self.app = Starlette(
             routes=[
                 *StripeApi(ledger, self.fault_injector).routes,
-                *IncreaseApi(ledger, self.fault_injector).routes,
-                Route("/sandbox/faults", self._faults, methods=["GET", "PUT"]),
+                *increase.routes,
+                *controls.routes(ledger, self.fault_injector, increase),
+                Route("/sandbox/faults", self._faults, methods=["GET", "PUT", "POST"]),
                 Route("/sandbox/cards", self._cards, methods=["POST"]),
                 Route("/sandbox/charges", self._charges),
+                Route("/sandbox/refunds", self._refunds),
                 Route("/sandbox/transfers", self._transfers),
             ],
             exception_handlers={
@@ -46,7 +50,7 @@ class Simulator:
         )
 
     async def _faults(self, request: Request) -> Response:
-        if request.method == "PUT":
+        if request.method != "GET":
             self.fault_injector.set_faults(Faults.model_validate_json(await request.body()))
         return json_reply(
             {
@@ -62,6 +66,9 @@ class Simulator:
 
     async def _charges(self, _request: Request) -> Response:
         return json_reply({"data": self.ledger.newest("charge")})
+
+    async def _refunds(self, _request: Request) -> Response:
+        return json_reply({"data": self.ledger.newest("refund")})
 
     async def _transfers(self, _request: Request) -> Response:
         return json_reply(

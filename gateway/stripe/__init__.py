@@ -1,1 +1,5 @@
-"""The adapter for Stripe's API: `client` makes the calls, and `formats` translates them."""
+"""The adapter for Stripe's API.
+
+`client` makes the calls through `http`. `formats` translates cards and charges, `refund_formats`
+refunds and disputes, `errors` refusals and declines, and `events` events and webhooks.
+"""

@@ -1,15 +1,15 @@
 """The Stripe adapter. It retries nothing and invents no key: its processor decides both."""
 
 from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing, suppress
 from datetime import datetime
-from typing import TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 from uuid import UUID
 
-import orjson
-from pydantic import BaseModel
-
+from gateway.card_refunds import Dispute, Refund, RefundPage, RefundRequest
 from gateway.cards import (
+    MIN_CENTS,
+    NUMBERS_REFUSED,
     Card,
     CardNumber,
     Charge,
@@ -18,36 +18,42 @@ from gateway.cards import (
     ChargeStatus,
     Decline,
     DeclineReason,
+    Setup,
 )
-from gateway.errors import KeyConflict, OutcomeUnknown, Refused
+from gateway.errors import BadSignature, OutcomeUnknown, Refused
+from gateway.events import Event
 from gateway.http_pool import HttpPool
-from gateway.stripe import formats
-
-M = TypeVar("M", bound=BaseModel)
+from gateway.stripe import events, formats, refund_formats
+from gateway.stripe.errors import StripeRefused
+from gateway.stripe.formats import Created, Intent, ListedIntent, Method, Page, SetupIntent
+from gateway.stripe.http import StripeHttp
+from gateway.stripe.refund_formats import EACH_WITH_INTENT, WITH_INTENT, DisputeReply, RefundReply
 
 LIVE_URL = "https://api.stripe.com"
-API_VERSION = "2026-12-16.endive"
 
-
-class _StripeRefused(Refused):
-    def __init__(self, error: formats.Error) -> None:
-        super().__init__(error.code or error.type)
-        self.error = error
+_CARDS_ONLY = {"allowed_payment_method_types[0]": "card"}
+_EVENTS_IN_A_PAGE = 100
 
 
 class Stripe:
-    """Stripe's API, as a `CardProvider`."""
+    """Stripe's API, as a `CardApi`."""
 
     name = "stripe"
 
-    def __init__(self, http: HttpPool, key: str, installation: UUID) -> None:
-        self._http = http
+    def __init__(
+        self, pool: HttpPool, key: str, installation: UUID, webhook_secret: str | None = None
+    ) -> None:
+        self._http = StripeHttp(pool, key)
         self._installation = installation
-        self._headers = {
-            "Authorization": f"Bearer {key}",
-            "Stripe-Version": API_VERSION,
-            "Content-Type": "application/x-www-form-urlencoded",
-        }
+        self._webhook_secret = webhook_secret
+
+    async def check_account(self) -> None:
+        """Make a charge with no card, and cancel it. No read would show all that could stop one."""
+        form = {"amount": MIN_CENTS, "currency": "usd", "description": "Duly's check of its key"}
+        intent = await self._http.post(Created, "create", "payment_intents", form | _CARDS_ONLY)
+        await self.withdraw(intent.id)
+
+    # Cards.
 
     async def tokenise(self, number: CardNumber) -> Card:
         form = {
@@ -57,40 +63,58 @@ class Stripe:
             "card[exp_year]": number.exp_year,
             "card[cvc]": number.cvc,
         }
-        return _card(await self._post(formats.Method, "tokenise", "payment_methods", form))
+        try:
+            return _card(await self._http.post(Method, "tokenise", "payment_methods", form))
+        except StripeRefused as refusal:
+            raise Refused(
+                NUMBERS_REFUSED if refusal.error.refuses_numbers else refusal.code
+            ) from None
+
+    async def begin_setup(self, customer: str) -> Setup:
+        form = {"customer": customer, "usage": "off_session", **_CARDS_ONLY}
+        return (await self._http.post(SetupIntent, "setup", "setup_intents", form)).as_setup()
+
+    async def read_setup(self, ref: str) -> Setup:
+        path = f"setup_intents/{quote(ref)}"
+        return (await self._http.get(SetupIntent, "read_setup", path)).as_setup()
 
     async def find_card(self, token: str) -> Card:
-        return _card(
-            await self._get(formats.Method, "find_card", f"payment_methods/{quote(token)}")
-        )
+        return _card(await self._http.get(Method, "find_card", f"payment_methods/{quote(token)}"))
 
     async def create_customer(self, user_id: str) -> str:
         form = {
             "metadata[duly_installation]": self._installation,
             "metadata[duly_user_id]": user_id,
         }
-        return (await self._post(formats.Created, "create_customer", "customers", form)).id
+        return (await self._http.post(Created, "create_customer", "customers", form)).id
 
     async def attach(self, token: str, customer: str) -> None:
         path = f"payment_methods/{quote(token)}/attach"
-        await self._post(formats.Created, "attach", path, {"customer": customer})
+        await self._http.post(Created, "attach", path, {"customer": customer})
+
+    async def detach(self, token: str) -> None:
+        with suppress(Refused):  # it is attached to nobody, or is gone
+            await self._http.post(Created, "detach", f"payment_methods/{quote(token)}/detach", {})
+
+    # Charges.
 
     async def create_unconfirmed(self, request: ChargeRequest, generation: int) -> str:
         form = formats.intent_form(request, self._installation)
         key = self._key(request, "create", generation)
-        return (await self._post(formats.Created, "create", "payment_intents", form, key)).id
+        return (await self._http.post(Created, "create", "payment_intents", form, key)).id
 
     async def confirm(self, ref: str, request: ChargeRequest, generation: int) -> Charge:
         path, key = f"payment_intents/{ref}/confirm", self._key(request, "confirm", generation)
+        form = {"use_stripe_sdk" if request.payer_is_present else "off_session": "true"}
         try:
-            intent = await self._post(formats.Intent, "confirm", path, {"off_session": "true"}, key)
-        except _StripeRefused as refusal:
+            intent = await self._http.post(Intent, "confirm", path, form, key)
+        except StripeRefused as refusal:
             if refusal.code == "payment_intent_unexpected_state":
                 return await self.read(ref)
             # Safe whatever became of an earlier confirm: a decline counts only once cancelled.
             if refusal.error.type == "card_error":
                 return Charge(ref, ChargeStatus.DECLINED, refusal.error.decline())
-            return Charge(ref, ChargeStatus.DECLINED, Decline(DeclineReason.REFUSED, True))
+            return Charge(ref, ChargeStatus.DECLINED, Decline(DeclineReason.REFUSED))
         return intent.as_charge()
 
     async def cancel(self, ref: str, request: ChargeRequest, generation: int) -> Charge:
@@ -99,94 +123,109 @@ class Stripe:
     async def withdraw(self, ref: str) -> Charge:
         return await self._cancel(ref, key=None)
 
-    async def _cancel(self, ref: str, key: str | None) -> Charge:
-        path = f"payment_intents/{ref}/cancel"
-        try:
-            return (await self._post(formats.Intent, "cancel", path, {}, key)).as_charge()
-        except Refused:
-            return await self.read(ref)
-
     async def read(self, ref: str) -> Charge:
         if charge := await self.look_for(ref):
             return charge
         raise OutcomeUnknown("the intent was not found")  # the wrong account's key, perhaps
 
     async def look_for(self, ref: str) -> Charge | None:
-        try:
-            return (await self._get(formats.Intent, "read", f"payment_intents/{ref}")).as_charge()
-        except Refused as refusal:
-            if refusal.code == "resource_missing":
-                return None
-            raise OutcomeUnknown(f"read was refused: {refusal.code}") from None
+        intent = await self._http.look_for(Intent, "read", f"payment_intents/{ref}")
+        return intent.as_charge() if intent else None
 
     async def list_charges(
         self, since: datetime, customer: str | None = None
     ) -> AsyncGenerator[ChargePage, None]:
-        query = {"limit": 100, "created[gte]": int(since.timestamp()), "customer": customer}
-        while True:
-            try:
-                page = await self._get(
-                    formats.IntentList, "list", f"payment_intents?{_encode(query)}"
-                )
-            except Refused as refusal:
-                if customer and refusal.code == "resource_missing":
-                    return
-                raise OutcomeUnknown(f"list was refused: {refusal.code}") from None
-            if not page.data:
-                return
-            ours = [found for i in page.data if (found := i.if_made_by(self._installation))]
-            yield ChargePage(ours, newest=page.data[0].created_at)
-            if not page.has_more:
-                return
-            query["starting_after"] = page.data[-1].id
+        filters = _created(since) | {"customer": customer}
+        listed = self._http.pages(Page[ListedIntent], "list", "payment_intents", filters)
+        async with aclosing(listed) as pages:
+            async for page in pages:
+                ours = [found for each in page if (found := each.if_made_by(self._installation))]
+                yield ChargePage(ours, newest=page[0].created_at)
 
-    def _key(self, request: ChargeRequest, step: str, generation: int) -> str:
+    # Refunds and disputes.
+
+    async def refund(self, request: RefundRequest) -> Refund:
+        form = refund_formats.refund_form(request, self._installation)
+        key = self._key(request, "refund", generation=0)  # a new one would be a second refund
+        reply = await self._http.post(RefundReply, "refund", "refunds", form, key)
+        if refund := reply.if_of(self._installation):
+            return refund
+        raise OutcomeUnknown("the refund's charge is no longer marked as Duly's")
+
+    async def find_refund(self, request: RefundRequest) -> Refund | None:
+        async with aclosing(self._refunds({"payment_intent": request.charge_ref})) as pages:
+            found = [refund async for page in pages for refund in page.refunds]
+        wanted = (request.payment_id, request.attempt)
+        return next((r for r in reversed(found) if (r.payment_id, r.attempt) == wanted), None)
+
+    async def look_for_refund(self, ref: str) -> Refund | None:
+        path = f"refunds/{quote(ref)}"
+        reply = await self._http.look_for(RefundReply, "read_refund", path, WITH_INTENT)
+        return reply.if_of(self._installation) if reply else None
+
+    def list_refunds(self, since: datetime) -> AsyncGenerator[RefundPage, None]:
+        return self._refunds(_created(since))
+
+    async def list_disputes(self, since: datetime) -> AsyncGenerator[list[Dispute], None]:
+        filters = _created(since) | EACH_WITH_INTENT
+        listed = self._http.pages(Page[DisputeReply], "list_disputes", "disputes", filters)
+        async with aclosing(listed) as pages:
+            async for page in pages:
+                yield [found for each in page if (found := each.if_of(self._installation))]
+
+    # Events.
+
+    async def list_events(self, since: datetime) -> AsyncGenerator[list[Event], None]:
+        filters = _created(since) | {f"types[{n}]": name for n, name in enumerate(events.TYPES)}
+        listed = self._http.pages(Page[events.EventReply], "list_events", "events", filters)
+        async with aclosing(listed) as pages:
+            found = [each.as_event() async for page in pages for each in page]
+        found.reverse()  # Stripe lists them newest first only
+        for start in range(0, len(found), _EVENTS_IN_A_PAGE):
+            yield found[start : start + _EVENTS_IN_A_PAGE]
+
+    def open_webhook(self, body: bytes, headers: Mapping[str, str]) -> Event | None:
+        if not self._webhook_secret:
+            raise BadSignature
+        return events.open_webhook(body, headers.get("stripe-signature", ""), self._webhook_secret)
+
+    async def subject_of(self, event: Event) -> Refund | Dispute | Card | None:
+        path = f"{event.subject_kind}s/{quote(event.subject_ref)}"
+        match event.subject_kind:
+            case "refund":
+                return await self.look_for_refund(event.subject_ref)
+            case "dispute":
+                reply = await self._http.look_for(DisputeReply, "read_dispute", path, WITH_INTENT)
+                return reply.if_of(self._installation) if reply else None
+            case "payment_method":
+                method = await self._http.look_for(Method, "find_card", path)
+                return method.as_card() if method else None
+        return None
+
+    async def _refunds(self, filters: Mapping[str, object]) -> AsyncGenerator[RefundPage, None]:
+        filters = {**filters, **EACH_WITH_INTENT}
+        listed = self._http.pages(Page[RefundReply], "list_refunds", "refunds", filters)
+        async with aclosing(listed) as pages:
+            async for page in pages:
+                ours = [found for each in page if (found := each.if_of(self._installation))]
+                yield RefundPage(ours, newest=page[0].created_at)
+
+    async def _cancel(self, ref: str, key: str | None) -> Charge:
+        path = f"payment_intents/{ref}/cancel"
+        try:
+            return (await self._http.post(Intent, "cancel", path, {}, key)).as_charge()
+        except Refused:
+            return await self.read(ref)
+
+    def _key(self, request: ChargeRequest | RefundRequest, step: str, generation: int) -> str:
         return f"{self._installation}:{request.payment_id}:{request.attempt}:{step}:{generation}"
 
-    async def _get(self, shape: type[M], endpoint: str, path: str) -> M:
-        response = await self._http.send(endpoint, "GET", f"/v1/{path}", self._headers)
-        return _interpret(shape, endpoint, response.status_code, response.content)
 
-    async def _post(
-        self,
-        shape: type[M],
-        endpoint: str,
-        path: str,
-        form: Mapping[str, object],
-        key: str | None = None,
-    ) -> M:
-        headers = self._headers | {"Idempotency-Key": key} if key else self._headers
-        body = _encode(form).encode()
-        response = await self._http.send(endpoint, "POST", f"/v1/{path}", headers, body)
-        return _interpret(shape, endpoint, response.status_code, response.content)
+def _created(since: datetime) -> dict[str, object]:
+    return {"created[gte]": int(since.timestamp())}
 
 
-def _encode(form: Mapping[str, object]) -> str:
-    return urlencode({name: value for name, value in form.items() if value is not None})
-
-
-def _interpret(shape: type[M], endpoint: str, status: int, body: bytes) -> M:
-    # A 401, 403 or 409 is about our key or a request still running, not about this payment.
-    if status not in (200, 400, 402, 404):
-        raise OutcomeUnknown(f"{endpoint} answered {status}", key_spent=status >= 500)
-    try:
-        if status == 200:
-            return shape.model_validate(orjson.loads(body))
-        error = formats.Failure.model_validate(orjson.loads(body)).error
-    except ValueError:
-        raise OutcomeUnknown(
-            f"{endpoint} answered {status} in a form that is not Stripe's"
-        ) from None
-    if error.type == "idempotency_error":
-        if endpoint != "create":  # a step on a committed intent is safe under any key
-            raise OutcomeUnknown(f"{endpoint} met another request under its key", key_spent=True)
-        raise KeyConflict(f"{endpoint} met another request under its key")
-    if error.code in ("rate_limit", "lock_timeout"):
-        raise OutcomeUnknown(f"{endpoint} answered {error.code}")
-    raise _StripeRefused(error)
-
-
-def _card(method: formats.Method) -> Card:
+def _card(method: Method) -> Card:
     if card := method.as_card():
         return card
     raise Refused("not_a_card")

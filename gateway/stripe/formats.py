@@ -1,47 +1,25 @@
-"""Stripe's forms and objects, to and from Duly's terms."""
+"""Stripe's cards and charges, to and from Duly's terms."""
 
 import re
 import unicodedata
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 from uuid import UUID
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 
 from gateway.cards import (
     Card,
     Charge,
     ChargeRequest,
     ChargeStatus,
-    Decline,
-    DeclineReason,
     ListedCharge,
+    Setup,
 )
+from gateway.stripe.errors import Error
 
-_REASONS = {
-    "insufficient_funds": DeclineReason.INSUFFICIENT_FUNDS,
-    "card_velocity_exceeded": DeclineReason.OVER_LIMIT,
-    "withdrawal_count_limit_exceeded": DeclineReason.OVER_LIMIT,
-    "expired_card": DeclineReason.CARD_EXPIRED,
-    "incorrect_number": DeclineReason.INVALID_CARD,
-    "invalid_number": DeclineReason.INVALID_CARD,
-    "invalid_account": DeclineReason.INVALID_CARD,
-    "authentication_required": DeclineReason.AUTHENTICATION_REQUIRED,
-}
-_NEVER_RETRIED = {
-    "authentication_required",
-    "expired_card",
-    "fraudulent",
-    "highest_risk_level",
-    "incorrect_number",
-    "invalid_account",
-    "invalid_number",
-    "lost_card",
-    "pickup_card",
-    "revocation_of_all_authorizations",
-    "revocation_of_authorization",
-    "stolen_card",
-}
+T = TypeVar("T")
+
 _IN_METADATA = (
     "user_id",
     "payment_id",
@@ -81,30 +59,27 @@ def descriptor(merchant: str) -> str | None:
     return text if re.search("[A-Za-z]", text) else None
 
 
-class Error(BaseModel):
-    """An error from Stripe. Its `message` is left out, since it can quote what was sent."""
-
-    type: str = ""
-    code: str | None = None
-    decline_code: str | None = None
-    advice_code: str | None = None
-
-    def decline(self) -> Decline:
-        code = self.decline_code or self.code or ""
-        retryable = code not in _NEVER_RETRIED and self.advice_code in (None, "try_again_later")
-        return Decline(_REASONS.get(code, DeclineReason.DECLINED), retryable)
-
-
-class Failure(BaseModel):
-    """The body of an error reply."""
-
-    error: Error
-
-
 class Created(BaseModel):
     """Any object of Stripe's, of which only the id is read."""
 
     id: str
+
+
+class Listed(Created):
+    """Any object in one of Stripe's lists."""
+
+    created: int
+
+    @property
+    def created_at(self) -> datetime:
+        return datetime.fromtimestamp(self.created, UTC)
+
+
+class Page(BaseModel, Generic[T]):
+    """One page of a list."""
+
+    data: list[T]
+    has_more: bool
 
 
 class _CardDetails(BaseModel):
@@ -125,6 +100,19 @@ class Method(Created):
         return Card(self.id, self.customer, **self.card.model_dump()) if self.card else None
 
 
+class SetupIntent(Created):
+    """A SetupIntent, by which a payer's browser saves a card."""
+
+    status: str
+    client_secret: str = Field(repr=False)
+    customer: str | None = None
+    payment_method: str | None = None
+
+    def as_setup(self) -> Setup:
+        token = self.payment_method if self.status == "succeeded" else None
+        return Setup(self.id, self.client_secret, self.customer, token)
+
+
 class Intent(Created):
     """A PaymentIntent's status and last error."""
 
@@ -138,6 +126,7 @@ class Intent(Created):
         "canceled",
     ]
     last_payment_error: Error | None = None
+    client_secret: str | None = Field(None, repr=False)
 
     def as_charge(self) -> Charge:
         decline = self.last_payment_error.decline() if self.last_payment_error else None
@@ -150,26 +139,20 @@ class Intent(Created):
                 return Charge(self.id, ChargeStatus.READY)
             case "canceled":
                 return Charge(self.id, ChargeStatus.CANCELLED, decline)
-            case "requires_action":  # nobody is there to act
-                decline = Decline(DeclineReason.AUTHENTICATION_REQUIRED, retryable=False)
-                return Charge(self.id, ChargeStatus.DECLINED, decline)
+            case "requires_action":
+                return Charge(self.id, ChargeStatus.AWAITS_PAYER, None, self.client_secret)
             case "requires_payment_method":
                 return Charge(self.id, ChargeStatus.DECLINED, decline or Error().decline())
 
 
-class ListedIntent(Intent):
+class ListedIntent(Intent, Listed):
     """A PaymentIntent from a list, with the metadata from which its request is rebuilt."""
 
-    created: int
     amount: int
     customer: str | None = None
     payment_method: str | None = None
     latest_charge: str | None = None
     metadata: dict[str, str] = {}
-
-    @property
-    def created_at(self) -> datetime:
-        return datetime.fromtimestamp(self.created, UTC)
 
     def if_made_by(self, installation: UUID) -> ListedCharge | None:
         if self.metadata.get("duly_installation") != str(installation):
@@ -182,10 +165,3 @@ class ListedIntent(Intent):
         return ListedCharge(
             self.id, self.as_charge().status, request, self.latest_charge is not None
         )
-
-
-class IntentList(BaseModel):
-    """One page of PaymentIntents."""
-
-    data: list[ListedIntent]
-    has_more: bool

@@ -76,6 +76,23 @@ def second_leg(first_leg_id: UUID) -> UUID:
     return _uuid(_digest("leg", str(first_leg_id)))
 
 
+def refund(user_id: str, idempotency_key: str) -> UUID:
+    return _uuid(_digest("refund", user_id, idempotency_key))
+
+
+def outside_refund(provider_ref: str) -> UUID:
+    """Derive the id of a refund that was made at the provider, and not through Duly."""
+    return _uuid(_digest("outside refund", provider_ref))
+
+
+def reversal(original_id: UUID) -> UUID:
+    """Derive a reversal's id from its original's alone, so that nothing is reversed twice.
+
+    The original is a payment or a batch.
+    """
+    return _uuid(_digest("reversal", str(original_id)))
+
+
 def batch(user_id: str, content_digest: bytes, generation: int) -> UUID:
     """Derive a batch's id from its file's content.
 

@@ -50,13 +50,14 @@ class PaymentMethod:
     created_at: datetime
     status: MethodStatus = MethodStatus.ACTIVE
     sealed_name: bytes | None = None
-    blocked_reason: AnyReason | None = None  # of the decline or the return that blocked it
+    blocked_reason: AnyReason | None = None  # of the decline, return or dispute that blocked it
     replaced_by: UUID | None = None
     # Only a card has these.
     customer: str | None = None
     expires: date | None = None  # the last day on which it is good
     brand: str | None = None
     funding: str | None = None
+    to_detach: bool = False  # it is deleted here, and not yet at its provider
     # Only a bank account has these.
     sealed_holder: bytes | None = None
     account_type: str | None = None

@@ -5,7 +5,7 @@ from datetime import date, datetime
 from enum import StrEnum
 from uuid import UUID
 
-from storage.model.payments import Direction
+from storage.model.payments import Direction, PaymentKind
 from storage.model.reasons import AnyReason
 from timers.rails import Rail
 
@@ -27,6 +27,14 @@ class NoticeKind(StrEnum):
     CARD_EXPIRING = "card_expiring"
     ACCOUNT_CORRECTED = "account_corrected"
     PAYROLL = "payroll"
+    REFUNDED = "refunded"
+    REFUND_FAILED = "refund_failed"
+    REVERSING = "reversing"
+    REVERSED = "reversed"
+    NOT_REVERSED = "not_reversed"
+    PART_RETURNED = "part_returned"
+    DISPUTED = "disputed"
+    DISPUTE_CLOSED = "dispute_closed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +77,12 @@ class NoticeFacts:
     shortfall_cents: int | None = None
     will_be_paid: bool | None = None
     expires: date | None = None
+    # Only money that goes back has these.
+    payment_kind: PaymentKind | None = None
+    original_payment_id: UUID | None = None
+    reversal_reason: str | None = None
+    taken_cents: int | None = None  # by a dispute, or by a return of part of the amount
+    dispute_id: str | None = None
     # Only a summary has these.
     summary_of: NoticeKind | None = None
     count: int | None = None

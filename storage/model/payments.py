@@ -38,6 +38,18 @@ class Direction(StrEnum):
     DEBIT = "debit"
     CREDIT = "credit"
 
+    @property
+    def opposite(self) -> "Direction":
+        return Direction.CREDIT if self is Direction.DEBIT else Direction.DEBIT
+
+
+class PaymentKind(StrEnum):
+    """Whether a payment stands by itself, or sends an earlier payment's money back."""
+
+    PAYMENT = "payment"
+    REFUND = "refund"
+    REVERSAL = "reversal"
+
 
 @dataclass(frozen=True, slots=True)
 class LineItem:
@@ -97,6 +109,14 @@ class Payment:
     amended: tuple[str, ...] = ()
     request_digest: bytes | None = None
     version: int = 1
+    kind: PaymentKind = PaymentKind.PAYMENT
+    original_payment_id: UUID | None = None
+    stated_reason: str | None = None  # why a refund or a reversal was asked for
+
+    @property
+    def goes_back(self) -> bool:
+        """Whether it is a refund or a reversal."""
+        return self.kind is not PaymentKind.PAYMENT
 
     @property
     def outlasts_a_pause(self) -> bool:
@@ -136,6 +156,8 @@ class Attempt:
     checks: int = 0
     resent_at: datetime | None = None
     given_up: bool = False
+    return_code: str | None = None
+    blocks_method: bool = False  # its decline says that the card is dead
 
     @classmethod
     def latest_of(
@@ -165,6 +187,44 @@ class Attempt:
             epoch,
             method.last4 if method else None,
         )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Original:
+    """A payment as its refunds, its reversal and its second leg see it.
+
+    Refunds, reversals, returns and disputes all come out of its one amount.
+    """
+
+    id: UUID
+    state: State
+    amount_cents: int
+    settles_on: date
+    # Of its latest attempt.
+    provider_ref: str | None = None
+    request: Any = None
+    # Its refunds and its reversal that have settled, are in flight, or will go by themselves.
+    refunded_cents: int = 0
+    reversed_cents: int = 0
+    waiting_cents: int = 0  # of those two, what is still warehoused
+    parked_cents: int = 0  # apart from those two
+    unrecovered_cents: int = 0  # by a reversal that failed or came back
+    returned_cents: int = 0  # by the bank, while the rest stands
+    disputed_cents: int = 0  # taken by disputes, or about to be
+    has_open_chargeback: bool = False
+
+    @property
+    def kept_cents(self) -> int:
+        """What has not gone back, and is not on its way back."""
+        if self.state not in (State.ACKNOWLEDGED, State.SETTLED):
+            return 0
+        sent = self.refunded_cents + self.reversed_cents - self.waiting_cents
+        return self.amount_cents - sent - self.returned_cents - self.disputed_cents
+
+    @property
+    def remaining_cents(self) -> int:
+        """What nobody has yet taken back or asked to send back."""
+        return max(self.kept_cents - self.waiting_cents - self.parked_cents, 0)
 
 
 @dataclass(frozen=True, slots=True)

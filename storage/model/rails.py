@@ -45,7 +45,7 @@ class RailSession(Window):
 
 @dataclass(frozen=True, slots=True)
 class RailHold:
-    """An operator's hold on a rail, which stops its releases until it is lifted."""
+    """A hold on a rail, which stops its releases until it is lifted."""
 
     id: UUID
     rail: Rail

@@ -6,8 +6,10 @@ from enum import StrEnum
 class Reason(StrEnum):
     """Why Duly has delayed, parked or cancelled a payment, or why it never reached a bank."""
 
+    ACCOUNT_TROUBLE = "account_trouble"  # with the operator's own account at the provider
     ADOPTED = "adopted"
     AMOUNT_LOWERED = "amount_lowered"
+    AUTHENTICATING = "authenticating"  # its payer is there to confirm it with their bank
     AWAITING_BALANCE = "awaiting_balance"
     AWAITING_CORRECTION = "awaiting_correction"
     AWAITING_FUNDS = "awaiting_funds"
@@ -25,6 +27,7 @@ class Reason(StrEnum):
     METHOD_DELETED = "method_deleted"
     MISSED_WINDOW = "missed_window"
     NEVER_SENT = "never_sent"
+    NOTHING_LEFT = "nothing_left"  # of its original, for a refund or a reversal to send back
     NOTHING_OWED = "nothing_owed"
     NOT_FUNDED = "not_funded"
     NOT_VERIFIED = "not_verified"
@@ -48,9 +51,11 @@ class Reason(StrEnum):
     SCHEDULE_ENDED = "schedule_ended"
     SCHEDULE_PAUSED = "schedule_paused"
     SCHEDULE_REPLACED = "schedule_replaced"
+    SHORT_BALANCE = "short_balance"  # in the operator's own account at the provider
     SKIPPED = "skipped"
     STALE_BALANCE = "stale_balance"
     TOO_LATE = "too_late"
+    TOO_LATE_TO_REVERSE = "too_late_to_reverse"
     USER_CLOSED = "user_closed"
     USER_FROZEN = "user_frozen"
 
@@ -59,10 +64,13 @@ class BankReason(StrEnum):
     """Why the bank behind a card or an account would not pay: a decline's cause, or a return's."""
 
     INSUFFICIENT_FUNDS = "insufficient_funds"
-    # Only a card is declined for these.
+    PAYMENT_STOPPED = "payment_stopped"
+    # Only a card is declined or blocked for these.
     AUTHENTICATION_REQUIRED = "authentication_required"
+    CARD_DETAILS = "card_details"
     CARD_EXPIRED = "card_expired"
     DECLINED = "declined"
+    DISPUTED = "disputed"
     INVALID_CARD = "invalid_card"
     OVER_LIMIT = "over_limit"
     # Only a transfer is returned for these.
@@ -76,14 +84,22 @@ class BankReason(StrEnum):
     NO_ACCOUNT = "no_account"
     NOT_A_TRANSACTION_ACCOUNT = "not_a_transaction_account"
     OUTSIDE_TERMS = "outside_terms"
-    PAYMENT_STOPPED = "payment_stopped"
     QUESTIONABLE = "questionable"
     RETURNED = "returned"
     UNAUTHORIZED = "unauthorized"
     UNCOLLECTED_FUNDS = "uncollected_funds"
 
 
-# No value is in both. The schema's function `is_reason` lists them too, and refuses any other.
+class ReversalReason(StrEnum):
+    """The mistakes for which Nacha allows an entry to be reversed."""
+
+    DUPLICATE = "duplicate"
+    WRONG_ACCOUNT = "wrong_account"
+    WRONG_AMOUNT = "wrong_amount"
+    WRONG_DATE = "wrong_date"
+
+
+# No value is in both of these. The schema's function `is_reason` lists them, and refuses any other.
 AnyReason = Reason | BankReason
 
 # The reasons for a return which say that nobody stands behind the account's mandate any more.

@@ -28,6 +28,8 @@ class Ledger:
 
     def answer(self, method, target, body):
         path, _, query = target.partition(b"?")
+        if path in (b"/v1/refunds", b"/v1/disputes", b"/v1/events"):
+            return 200, {"data": [], "has_more": False}
         if not path.startswith(_INTENTS):
             return 200, getattr(self, path[1:].decode())(**orjson.loads(body or b"{}"))
         _, ref, step = [*path.removeprefix(_INTENTS).split(b"/"), b"", b""][:3]

@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from daemon.web import open_port, serving
-from gateway.cards import ChargeRequest, ChargeStatus
-from gateway.errors import OutcomeUnknown
+from gateway.cards import ChargeRequest, ChargeStatus, Decline
+from gateway.errors import AccountTrouble, OutcomeUnknown, Refused
 from gateway.http_pool import HttpPool
 from gateway.stripe.client import Stripe
 
@@ -22,6 +22,8 @@ REQUEST = ChargeRequest("u1", uuid4(), 1, None, DAY, DAY, DAY, "cus_1", "pm_1", 
 
 class Script:
     """A provider that gives these replies in turn, and a pacer that only takes notes."""
+
+    processes = 1
 
     def __init__(self):
         self.replies, self.keys, self.backoffs = [], [], []
@@ -65,6 +67,7 @@ async def test_a_429_is_heeded_and_the_same_request_is_sent_again(script):
     [
         (500, {"error": {"type": "api_error"}}, True),
         (502, "a proxy's page", True),
+        (424, {"error": {"type": "api_error"}}, True),
         (401, {"error": {"type": "invalid_request_error"}}, False),
         (409, {"error": {"type": "idempotency_error"}}, False),
         (402, "a proxy's page", False),
@@ -79,19 +82,57 @@ async def test_a_reply_that_proves_nothing_is_never_a_decline(script, status, bo
 
 
 @pytest.mark.parametrize(
-    ("codes", "reason", "retryable"),
+    ("codes", "reason", "retryable", "card_is_dead"),
     [
-        ({"decline_code": "card_velocity_exceeded"}, "over_limit", True),
-        ({"decline_code": "do_not_honor", "advice_code": "do_not_try_again"}, "declined", False),
-        ({"decline_code": "lost_card", "advice_code": "try_again_later"}, "declined", False),
-        ({"code": "authentication_required"}, "authentication_required", False),
-        ({"decline_code": "never_seen_before"}, "declined", True),
+        ({"decline_code": "card_velocity_exceeded"}, "over_limit", True, False),
+        (
+            {"decline_code": "do_not_honor", "advice_code": "do_not_try_again"},
+            "declined",
+            False,
+            False,
+        ),
+        (
+            {"code": "incorrect_cvc", "advice_code": "confirm_card_data"},
+            "card_details",
+            True,
+            False,
+        ),
+        ({"code": "expired_card", "advice_code": "confirm_card_data"}, "card_expired", True, False),
+        ({"decline_code": "lost_card", "advice_code": "try_again_later"}, "declined", False, True),
+        ({"code": "authentication_required"}, "authentication_required", True, False),
+        ({"decline_code": "stop_payment_order"}, "payment_stopped", False, False),
+        ({"decline_code": "transaction_not_allowed"}, "declined", False, True),
+        ({"decline_code": "never_seen_before"}, "declined", True, False),
     ],
 )
-async def test_declines_are_sorted_by_what_may_be_said_and_tried(script, codes, reason, retryable):
+async def test_declines_are_sorted_by_what_may_be_said_and_tried(
+    script, codes, reason, retryable, card_is_dead
+):
     script.reply(402, {"error": {"type": "card_error"} | codes})
     decline = (await script.stripe.confirm("pi_1", REQUEST, 0)).decline
-    assert (decline.reason, decline.retryable) == (reason, retryable)
+    assert decline == Decline(reason, retryable, card_is_dead)
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "is_the_accounts"),
+    [
+        (401, {"message": "Invalid API Key provided: sk_live_51Habc***wxyz"}, True),
+        (403, {"message": "The provided key does not have access to this."}, True),
+        (400, {"code": "testmode_charges_only"}, True),
+        (400, {"message": "Your account cannot currently make live charges."}, True),
+        (400, {"message": "Invalid Stripe API version: 1999-01-01"}, True),
+        (400, {"code": "resource_missing", "message": "No such customer in your account."}, False),
+        (400, {"param": "payment_method", "message": "It is not in your account."}, False),
+        (400, {"message": "That PaymentMethod was detached."}, False),
+    ],
+)
+async def test_trouble_with_the_account_is_told_from_a_refusal_of_one_payment(
+    script, status, error, is_the_accounts
+):
+    script.reply(status, {"error": {"type": "invalid_request_error"} | error})
+    with pytest.raises(AccountTrouble if is_the_accounts else Refused) as raised:
+        await script.stripe.create_unconfirmed(REQUEST, 0)
+    assert "sk_live" not in str(raised.value)
 
 
 @pytest.mark.parametrize("step", ["confirm", "cancel"])

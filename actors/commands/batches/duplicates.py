@@ -22,7 +22,7 @@ def may_be_an_entry(payment: Payment) -> bool:
     Its batch id cannot tell: a payment that a restore has recovered has no batch, and no request.
     """
     unasked = payment.schedule_id is None and payment.request_digest is None
-    return payment.rail is Rail.ACH and unasked
+    return payment.rail is Rail.ACH and unasked and not payment.goes_back
 
 
 async def find_duplicates(

@@ -34,7 +34,7 @@ def why_unsupported(placed: ParsedEntry) -> str | None:
         )
     if batch.entry_class not in list(EntryClass):
         return f"Duly sends PPD, CCD and WEB entries, and this is {batch.entry_class!r}."
-    if batch.description.upper() in ("REVERSAL", "RETRY PYMT", "RECLAIM"):
+    if batch.description.upper() in ("RETRY PYMT", "RECLAIM"):
         return f"A {batch.description} entry is about an earlier one. Ask your bank to send it."
     if entry.code[0] not in ACCOUNT_TYPES or entry.code[1] not in "2378":
         return f"Code {entry.code} is not a payment to or from a checking or savings account."
@@ -53,6 +53,10 @@ def why_unsupported(placed: ParsedEntry) -> str | None:
     if len(in_ascii(entry.remittance or "")) > ADDENDA_WIDTH:
         return "Its addenda has over 80 characters once it is spelt in ASCII. Shorten it."
     return None
+
+
+def is_reversal(placed: ParsedEntry) -> bool:
+    return placed.batch is not None and placed.batch.description.upper() == "REVERSAL"
 
 
 def effective_date(batch: BatchHeader) -> date | None:

@@ -36,9 +36,8 @@ from storage.tables.rails import ach_entries
 from storage.tables.users import account_corrections, methods
 from timers.local import DEFAULT_TIME, local_date
 from timers.rails import RAIL_ZONE, Rail
-from timers.timetable import Timetable, Timing
+from timers.timetable import DEFAULT_PRIORITY, Timetable, Timing
 
-_PRIORITY = 5
 _MOST_IDENTICAL = 1000
 
 LineMessage = tuple[int, str]  # a line, and what is to be said of it
@@ -81,14 +80,9 @@ async def identify(
             break
         latest = batch
         as_before = new_date in (None, batch.given_date) and replaces in (None, batch.replaces)
-        if (asks_anew and as_before) or not await is_unpaid(conn, batch):
+        if (asks_anew and as_before) or not await batches.is_unpaid(conn, batch):
             return batch_id, batch
     return (latest.id, latest) if latest and not asks_anew else (batch_id, None)
-
-
-async def is_unpaid(conn: Connection, batch: Batch) -> bool:
-    """Whether every one of the batch's payments was cancelled or has failed."""
-    return entries.UNPAID.issuperset(await batches.states(conn, batch))
 
 
 @dataclass(slots=True)
@@ -253,7 +247,7 @@ class BatchLoader:
             amount_cents=0,
             rail=Rail.ACH,
             direction=Direction.CREDIT,
-            priority=_PRIORITY,
+            priority=DEFAULT_PRIORITY,
             due_date=day,
             value_date=day,
             release_at=now,
@@ -297,7 +291,7 @@ async def cancel(tx: Transaction, batch: Batch, *, rest: bool) -> None:
 async def cancel_for_replacement(tx: Transaction, batch: Batch, new_id: UUID | None) -> None:
     """Cancel all of a batch, to make way for the batch `new_id`, or refuse."""
     later = await batches.replacement(tx, batch)
-    if later and later.id != new_id and not await is_unpaid(tx, later):
+    if later and later.id != new_id and not await batches.is_unpaid(tx, later):
         raise Conflict(
             "replaces", f"This batch has been replaced already. Name batch {later.id} instead."
         )

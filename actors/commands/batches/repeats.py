@@ -10,7 +10,7 @@ from itertools import islice
 import trio
 
 from actors.commands.batches.comparison import Comparison, DateProximity, LikelyRepeat, RepeatTally
-from actors.commands.batches.loading import DatedEntry, is_unpaid
+from actors.commands.batches.loading import DatedEntry
 from actors.commands.methods.accounts import digest_of
 from storage.crypto.vault import Vault
 from storage.model.users import User
@@ -47,7 +47,7 @@ class RepeatCheck:
             also = "".join(f" Some are in batch {other}." for other in others[:_OTHERS_NAMED])
             return _refusal(batch, f"{_same_accounts(repeat)}{also}")
         for batch in await batches.with_file_id(self.tx, self.user.id, file_id):
-            if not await is_unpaid(self.tx, batch):
+            if not await batches.is_unpaid(self.tx, batch):
                 return _refusal(batch, "Its header has the same creation date, time and modifier.")
         return None
 

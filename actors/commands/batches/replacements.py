@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from actors.commands.batches.loading import is_unpaid
 from actors.rules.refusals import Conflict
 from gateway.money import dollars
 from gateway.rendering.words import counted
@@ -22,7 +21,7 @@ class ReplacedBatch:
     @classmethod
     async def read(cls, conn: Connection, batch: Batch) -> "ReplacedBatch | None":
         """Read the batch before it is cancelled. Return None if none of it was to be paid."""
-        if await is_unpaid(conn, batch):
+        if await batches.is_unpaid(conn, batch):
             return None
         return cls(batch, await batches.changed_by_hand(conn, batch))
 

@@ -1,6 +1,7 @@
 """Making each later leg in the commit that settles the one before, and stopping it on a return.
 
-A leg goes only while every leg before it stands settled. A return locks the later legs in order, so
+A leg goes only while every leg before it stands settled, and has not lost the money to a refund, a
+reversal or a dispute. A return locks the later legs in order, so
 a leg that settles at the same moment either sees the return, or has its next leg parked by it.
 
 Where a first leg has settled and its credit is cancelled or never made, the operator holds
@@ -28,7 +29,7 @@ from storage.model.writes import Writes
 from storage.postgres.database import Transaction
 from storage.tables.operations import breaks
 from storage.tables.operations.breaks import Break, BreakKind
-from storage.tables.payments import payments, schedules, stranded_legs
+from storage.tables.payments import originals, payments, schedules, stranded_legs
 from storage.tables.payments.writes import flush
 from storage.tables.rails import ach_entries
 from timers.timetable import Timetable
@@ -99,25 +100,47 @@ async def stop_later_legs(tx: Transaction, returned: Sequence[Payment]) -> None:
     """Park the later legs that wait. One that has gone is a break, as the operator has paid it."""
     followed = await _legs_of(tx, returned)
     for first in (p for p in returned if identity.second_leg(p.id) in followed):
-        async for leg in _lock_later_legs(tx, first):
-            if leg.state is State.WAREHOUSED:
-                leg = parked(leg, Reason.FIRST_LEG_RETURNED)
-                await flush(tx, Writes(payments={leg.id: leg}, notices=notices_for(leg)))
-            elif leg.business_date and leg.state in {*IN_FLIGHT, State.SETTLED}:
-                detail = f"Payment {first.id} came back after this, a later leg of it, had gone."
-                about = (str(leg.id), detail, leg.amount_cents, leg.user_id, leg.id)
-                unbacked = Break(BreakKind.UNBACKED_LEG, leg.rail, leg.business_date, *about)
-                await breaks.add_breaks(tx, [unbacked])
+        await _stop_after(tx, first)
     await stranded_legs.resolve(tx, returned, "The first leg came back, so its money is not held.")
 
 
-async def lock_first_legs(tx: Transaction, due: Collection[Payment]) -> dict[UUID, Payment]:
-    """Return by id the legs before these payments, except any that is unpaid or follows one.
+async def review(tx: Transaction, timetable: Timetable, firsts: Sequence[Payment]) -> None:
+    """Stop or revive the later legs of locked payments, by how much of each is now left."""
+    followed = await _legs_of(tx, firsts)
+    for first in firsts:
+        if (leg := followed.get(identity.second_leg(first.id))) is None:
+            continue
+        left = await originals.several(tx, [(p.user_id, p.id) for p in (first, leg)])
+        has_gone = leg.state in (State.ACKNOWLEDGED, State.SETTLED)
+        passed_cents = left[leg.id].remaining_cents if has_gone else leg.amount_cents
+        if left[first.id].remaining_cents < passed_cents:
+            await _stop_after(tx, first)
+        else:
+            await _revive(tx, timetable, legs.chain_to(first, await _earlier_legs(tx, [first])))
 
-    The caller's locks on the payments cover these: a return waits for them before it commits.
+
+async def lock_first_legs(tx: Transaction, due: Collection[Payment]) -> dict[UUID, Payment]:
+    """Return by id the legs before these payments, except any that no longer backs its next.
+
+    The caller's locks on the payments cover these: whatever takes a leg's money back waits for
+    them before it commits.
     """
     earlier = await _earlier_legs(tx, due)
-    return {leg.id: leg for leg in earlier.values() if legs.is_paid(legs.chain_to(leg, earlier))}
+    left = await originals.several(tx, [(leg.user_id, leg.id) for leg in earlier.values()])
+    chains = (legs.chain_to(payment, earlier) for payment in due)
+    return {chain[1].id: chain[1] for chain in chains if chain[1:] and legs.is_backed(chain, left)}
+
+
+async def _stop_after(tx: Transaction, first: Payment) -> None:
+    async for leg in _lock_later_legs(tx, first):
+        if leg.state is State.WAREHOUSED:
+            leg = parked(leg, Reason.FIRST_LEG_RETURNED)
+            await flush(tx, Writes(payments={leg.id: leg}, notices=notices_for(leg)))
+        elif leg.business_date and leg.state in {*IN_FLIGHT, State.SETTLED}:
+            detail = f"The money of payment {first.id} went back after this, a later leg, had gone."
+            about = (str(leg.id), detail, leg.amount_cents, leg.user_id, leg.id)
+            unbacked = Break(BreakKind.UNBACKED_LEG, leg.rail, leg.business_date, *about)
+            await breaks.add_breaks(tx, [unbacked])
 
 
 async def _lock_owed(tx: Transaction, schedule: Schedule) -> list[Payment]:
@@ -178,7 +201,7 @@ def _begin(plan: SchedulePlan, chain: Sequence[Payment], tx: Transaction) -> Non
 
 
 async def _revive(tx: Transaction, timetable: Timetable, chain: list[Payment]) -> None:
-    """Put later legs back in line, now that a returned payment has been paid after all."""
+    """Put later legs back in line, now that the payment before them has its money again."""
     async for was in _lock_later_legs(tx, chain[0]):
         is_unbacked = was.state is State.PARKED and was.reason is Reason.FIRST_LEG_RETURNED
         if is_unbacked and legs.is_paid(chain) and not was.dismissed:

@@ -233,9 +233,8 @@ def receiver_of(vault: Vault, method: PaymentMethod, payment: Payment | None = N
             "savings" if method.account_type == "savings" else "checking",
             "business" if method.holder_type == "business" else "individual",
         )
-    return Receiver(
-        holder.name, account, payments.open_addenda(vault, payment) if payment else None
-    )
+    addenda = payments.open_addenda(vault, payment) if payment else None
+    return Receiver(holder.name, account, addenda, method.holder_type == "business")
 
 
 async def numbers_of(

@@ -1,18 +1,24 @@
-"""Saving cards. The provider is called between transactions, never inside one."""
+"""Saving, renewing, blocking and detaching cards.
+
+The provider is called between transactions, never inside one.
+"""
 
 from calendar import monthrange
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
-from uuid import uuid4
+from uuid import UUID, uuid4
 
+from actors.commands.methods import lifecycle
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import validation
-from actors.rules.refusals import Invalid
+from actors.rules.refusals import Conflict, Invalid, Missing
 from actors.rules.schedules import intake
-from gateway.cards import Card, CardNumber, CardProvider
+from gateway.cards import NUMBERS_REFUSED, Card, CardNumber, CardProvider, Setup
 from gateway.errors import Refused
 from storage.errors import Duplicate
-from storage.model.methods import MethodType, PaymentMethod
+from storage.model.methods import MethodStatus, MethodType, PaymentMethod
+from storage.model.reasons import BankReason
 from storage.model.users import User
 from storage.postgres.database import Database
 from storage.tables.users import methods, users
@@ -25,10 +31,56 @@ _FIELDS_BY_CODE = {
     "invalid_cvc": "cvc",
     "incorrect_cvc": "cvc",
 }
+_DETACHED_AT_ONCE = 100
+# A block for any other reason is the issuer's word that the card is dead.
+_CAN_BE_UNBLOCKED = (
+    BankReason.DISPUTED,
+    BankReason.AUTHENTICATION_REQUIRED,
+    BankReason.CARD_EXPIRED,
+)
+
+WHY_NO_NUMBERS = (
+    "The card provider refuses raw card numbers, unless it has enabled them for your account. "
+    "Save cards in the payer's browser, beginning with POST /v1/payment-methods/setups."
+)
 
 
 def last_day(year: int, month: int) -> date:
     return date(year, month, monthrange(year, month)[1])
+
+
+async def begin_setup(
+    database: Database, provider: CardProvider, actor: str, user_id: str
+) -> Setup:
+    """Begin saving a card in its payer's browser, for a customer of this user."""
+    async with database.connection() as conn:
+        intake.check_user(user := await users.get(conn, user_id))
+    try:
+        customer = user.card_customer or await _new_customer(database, provider, actor, user)
+        return await provider.begin_setup(customer)
+    except Refused as refusal:
+        raise Conflict(None, f"The card provider refused to begin ({refusal.code}).") from None
+
+
+async def token_of_setup(database: Database, provider: CardProvider, user_id: str, ref: str) -> str:
+    """Return the token of the card that a browser has saved for this user."""
+    async with database.connection() as conn:
+        user = await users.get(conn, user_id)
+    setup = None
+    with suppress(Refused):
+        setup = await provider.read_setup(ref)
+    if setup is None or setup.customer is None or setup.customer != user.card_customer:
+        raise Missing(
+            "setup_id",
+            "This user has no such setup. Use the id from POST /v1/payment-methods/setups.",
+        )
+    if setup.token is None:
+        raise Conflict(
+            "setup_id",
+            "The payer's browser has not finished this setup. Confirm it there with its "
+            "`client_secret`, and then send this again.",
+        )
+    return setup.token
 
 
 async def attach(
@@ -55,6 +107,8 @@ async def attach(
             await provider.attach(card.token, customer)
             return replace(card, customer=customer)
     except Refused as refusal:
+        if refusal.code == NUMBERS_REFUSED:
+            raise Invalid("number", WHY_NO_NUMBERS) from None
         raise Invalid(
             _FIELDS_BY_CODE.get(refusal.code, field),
             f"The card provider refused this card ({refusal.code}). Check it, or use another.",
@@ -90,11 +144,72 @@ async def save(
         funding=card.funding,
         sealed_name=methods.seal_name(user_tx.vault, method_id, name),
     )
+    if any(_is_disputed(other) for other in await methods.cards_like(tx, method)):
+        method = replace(method, status=MethodStatus.BLOCKED, blocked_reason=BankReason.DISPUTED)
     try:
         await methods.add(tx, [method])
     except Duplicate:
         raise _someone_elses() from None
     return method
+
+
+async def renew(user_tx: UserTransaction, method_id: UUID, card: Card) -> None:
+    """Give a method the number and the expiry with which its issuer has replaced the card."""
+    method = await lifecycle.lock(user_tx, method_id)
+    expires = last_day(card.exp_year, card.exp_month)
+    method = replace(method, last4=card.last4, expires=expires, brand=card.brand)
+    is_good_again = method.blocked_reason is BankReason.CARD_EXPIRED
+    await methods.save(user_tx.tx, _unblocked(method) if is_good_again else method)
+
+
+async def block_for_dispute(user_tx: UserTransaction, method_id: UUID) -> None:
+    """Block a card whose holder denies that it was to be charged, under each of its tokens."""
+    for card in await methods.cards_like(user_tx.tx, await lifecycle.lock(user_tx, method_id)):
+        if card.blocked_reason is None:  # a deleted one remembers it, in case it is added again
+            status = MethodStatus.BLOCKED if card.status is MethodStatus.ACTIVE else card.status
+            blocked = replace(card, status=status, blocked_reason=BankReason.DISPUTED)
+            await methods.save(user_tx.tx, blocked)
+
+
+async def unblock(user_tx: UserTransaction, method_id: UUID) -> PaymentMethod:
+    """Let a card be charged again, on the service's word. What was parked meanwhile stays so."""
+    method = await lifecycle.lock(user_tx, method_id)
+    if method.type is not MethodType.CARD:
+        raise Invalid(
+            "id", "This is a bank account. Verify it with a new mandate, or add it again."
+        )
+    if method.blocked_reason not in (None, *_CAN_BE_UNBLOCKED):
+        raise Conflict("id", "Its bank has refused this card for good. Ask the payer for another.")
+    for card in await methods.cards_like(user_tx.tx, method):
+        if card.id == method.id or _is_disputed(card):
+            await methods.save(user_tx.tx, _unblocked(card))
+    return _unblocked(method)
+
+
+async def detach_deleted(database: Database, provider: CardProvider, actor: str) -> None:
+    """Detach each deleted card that Duly saved, once it has no attempt open."""
+    while True:
+        async with database.connection() as conn:
+            deleted = await methods.to_detach(conn, _DETACHED_AT_ONCE)
+        if not deleted:
+            return
+        for card in deleted:
+            async with database.transaction(actor) as tx:
+                is_added_again = await methods.by_token(tx, [card.token])
+            if not is_added_again:
+                await provider.detach(card.token)
+            async with database.transaction(actor) as tx:
+                current = await methods.get(tx, card.user_id, card.id, lock=True) or card
+                await methods.save(tx, replace(current, to_detach=False))
+
+
+def _is_disputed(card: PaymentMethod) -> bool:
+    return card.blocked_reason is BankReason.DISPUTED
+
+
+def _unblocked(card: PaymentMethod) -> PaymentMethod:
+    status = MethodStatus.ACTIVE if card.status is MethodStatus.BLOCKED else card.status
+    return replace(card, status=status, blocked_reason=None)
 
 
 async def _look_up(

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from uuid import UUID
 
-from actors.commands import manual_retries
+from actors.commands import manual_retries, payments
 from actors.commands.methods import accounts, lifecycle
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import returns
@@ -105,6 +105,10 @@ async def end_wait(user_tx: UserTransaction, method_id: UUID) -> None:
     if await breaks.awaited_by(user_tx.tx, user_tx.user.id, method_id):
         return
     await methods.save(user_tx.tx, replace(method, awaits_correction=False))
-    for payment_id in await methods.parked_for_correction(user_tx.tx, user_tx.user.id, method_id):
+    parked = await methods.parked_for_correction(user_tx.tx, user_tx.user.id, method_id)
+    for payment_id, goes_back in parked.items():
         with suppress(Refusal):  # it stays parked, and a retry by name says why
-            await manual_retries.retry(user_tx, payment_id, method_id)
+            if goes_back:
+                await payments.unpark(user_tx, payment_id)
+            else:
+                await manual_retries.retry(user_tx, payment_id, method_id)

@@ -51,7 +51,11 @@ async def delete(
             user_tx, replacement_id, retry_unpaid=retry_unpaid, old_method_id=method.id
         ):
             await _replace(user_tx, method, replacement_id)
-    method = replace(method, status=MethodStatus.DELETED, replaced_by=replacement_id)
+    # A card on any other customer was imported, and may be in use elsewhere.
+    is_dulys_own = method.customer is not None and method.customer == user_tx.user.card_customer
+    method = replace(
+        method, status=MethodStatus.DELETED, replaced_by=replacement_id, to_detach=is_dulys_own
+    )
     await methods.save(user_tx.tx, method)
     return method
 

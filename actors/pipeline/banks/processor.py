@@ -41,7 +41,9 @@ class BankProcessor(Processor):
         return None
 
     def prepare(self, claim: Claim) -> Claim:
-        request = transfer_request(claim.payment, claim.method, claim.standing.returned_before)
+        assert claim.method
+        again = claim.standing.returned_before
+        request = transfer_request(claim.payment, claim.method, again, claim.original)
         attempt = replace(claim.attempt, request=request, submitted_at=claim.attempt.claimed_at)
         return replace(claim, attempt=attempt)
 

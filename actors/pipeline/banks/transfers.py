@@ -12,6 +12,7 @@ from datetime import date, datetime, timedelta
 from actors.commands.locks import lock_payment
 from actors.commands.methods import blocks
 from actors.commands.methods.blocks import ReturnedEntry
+from actors.commands.money_back import returns as money_back
 from actors.commands.user_transaction import UserTransaction
 from actors.pipeline import adoption, results
 from actors.pipeline.adoption import SentPayment
@@ -46,7 +47,11 @@ def as_listed(transfer: Transfer) -> ProviderPayment:
     if transfer.rejected or transfer.return_code:
         status = ProviderStatus.FAILED if transfer.rejected else ProviderStatus.RETURNED
     terms = (Direction.CREDIT if transfer.credit else Direction.DEBIT, transfer.amount_cents)
-    return ProviderPayment(transfer.ref, transfer.rail, transfer.origin, *terms, status, transfer)
+    whose, returned_cents = (
+        (transfer.ref, transfer.rail, transfer.origin),
+        transfer.part_returned_cents,
+    )
+    return ProviderPayment(*whose, *terms, status, transfer, returned_cents or 0)
 
 
 def as_returned(transfer: Transfer) -> ReturnedEntry:
@@ -77,12 +82,14 @@ async def advance(
     locked, attempts = await in_flight.lock(tx, keys), await in_flight.attempts(tx, keys)
     timetable = (await deps.reference_cache.of(tx)).timetable
     identified, acknowledged, ended, breaks, checks = {}, {}, {}, [], {}
+    parts = []
     for transfer in transfers:
         listed = as_listed(transfer)
         payment = locked.get(transfer.origin.payment_id) if transfer.origin else None
         attempt = attempt_of(listed, attempts[payment.id]) if payment else None
         if attempt and transfer.part_returned_cents is not None:
             breaks.append(_partial_return(transfer, attempt))
+            parts.append((locked[attempt.payment_id], transfer))
         if payment is None or attempt is None or attempt.outcome:
             continue  # one that is not known here is for the restore guard
         trace_number = transfer.trace_number or attempt.trace_number
@@ -107,6 +114,9 @@ async def advance(
     redated = await deps.settler.settle(tx, list(acknowledged.values()))
     await flush(tx, Writes(notices=[n for p in redated for n in notices_for(p, locked[p.id])]))
     finished = await deps.settler.settle(tx, list(ended.values()))
+    for payment, transfer in parts:
+        day = transfer.returned_on or local_date(tx.now, RAIL_ZONE)
+        await money_back.record_part(tx, timetable, payment, transfer.part_returned_cents or 0, day)
     await in_flight.check_again(tx, checks)
     return finished
 
@@ -154,7 +164,9 @@ async def adopt(
         due_date=occurrence[1] if occurrence else value_date,
         value_date=value_date,
         business_date=user_tx.timetable.business_date(transfer.rail, transfer.created_at),
-        request={},  # it has the bank's id, so it is never sent again
+        # It has the bank's id, so it is never sent again. Only a reversal of it needs this much.
+        request={"company": transfer.company},
+        original_payment_id=origin.original_payment_id,
     )
     outcome, attempt = await adoption.adopt(user_tx, sent)
     if attempt and transfer.return_code:
@@ -169,8 +181,8 @@ async def adopt(
 def _partial_return(transfer: Transfer, attempt: Attempt) -> Break:
     detail = (
         f"{transfer.ref} was for {transfer.amount_cents} cents, and {transfer.part_returned_cents} "
-        "have come back. Its payment stays settled. Ask the bank what the payee has, tell the "
-        "user, and make a new payment of whatever is still owed."
+        "have come back. That is booked, and the payment stays settled for the rest. Ask the bank "
+        "why, and make a new payment of whatever is still owed."
     )
     subject = f"{transfer.ref} returned {transfer.part_returned_cents}"
     return Break.about(attempt, BreakKind.OTHER_AMOUNT, subject, detail)

@@ -3,20 +3,16 @@
     commit `submitted` with the claim -> send the stored request -> settle what Increase says
 
 Increase makes one transfer for each idempotency key and never forgets one, so after any silence the
-stored request can be sent again.
-
-A refusal fails the payment only if it answers the one and only send. Once a request has gone out
-twice, a refusal says nothing about the other, and an empty look-up does not rule out a frozen
-process that will still send. So "sent again" is committed before each repeat.
+stored request can be sent again, under the rules in `pipeline/apis/resends.py`.
 
 Another request under the attempt's key comes from a copy of this database. That places the restore
 hold, and the transfer that the copy made becomes this attempt's.
 """
 
+import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 
 import structlog
@@ -24,29 +20,29 @@ from pydantic import TypeAdapter
 
 from actors.commands.methods.accounts import last4_of, receiver_of
 from actors.pipeline import results
+from actors.pipeline.apis import own_account, resends
+from actors.pipeline.apis.events import EventReader
 from actors.pipeline.banks.processor import BankProcessor
-from actors.pipeline.banks.updates import ACTOR
 from actors.pipeline.listing import missing_break
 from actors.pipeline.processor import Check, Claim, Dependencies
+from actors.pipeline.results import Result
 from actors.pipeline.revalidation import UnfinishedAttempt
-from actors.processors.increase.events import EventReader
-from actors.rules.refusals import Conflict
 from actors.runtime.quick_retries import retry_quickly
 from gateway.bank import BankApi, Receiver, Transfer, TransferRequest
-from gateway.errors import KeyConflict, OutcomeUnknown, Refused
-from storage.model.payments import Attempt
+from gateway.errors import AccountTrouble, KeyConflict, NotAllowedNow, OutcomeUnknown, Refused
+from gateway.events import Event
+from storage.model.payments import Attempt, Direction
 from storage.model.reasons import Reason
-from storage.postgres.database import Transaction
 from storage.tables.installation.jobs import Job
 from storage.tables.installation.restore_holds import Evidence
 from storage.tables.operations.breaks import add_breaks
-from storage.tables.payments import in_flight, payments
+from storage.tables.payments import payments
 from timers.rails import Rail
 
 log = structlog.get_logger()
 
 _REQUEST = TypeAdapter(TransferRequest)
-_LONGEST_SEND = timedelta(minutes=10)  # with every wait for a turn, every 429 and the timeout
+_NAMES_THE_BALANCE = re.compile("balance|insufficient", re.IGNORECASE)
 
 
 class IncreaseProcessor(BankProcessor):
@@ -59,10 +55,10 @@ class IncreaseProcessor(BankProcessor):
     def __init__(self, deps: Dependencies, max_in_flight: int, bank: BankApi) -> None:
         super().__init__(deps, max_in_flight)
         self.bank = bank
-        self._events = EventReader(deps, bank, self.updates)
+        self._events = EventReader(deps, bank, Rail.ACH, self._apply_event)
 
     async def submit(self, claim: Claim) -> None:
-        attempt, receiver = claim.attempt, receiver_of(self.deps.vault, claim.method, claim.payment)
+        attempt, receiver = claim.attempt, claim.receiver(self.deps.vault)
         if await retry_quickly(
             partial(self._send, attempt, receiver), partial(self._find_or_resend, attempt, receiver)
         ):
@@ -82,27 +78,17 @@ class IncreaseProcessor(BankProcessor):
         await self.deps.settler.postpone(attempt, self.deps.clock.now())
 
     async def give_up(self, operator: str, attempt: Attempt) -> None:
-        """Duly may have a send of its own on the way, so this first stops any more of them.
+        async def find(stopped: Attempt) -> bool:
+            await self.updates.record(transfer := await self._find(stopped))
+            return transfer is not None
 
-        It fails the payment only once the last must have ended, and Increase still has nothing.
-        """
-        async with self.deps.database.transaction(operator) as tx:
-            if (stopped := await _lock_unfinished(tx, attempt)) is None:
-                raise Conflict(None, "This payment now has an outcome. Look at it again.")
-            await in_flight.save_send_details(tx, [replace(stopped, given_up=True)])
-        if (quiet_at := (stopped.resent_at or stopped.claimed_at) + _LONGEST_SEND) > tx.now:
-            raise Conflict(
-                None,
-                "Duly will not send this again, but its last request may still be on the way. "
-                f"Ask the bank again after {quiet_at:%Y-%m-%dT%H:%M:%SZ}, and then repeat this.",
-            )
-        if transfer := await self._find(stopped):
-            await self.updates.record(transfer)
-            raise Conflict(None, "The bank has this payment, so its outcome will come from there.")
-        async with self.deps.database.transaction(operator) as tx:
-            current = await _lock_unfinished(tx, stopped)
-            if current and current.provider_ref == stopped.provider_ref:
-                await self.deps.settler.settle(tx, [results.failed(current, Reason.NEVER_SENT)])
+        await resends.give_up(self.deps, operator, attempt, find)
+
+    async def check_account(self) -> None:
+        await self.bank.check_account()
+
+    async def available_cents(self) -> int:
+        return await self.bank.available_cents()
 
     def list_transfers(
         self, rail: Rail, since: datetime, before: datetime | None
@@ -116,17 +102,20 @@ class IncreaseProcessor(BankProcessor):
         await self._events.read_new()
 
     async def take_webhook(self, body: bytes, headers: Mapping[str, str]) -> None:
-        await self._events.apply(self.bank.open_webhook(body, headers))
+        await self._events.take_webhook(body, headers)
 
     def checks(self) -> list[Check]:
         return [("Bank" if self.takes(Rail.ACH) else "Wires", self.check_key)]
 
+    async def _apply_event(self, event: Event) -> None:
+        await self.updates.record(await self.bank.subject_of(event))
+
     async def _send(self, attempt: Attempt, receiver: Receiver) -> None:
         try:
             await self.updates.record(await self.bank.send(attempt.request, receiver))
-        except Refused as refusal:
-            log.warning("the bank refused the request", code=refusal.code)
-            await self._fail_if_sent_once(attempt)
+        except (AccountTrouble, Refused) as refusal:
+            log.warning("the bank refused the request", cause=str(refusal))
+            await resends.settle_refusal(self.deps, await self._result_of(refusal, attempt))
         except KeyConflict:
             await self.deps.clearance.place_hold(Evidence.USED_KEY)
             try:
@@ -139,12 +128,14 @@ class IncreaseProcessor(BankProcessor):
         transfer = None
         try:
             transfer = await self._find(attempt)
-            if transfer is None and receiver and await self._mark_resent(attempt):
+            if transfer is None and receiver and await resends.mark_resent(self.deps, attempt):
                 transfer = await self.bank.send(_REQUEST.validate_python(attempt.request), receiver)
             await self.updates.record(transfer)
         except KeyConflict:
             await self.deps.clearance.place_hold(Evidence.USED_KEY)
         except (OutcomeUnknown, Refused) as error:
+            if isinstance(error, AccountTrouble | NotAllowedNow):
+                await self._result_of(error, attempt)  # only for the hold that it may place
             log.warning("no answer yet", cause=str(error), checks=attempt.checks)
             transfer = None
         if transfer is None:
@@ -163,19 +154,33 @@ class IncreaseProcessor(BankProcessor):
                 await add_breaks(conn, [missing_break(attempt)])
         return transfer
 
-    async def _mark_resent(self, attempt: Attempt) -> bool:
-        async with self.deps.database.transaction(ACTOR) as tx:
-            current = await _lock_unfinished(tx, attempt)
-            if current is None or current.provider_ref or current.given_up:
-                return False
-            await in_flight.save_send_details(tx, [replace(current, resent_at=tx.now)])
-        return True
+    async def _result_of(self, refusal: AccountTrouble | Refused, attempt: Attempt) -> Result:
+        """Find out whose fault a refusal is. If it is the account's, hold what it would stop."""
+        trouble = str(refusal) if isinstance(refusal, AccountTrouble) else None
+        if isinstance(refusal, NotAllowedNow):
+            try:
+                await self.bank.check_account()
+                if await self._report_if_short(attempt, refusal.words):
+                    return results.put_back(attempt, Reason.SHORT_BALANCE)
+            except OutcomeUnknown as error:  # so nothing shows that the fault is the payment's
+                trouble = f"{refusal.words} ({error})"
+        if trouble is None:
+            return results.failed(attempt, Reason.REFUSED)
+        await own_account.hold_rails(self, trouble)
+        return results.put_back(attempt, Reason.ACCOUNT_TROUBLE)
 
-    async def _fail_if_sent_once(self, attempt: Attempt) -> None:
-        async with self.deps.database.transaction(ACTOR) as tx:
-            current = await _lock_unfinished(tx, attempt)
-            if current and not (current.provider_ref or current.resent_at):
-                await self.deps.settler.settle(tx, [results.failed(current, Reason.REFUSED)])
+    async def _report_if_short(self, attempt: Attempt, words: str) -> bool:
+        """Read the balance, since Increase has one type of error for a short one and much else."""
+        if attempt.direction is Direction.DEBIT:
+            return False
+        if (available_cents := await self.bank.available_cents()) < attempt.amount_cents:
+            await own_account.report_short(self, available_cents, words)
+            return True
+        # Money may have come in since the refusal, so its own words are believed once.
+        async with self.deps.database.connection() as conn:
+            earlier = await payments.attempts(conn, attempt.user_id, [attempt.payment_id])
+        was_believed = any(each.reason is Reason.SHORT_BALANCE for each in earlier)
+        return bool(_NAMES_THE_BALANCE.search(words)) and not was_believed
 
 
 def _is_as_asked(found: Transfer, request: TransferRequest, attempt: Attempt) -> bool:
@@ -185,10 +190,3 @@ def _is_as_asked(found: Transfer, request: TransferRequest, attempt: Attempt) ->
             attempt.last4,
         )
     return (found.amount_cents, found.token) == (request.amount_cents, request.token)
-
-
-async def _lock_unfinished(tx: Transaction, attempt: Attempt) -> Attempt | None:
-    """Return the attempt as it now is, unless it has an outcome."""
-    await in_flight.lock(tx, [(attempt.user_id, attempt.payment_id)])
-    attempts = await payments.attempts(tx, attempt.user_id, [attempt.payment_id])
-    return next((a for a in attempts if a.number == attempt.number and not a.outcome), None)

@@ -28,6 +28,7 @@ class EntryOwner:
     scheduled: bool
     token: str
     merchant: str
+    original_payment_id: UUID | None = None  # of a refund or a reversal
 
 
 _OWNER = TypeAdapter(EntryOwner)

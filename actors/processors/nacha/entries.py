@@ -5,6 +5,7 @@ from datetime import datetime
 
 import orjson
 
+from actors.commands.batches import entries
 from actors.processors.nacha.archive import EntryOwner
 from gateway import remittance
 from gateway.bank import BankAccount, EntryClass, Origin, Receiver, Transfer, TransferRequest
@@ -40,7 +41,7 @@ def for_payment(
     assert request.window_name
     company, kind = request.company, request.entry_class
     batch = BatchHeader(
-        company_name=us.company_name if request.credit else request.merchant,
+        company_name=us.company_name if request.is_in_operators_name else request.merchant,
         company_id=us.company_id,
         entry_class=kind,
         description=request.entry_description or "PAYMENT",
@@ -49,7 +50,7 @@ def for_payment(
         batch = replace(
             batch,
             company_name=company.name,
-            company_id=company.id,
+            company_id=company.id or us.company_id,
             discretionary_data=company.discretionary_data,
             descriptive_date=company.descriptive_date,
         )
@@ -61,7 +62,9 @@ def for_payment(
         addenda=remittance_addenda(carried.addenda),
     )
     whose = (request.user_id, request.payment_id, request.attempt, request.scheduled)
-    owner = EntryOwner(ref_of(request), *whose, request.token, request.merchant)
+    owner = EntryOwner(
+        ref_of(request), *whose, request.token, request.merchant, request.original_payment_id
+    )
     return _stored(
         owner, batch, record, WindowKey(request.window_date, request.window_name), vault, now
     )
@@ -76,8 +79,7 @@ def for_prenote(
     now: datetime,
 ) -> StoredEntry:
     """Build the zero-dollar entry that asks the RDFI to validate an account."""
-    business = receiver.account is not None and receiver.account.holder_type == "business"
-    kind = EntryClass.CCD if business else EntryClass.PPD
+    kind = EntryClass.CCD if receiver.is_business else EntryClass.PPD
     batch = BatchHeader(us.company_name, us.company_id, kind, "PRENOTE")
     return _stored(
         owner, batch, _record(receiver, credit=False, amount_cents=0), window, vault, now
@@ -106,6 +108,11 @@ def batch_of(entry: StoredEntry) -> BatchHeader:
     return BatchHeader(**orjson.loads(entry.batch))
 
 
+def as_stray(entry: StoredEntry, file: AchFile | None, now: datetime) -> Transfer:
+    """Return a recovered entry as a transfer, with the batch header that a reversal must repeat."""
+    return replace(as_transfer(entry, file, now), company=entries.company(batch_of(entry)))
+
+
 def as_transfer(entry: StoredEntry, file: AchFile | None, now: datetime) -> Transfer:
     """Return an entry as a transfer, whose status comes from its file.
 
@@ -114,7 +121,8 @@ def as_transfer(entry: StoredEntry, file: AchFile | None, now: datetime) -> Tran
     """
     origin = None
     if entry.user_id and entry.payment_id and entry.attempt:
-        origin = Origin(entry.user_id, entry.payment_id, entry.attempt, entry.scheduled)
+        whose = (entry.user_id, entry.payment_id, entry.attempt)
+        origin = Origin(*whose, entry.scheduled, entry.original_payment_id)
     transfer = Transfer(
         ref=entry.ref,
         rail=Rail.ACH,
@@ -177,4 +185,5 @@ def _stored(
         window_date=window.date,
         window_name=window.name,
         created_at=now,
+        original_payment_id=owner.original_payment_id,
     )

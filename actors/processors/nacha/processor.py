@@ -11,8 +11,8 @@ from functools import partial
 
 import trio
 
-from actors.commands.methods.accounts import receiver_of
 from actors.pipeline.banks.processor import BankProcessor
+from actors.pipeline.listing import ScannedList
 from actors.pipeline.processor import Check, Claim
 from actors.pipeline.revalidation import UnfinishedAttempt
 from actors.processors.nacha import entries, file_worker
@@ -89,10 +89,9 @@ class NachaProcessor(BankProcessor):
     async def read_transfer(self, rail: Rail, ref: str) -> Transfer | None:
         return await self.bank.read(rail, ref)
 
-    @property
-    def scanned_rails(self) -> tuple[Rail, ...]:
+    def scanned_lists(self) -> list[ScannedList]:
         """There are none, since the files' numbers show a restore with no need to read them."""
-        return ()
+        return []
 
     async def compare_own_record(self) -> None:
         await self._recovery.catch_up()
@@ -118,7 +117,7 @@ class NachaProcessor(BankProcessor):
 
     def _entry_for(self, claim: Claim) -> StoredEntry:
         nacha, attempt = self.nacha, claim.attempt
-        receiver = receiver_of(nacha.vault, claim.method, claim.payment)
+        receiver = claim.receiver(nacha.vault)
         return entries.for_payment(
             attempt.request, receiver, nacha.us, nacha.vault, attempt.claimed_at
         )

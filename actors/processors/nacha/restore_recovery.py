@@ -136,7 +136,7 @@ class FileRecovery:
             await ach_entries.withdraw_refs(tx, [entry.ref for entry in page])
             await ach_entries.add(tx, page)
             ours = sorted((e for e in page if e.payment_id), key=lambda entry: entry.user_id or "")
-            listed = [transfers.as_listed(entries.as_transfer(e, file, tx.now)) for e in ours]
+            listed = [transfers.as_listed(entries.as_stray(e, file, tx.now)) for e in ours]
             matches = await match_attempts(tx, listed)
             for each in listed:
                 if not (matches[each.ref].recorded or matches[each.ref].awaited):

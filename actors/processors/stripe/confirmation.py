@@ -8,19 +8,23 @@ if Stripe forgets every idempotency key.
 
 No reply is ever taken for a failure. The charge is read again, and a decline counts only after
 the charge has been seen cancelled, when no confirm that is still on its way can succeed.
+
+A payer who is there to authenticate the charge has ten minutes to do so in their browser. That is
+still the one committed charge, and it is cancelled like any other before the attempt can fail.
 """
 
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 import structlog
 
 from actors.pipeline import results
-from actors.pipeline.processor import Dependencies
+from actors.pipeline.apis import own_account
+from actors.pipeline.processor import Processor
 from actors.runtime.group_commit import GroupCommit
 from actors.runtime.quick_retries import retry_quickly
-from gateway.cards import CardProvider, Charge, ChargeRequest, ChargeStatus, DeclineReason
-from gateway.errors import KeyConflict, OutcomeUnknown, Refused
+from gateway.cards import CardCharges, Charge, ChargeRequest, ChargeStatus, Decline, DeclineReason
+from gateway.errors import AccountTrouble, KeyConflict, OutcomeUnknown, Refused
 from storage.model.payments import Attempt
 from storage.model.reasons import AnyReason, BankReason, Reason
 from storage.tables.installation.restore_holds import Evidence
@@ -28,6 +32,9 @@ from storage.tables.payments import in_flight
 from timers.rails import Rail
 
 log = structlog.get_logger()
+
+_TO_AUTHENTICATE = timedelta(minutes=10)
+_BETWEEN_LOOKS_AT_THE_PAYER = timedelta(seconds=10)
 
 
 @dataclass(slots=True)
@@ -46,8 +53,9 @@ class CardAttempt:
 class Confirmer:
     """Takes card attempts through the steps above, from whichever step each has reached."""
 
-    def __init__(self, deps: Dependencies, cards: CardProvider) -> None:
-        self._deps = deps
+    def __init__(self, processor: Processor, cards: CardCharges) -> None:
+        self._processor = processor
+        self._deps = processor.deps
         self._cards = cards
         self._group_commit = GroupCommit(self._commit_refs)
 
@@ -63,7 +71,9 @@ class Confirmer:
             except OutcomeUnknown as error:
                 generation = card.attempt.key_generation + error.key_spent
                 card.attempt = replace(card.attempt, key_generation=generation)
-                raise
+                if not isinstance(error, AccountTrouble):
+                    raise
+                await self._wait_for_the_account(card.attempt, error)
 
         if error := await retry_quickly(step, step):
             log.warning("no answer yet", cause=str(error), checks=card.attempt.checks)
@@ -83,21 +93,38 @@ class Confirmer:
             charge = await self._confirm(card, ref)
         else:
             return
-        if charge.status is ChargeStatus.DECLINED:
+        if charge.status is ChargeStatus.AWAITS_PAYER and not self._may_wait_for_payer(card):
+            charge = await self._decline(card, ref, Decline(DeclineReason.AUTHENTICATION_REQUIRED))
+        elif charge.status is ChargeStatus.DECLINED:
             assert charge.decline
-            reason = _as_reason(charge.decline.reason)
-            charge = await self._cancel(card, ref, reason, charge.decline.retryable)
+            charge = await self._decline(card, ref, charge.decline)
         attempt, settler = card.attempt, self._deps.settler
         match charge.status:
             case ChargeStatus.SUCCEEDED:
                 await settler.record(results.settled(attempt, self._day_paid(card)))
+            case ChargeStatus.CANCELLED if attempt.reason is Reason.ACCOUNT_TROUBLE:
+                await settler.record(results.put_back(attempt, Reason.ACCOUNT_TROUBLE))
             case ChargeStatus.CANCELLED:
                 await settler.record(results.declined(attempt, attempt.reason or Reason.REFUSED))
             case ChargeStatus.PROCESSING:
                 await settler.record(results.acknowledged(attempt))
                 await self.postpone(attempt)
+            case ChargeStatus.AWAITS_PAYER:
+                await settler.postpone(attempt, self._deps.clock.now(), _BETWEEN_LOOKS_AT_THE_PAYER)
             case ChargeStatus.READY | ChargeStatus.DECLINED:
                 raise OutcomeUnknown("the charge is still open")
+
+    async def _wait_for_the_account(self, attempt: Attempt, trouble: AccountTrouble) -> None:
+        """Hold the rail. An attempt with no committed charge has moved nothing, and is put back."""
+        await own_account.hold_rails(self._processor, str(trouble))
+        if attempt.provider_ref:
+            await self.postpone(attempt)
+        else:
+            await self._deps.settler.record(results.put_back(attempt, Reason.ACCOUNT_TROUBLE))
+
+    def _may_wait_for_payer(self, card: CardAttempt) -> bool:
+        is_in_time = self._deps.clock.now() < card.attempt.claimed_at + _TO_AUTHENTICATE
+        return card.request.payer_is_present and is_in_time and not card.blocking_reason
 
     async def _create(self, card: CardAttempt) -> str | None:
         """Create a charge, and return its id if that is the one that was committed."""
@@ -130,16 +157,23 @@ class Confirmer:
         if charge.status is not ChargeStatus.READY:
             return charge
         if card.blocking_reason:
-            return await self._cancel(card, ref, card.blocking_reason, retryable=True)
+            card.attempt = replace(card.attempt, reason=card.blocking_reason)
+            return await self._cancel(card, ref)
         if card.held or not self._deps.clearance.has_cleared():
             return charge
         return await self._confirm(card, ref)
 
-    async def _cancel(
-        self, card: CardAttempt, ref: str, reason: AnyReason, retryable: bool
-    ) -> Charge:
+    async def _decline(self, card: CardAttempt, ref: str, decline: Decline) -> Charge:
+        card.attempt = replace(
+            card.attempt,
+            reason=_as_reason(decline.reason),
+            retryable=decline.retryable,
+            blocks_method=decline.card_is_dead,
+        )
+        return await self._cancel(card, ref)
+
+    async def _cancel(self, card: CardAttempt, ref: str) -> Charge:
         # Cancelling wipes the reason at Stripe, so it is stored here first.
-        card.attempt = replace(card.attempt, reason=reason, retryable=retryable)
         async with self._deps.database.connection() as conn:
             await in_flight.save_progress(conn, card.attempt)
         return await self._cards.cancel(ref, card.request, card.attempt.key_generation)
@@ -155,4 +189,5 @@ class Confirmer:
 
 
 def _as_reason(decline: DeclineReason) -> AnyReason:
-    return Reason.REFUSED if decline is DeclineReason.REFUSED else BankReason(decline)
+    is_the_providers = decline in (DeclineReason.REFUSED, DeclineReason.ACCOUNT_TROUBLE)
+    return Reason(decline) if is_the_providers else BankReason(decline)

@@ -1,209 +1,196 @@
-"""Card payments, through Stripe. `confirmation` has the protocol that makes each exactly once."""
+"""Card payments and their refunds, through Stripe.
 
-from collections.abc import AsyncGenerator
+`confirmation` has the protocol that makes each charge exactly once, and `refunds` each refund.
+"""
+
+import math
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from pydantic import TypeAdapter
+import trio
 
-from actors.pipeline import adoption, results
-from actors.pipeline.adoption import SentPayment
-from actors.pipeline.listing import ProviderPage, ProviderPayment, ProviderStatus, amount_breaks
+from actors.commands.methods import cards
+from actors.pipeline.apis import resends
+from actors.pipeline.listing import (
+    ProviderPage,
+    ProviderPayment,
+    ScannedList,
+)
 from actors.pipeline.processor import Check, Claim, Dependencies, Processor
-from actors.pipeline.results import Result
 from actors.pipeline.revalidation import UnfinishedAttempt
-from actors.pipeline.strays import adopt_strays
+from actors.processors.stripe import charge_recovery, refunds
+from actors.processors.stripe.charge_recovery import ChargeRecovery
 from actors.processors.stripe.confirmation import CardAttempt, Confirmer
-from actors.rules.provider_requests import charge_request
-from gateway.bank import Origin
-from gateway.cards import CardProvider, ChargePage, ChargeRequest, ChargeStatus, ListedCharge
-from gateway.errors import OutcomeUnknown
-from storage.model.payments import Attempt, Direction, State
-from storage.model.reasons import BankReason
+from actors.processors.stripe.refunds import Refunder
+from actors.processors.stripe.updates import CardUpdates
+from actors.rules.provider_requests import charge_request, refund_request
+from actors.runtime.job_runner import RunJob
+from gateway.card_refunds import CardApi, Dispute, Refund
+from storage.model.payments import Attempt, Direction
 from storage.postgres.database import Transaction
+from storage.tables.installation.jobs import Job
 from storage.tables.installation.restore_holds import AttemptMatch, StrayOutcome
-from storage.tables.operations.breaks import add_breaks
 from timers.rails import Rail
 
-_REQUEST = TypeAdapter(ChargeRequest)
-_CLOCK_SKEW = timedelta(hours=1)
 _KEYS_PER_STRAY = 100_000
-_STATUSES = {
-    ChargeStatus.READY: ProviderStatus.OPEN,
-    ChargeStatus.DECLINED: ProviderStatus.OPEN,
-    ChargeStatus.CANCELLED: ProviderStatus.FAILED,
-    ChargeStatus.PROCESSING: ProviderStatus.PENDING,
-    ChargeStatus.SUCCEEDED: ProviderStatus.SETTLED,
-}
+_EVENTS_JOB = "card_events"
+# Stripe allows 500 reads for each payment, but only 10,000 a month if there are few. So its lists
+# are read every minute only just after a payment. While idle, they take under 6,000 reads a month.
+_BUSY_FOR_SECONDS = 120
+_IDLE_COMPARISONS_APART = 30
+_BETWEEN_EVENTS, _BETWEEN_EVENTS_IF_IDLE = timedelta(minutes=1), timedelta(minutes=15)
 
 
 class StripeProcessor(Processor):
-    """Charges cards. A payment is `submitted` once its unconfirmed charge's id is committed."""
+    """Charges cards and refunds them. On this rail, every credit is a refund.
+
+    A charge is `submitted` once its intent's id is committed, and a refund at its claim.
+    """
 
     name = "stripe"
     rails = (Rail.CARD,)
     lists_whole_account = False
-    cards: CardProvider
+    cards: CardApi
 
-    def __init__(self, deps: Dependencies, max_in_flight: int, cards: CardProvider) -> None:
+    def __init__(self, deps: Dependencies, max_in_flight: int, cards: CardApi) -> None:
         super().__init__(deps, max_in_flight)
         self.cards = cards
-        self._confirmer = Confirmer(deps, cards)
+        self._confirmer = Confirmer(self, cards)
+        self._recovery = ChargeRecovery(self, cards, self._confirmer)
+        self._refunder = Refunder(self, cards)
+        self._updates = CardUpdates(deps, cards, self._refunder)
+        self._busy_until = -math.inf
 
     def prepare(self, claim: Claim) -> Claim:
+        if claim.original:
+            refund = refund_request(claim.payment, claim.original)
+            attempt = replace(claim.attempt, request=refund, submitted_at=claim.attempt.claimed_at)
+            return replace(claim, attempt=attempt)
+        assert claim.method
         # The keys that a lost database used would only replay its dead charges.
         generation = claim.standing.strays * _KEYS_PER_STRAY
-        request = charge_request(claim.payment, claim.method)
+        request = charge_request(claim.payment, claim.method, claim.payer_is_present)
         return replace(
             claim, attempt=replace(claim.attempt, request=request, key_generation=generation)
         )
 
     async def on_claim(self, tx: Transaction, claims: list[Claim]) -> list[Claim]:
-        return []
+        return [claim for claim in claims if _is_refund(claim.attempt)]
 
     async def submit(self, claim: Claim) -> None:
-        await self._confirmer.charge(CardAttempt(claim.attempt, claim.attempt.request))
+        self._busy_until = trio.current_time() + _BUSY_FOR_SECONDS
+        if _is_refund(claim.attempt):
+            await self._refunder.submit(claim.attempt)
+        else:
+            await self._confirmer.charge(CardAttempt(claim.attempt, claim.attempt.request))
 
     async def recover(self, unfinished: UnfinishedAttempt) -> None:
-        attempt: Attempt | None = unfinished.attempt
-        request, held = _REQUEST.validate_python(unfinished.attempt.request), unfinished.hold.held
-        if unfinished.attempt.provider_ref is None:
-            if held or not self.deps.clearance.has_cleared():
-                return
-            try:
-                attempt = await self._resolve_open_charges(unfinished, request)
-            except OutcomeUnknown:
-                await self._confirmer.postpone(unfinished.attempt)
-                return
-        if attempt:
-            is_pending = unfinished.payment.state is State.ACKNOWLEDGED
-            sent_at = None if is_pending else attempt.submitted_at
-            await self._confirmer.charge(
-                CardAttempt(attempt, request, sent_at, unfinished.blocking_reason, held)
-            )
+        if _is_refund(unfinished.attempt):
+            await self._refunder.recover(unfinished)
+        else:
+            await self._recovery.recover(unfinished)
+
+    async def give_up(self, operator: str, attempt: Attempt) -> None:
+        if _is_refund(attempt):
+            await resends.give_up(self.deps, operator, attempt, self._refunder.find)
+        else:
+            await super().give_up(operator, attempt)
+
+    async def client_secret(self, attempt: Attempt) -> str | None:
+        ref = attempt.provider_ref
+        return (await self.cards.read(ref)).client_secret if ref else None
+
+    async def check_account(self) -> None:
+        await self.cards.check_account()
 
     async def list_since(
         self, rail: Rail, since: datetime, before: datetime | None = None
     ) -> AsyncGenerator[ProviderPage, None]:
-        async with aclosing(self.cards.list_charges(since)) as pages:
-            async for page in pages:
-                yield _as_page(page)
+        for scanned in self.scanned_lists():
+            async with aclosing(scanned.pages_since(since)) as pages:
+                async for page in pages:
+                    yield page
+
+    def scanned_lists(self) -> list[ScannedList]:
+        apart = 1 if self._is_busy() else _IDLE_COMPARISONS_APART
+        return [
+            ScannedList(Rail.CARD, Rail.CARD, self._list_charges, apart),
+            ScannedList("refunds", Rail.CARD, self._list_refunds, apart),
+        ]
+
+    async def list_disputes(self, since: datetime) -> AsyncIterator[Dispute]:
+        async for page in self.cards.list_disputes(since):
+            for dispute in page:
+                yield dispute
 
     async def look_up(self, attempt: Attempt) -> ProviderPayment | None:
+        if _is_refund(attempt):
+            refund = await self.cards.look_for_refund(attempt.provider_ref or "")
+            return refunds.as_listed(refund) if refund else None
         if (charge := await self.cards.look_for(attempt.provider_ref or "")) is None:
             return None
-        terms = (attempt.direction, attempt.amount_cents, _STATUSES[charge.status])
+        terms = (attempt.direction, attempt.amount_cents, charge_recovery.STATUSES[charge.status])
         return ProviderPayment(charge.ref, Rail.CARD, None, *terms)
 
     def is_stray(self, listed: ProviderPayment, match: AttemptMatch) -> bool:
-        """Whether it moves money with its id not stored here, or else is wholly unknown here.
+        """Whether a charge moves money with its id not stored here, or else is wholly unknown here.
 
-        A claim is committed before its charge is created, and the id before it is confirmed.
+        A claim is committed before its charge is created, and the id before it is confirmed. A
+        refund that was made outside Duly says nothing about the database.
         """
+        if isinstance(listed.original, Refund):
+            return listed.original.payment_id is not None and super().is_stray(listed, match)
         if listed.moves_money:
             return not match.recorded
         return not (match.recorded or match.claimed or match.known_stray)
 
     async def adopt(self, stray: ProviderPayment) -> StrayOutcome:
-        charge: ListedCharge = stray.original
-        if charge.is_open:  # its confirm may still be on the way
-            charge = replace(charge, status=(await self.cards.withdraw(charge.ref)).status)
-        if charge.is_open:
-            raise OutcomeUnknown("a stray charge is still open")
-        async with self.deps.database.transaction(adoption.ACTOR) as tx:
-            user_tx = await self.deps.lock_user(tx, charge.request.user_id)
-            outcome, attempt = await adoption.adopt(user_tx, self._as_sent(charge))
-            if attempt:
-                await add_breaks(tx, amount_breaks(stray, attempt) if charge.moved_money else [])
-                await self.deps.settler.settle(tx, [_result_of_stray(charge, attempt)])
-        return outcome
+        if isinstance(stray.original, Refund):
+            return await self._refunder.adopt(stray.original)
+        return await self._recovery.adopt(stray)
 
     async def run(self) -> None:
         await self._confirmer.run()
 
+    def jobs(self) -> Mapping[str, RunJob]:
+        return {_EVENTS_JOB: self._read_events}
+
+    async def take_webhook(self, body: bytes, headers: Mapping[str, str]) -> None:
+        await self._updates.take_webhook(body, headers)
+
     def checks(self) -> list[Check]:
-        return [("Cards", self.check_key)]
+        return [("Cards", self._check_cards)]
 
-    async def _resolve_open_charges(
-        self, unfinished: UnfinishedAttempt, request: ChargeRequest
-    ) -> Attempt | None:
-        """Return the attempt to go on with, if any, for one that has no charge's id here.
+    async def _check_cards(self) -> str:
+        """Read each list that Duly needs, since a restricted key may be allowed only some."""
+        now = self.deps.clock.now()
+        for listed in (self.cards.list_refunds, self.cards.list_disputes, self.cards.list_events):
+            async with aclosing(listed(now)) as pages:
+                await anext(pages, None)
+        return f"{await self.check_key()} {cards.WHY_NO_NUMBERS}"
 
-        A backup taken between the two commits looks just like this, so a charge may have been
-        confirmed, or be about to be. Of its open charges, one is used and the rest are cancelled.
-        """
-        attempt, blocking_reason = unfinished.attempt, unfinished.blocking_reason
-        since, found, new_strays = (
-            attempt.claimed_at - unfinished.hold.clock_offset - _CLOCK_SKEW,
-            [],
-            False,
-        )
-        async for page in self.cards.list_charges(since, request.customer):
-            new_strays |= (await adopt_strays(self, _as_page(page))).has_new_strays
-            found += [c for c in page.charges if c.is_open and _same_attempt(c.request, request)]
-        if new_strays:
-            return None
-        # A copy of this database may have made a charge for another amount, or on another card.
-        terms = (request.amount_cents, request.token)
-        fitting = (c.ref for c in found if (c.request.amount_cents, c.request.token) == terms)
-        chosen = None if blocking_reason else next(fitting, None)
-        for ref in (charge.ref for charge in found if charge.ref != chosen):
-            if (await self.cards.withdraw(ref)).status is not ChargeStatus.CANCELLED:
-                return None  # it has been confirmed, and the next recovery will adopt it
-        if blocking_reason:
-            await self.deps.settler.record(results.parked(attempt, blocking_reason))
-            return None
-        if chosen is None:
-            return attempt
-        attempt = replace(attempt, provider_ref=chosen, submitted_at=unfinished.hold.now)
-        return attempt if await self._confirmer.commit_ref(attempt) else None
-
-    def _as_sent(self, charge: ListedCharge) -> SentPayment:
-        request = charge.request
-        return SentPayment(
-            provider=self.name,
-            ref=charge.ref,
-            payment_id=request.payment_id,
-            # A decline is adopted too, or a card that must never be tried again would be.
-            attempt=request.attempt if charge.tried else 0,
-            moves_money=charge.moved_money,
-            schedule_id=request.schedule_id,
-            rail=Rail.CARD,
-            direction=Direction.DEBIT,
-            token=request.token,
-            amount_cents=request.amount_cents,
-            merchant=request.merchant,
-            reference=request.reference,
-            due_date=request.due_date,
-            value_date=request.value_date,
-            business_date=request.business_date,
-            request=request,
+    async def _read_events(self, _job: Job) -> datetime:
+        await self._updates.read_new()
+        await cards.detach_deleted(self.deps.database, self.cards, self.deps.actor)
+        return self.deps.clock.now() + (
+            _BETWEEN_EVENTS if self._is_busy() else _BETWEEN_EVENTS_IF_IDLE
         )
 
+    def _is_busy(self) -> bool:
+        return trio.current_time() < self._busy_until
 
-def _origin(request: ChargeRequest) -> Origin:
-    return Origin(
-        request.user_id, request.payment_id, request.attempt, request.schedule_id is not None
-    )
+    async def _list_charges(self, since: datetime) -> AsyncGenerator[ProviderPage, None]:
+        async with aclosing(self.cards.list_charges(since)) as pages:
+            async for page in pages:
+                yield charge_recovery.as_page(page)
 
-
-def _as_page(page: ChargePage) -> ProviderPage:
-    def as_listed(charge: ListedCharge) -> ProviderPayment:
-        terms = (Direction.DEBIT, charge.request.amount_cents, _STATUSES[charge.status])
-        return ProviderPayment(charge.ref, Rail.CARD, _origin(charge.request), *terms, charge)
-
-    return ProviderPage(list(map(as_listed, page.charges)), page.newest)
-
-
-def _result_of_stray(charge: ListedCharge, attempt: Attempt) -> Result:
-    if charge.status is ChargeStatus.SUCCEEDED:
-        return results.settled(attempt, charge.request.business_date)
-    if charge.status is ChargeStatus.PROCESSING:
-        return results.acknowledged(attempt)
-    # Cancelling has wiped the reason for its decline, so the worst is assumed.
-    return results.failed(replace(attempt, retryable=False), BankReason.DECLINED)
+    async def _list_refunds(self, since: datetime) -> AsyncGenerator[ProviderPage, None]:
+        async with aclosing(self.cards.list_refunds(since)) as pages:
+            async for page in pages:
+                yield ProviderPage(list(map(refunds.as_listed, page.refunds)), page.newest)
 
 
-def _same_attempt(one: ChargeRequest, other: ChargeRequest) -> bool:
-    return (one.payment_id, one.attempt) == (other.payment_id, other.attempt)
+def _is_refund(attempt: Attempt) -> bool:
+    return attempt.direction is Direction.CREDIT

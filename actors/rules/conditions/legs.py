@@ -3,27 +3,26 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import pairwise
 from uuid import UUID
 
+from actors.rules import returns
 from actors.rules.conditions.triggered import triggered_payment
 from actors.rules.conditions.triggers import has_begun
 from storage.model import identity
-from storage.model.payments import Direction, Payment, State
+from storage.model.payments import Direction, Original, Payment, State
 from storage.model.reasons import Reason
 from storage.model.schedules import Schedule
 from timers.rails import Rail
 from timers.timetable import Timetable
 
-_RETURN_BUSINESS_DAYS = 2
-
 
 def clears_at(first: Payment, timetable: Timetable) -> datetime | None:
-    """Return when an ACH debit's return period is over: at the kick-off after its last day."""
+    """Return when a settled leg's return period is over, if it has one."""
     if first.rail is not Rail.ACH or first.direction is not Direction.DEBIT:
         return None
     assert first.settlement_date
-    day = timetable.calendar(Rail.ACH).shift(first.settlement_date, _RETURN_BUSINESS_DAYS + 1)
-    return timetable.kickoff_at(Rail.ACH, day)
+    return returns.period_ends(first.settlement_date, timetable)
 
 
 def chain_to(last: Payment, known: Mapping[UUID, Payment]) -> list[Payment]:
@@ -36,6 +35,13 @@ def chain_to(last: Payment, known: Mapping[UUID, Payment]) -> list[Payment]:
 
 def is_paid(chain: Sequence[Payment]) -> bool:
     return all(leg.state is State.SETTLED for leg in chain)
+
+
+def is_backed(chain: Sequence[Payment], left: Mapping[UUID, Original]) -> bool:
+    """Whether each leg before the nearest has settled, and still has what the next passes on."""
+    return is_paid(chain[1:]) and all(
+        left[first.id].remaining_cents >= later.amount_cents for later, first in pairwise(chain)
+    )
 
 
 def chain_clears_at(chain: Sequence[Payment], timetable: Timetable) -> datetime | None:

@@ -19,9 +19,7 @@ from timers.rails import Rail
 from timers.recurrence import RuleError
 from timers.repeat import Repeat
 from timers.series import Series
-from timers.timetable import Timetable
-
-DEFAULT_PRIORITY = 5
+from timers.timetable import DEFAULT_PRIORITY, Timetable
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

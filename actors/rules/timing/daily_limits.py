@@ -36,7 +36,9 @@ class Spending:
         return taken_cents + self.needed_cents(payment) <= limit_cents
 
     def spend(self, payment: Payment) -> None:
-        """Count a payment, as it was before its release."""
+        """Count a payment, as it was before its release. Money that goes back does not count."""
+        if payment.goes_back:
+            return
         self._spent_cents[payment.user_id] += payment.amount_cents
         if payroll := self._payrolls.get(key := _payroll_of(payment)):
             left_cents = max(payroll.waiting_cents - payment.amount_cents, 0)

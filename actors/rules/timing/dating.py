@@ -13,6 +13,13 @@ from timers.rails import Rail
 from timers.timetable import Timetable, Timing
 
 _SOON = timedelta(days=5)  # by when the next window has come, over any long weekend
+_NAMED_WAITS = (
+    Reason.DAILY_LIMIT,
+    Reason.PRENOTE,
+    Reason.RETRY,
+    Reason.RETURN_PERIOD,
+    Reason.SHORT_BALANCE,
+)
 
 ClosedWindows = Container[tuple[Rail, date, str]]
 
@@ -27,6 +34,7 @@ def dated(
         payment,
         timing=wanted,
         awaiting_funds=False,
+        reason=None if payment.reason is Reason.SHORT_BALANCE else payment.reason,
         value_date=dates.value_date,
         release_at=dates.release_at,
         window_date=dates.window_date,
@@ -95,7 +103,7 @@ def after_prenote(
     closed: ClosedWindows,
 ) -> Payment | None:
     """Return a debit made to wait for its prenote, or None if the payment need not wait."""
-    if payment.direction is Direction.CREDIT or method.debits_from is None:
+    if payment.direction is Direction.CREDIT or payment.goes_back or method.debits_from is None:
         return None
     first = timetable.kickoff_at(payment.rail, method.debits_from)
     if max(now, payment.release_at) >= first:
@@ -131,7 +139,7 @@ def waiting_for(payment: Payment, now: datetime) -> str | None:
         return "release"
     if payment.awaiting_funds:
         return "balance" if payment.reason is Reason.AWAITING_BALANCE else "funds"
-    if payment.reason in (Reason.DAILY_LIMIT, Reason.PRENOTE, Reason.RETRY, Reason.RETURN_PERIOD):
+    if payment.reason in _NAMED_WAITS:
         return payment.reason
     if payment.release_at == payment.release_after:
         return "release_after"
@@ -141,7 +149,7 @@ def waiting_for(payment: Payment, now: datetime) -> str | None:
 
 def warnings(payment: Payment, timetable: Timetable, now: datetime) -> list[str]:
     """Return what a waiting payment's user might not expect about when it will go."""
-    if payment.state is not State.WAREHOUSED:
+    if payment.state is not State.WAREHOUSED or payment.reason is Reason.SHORT_BALANCE:
         return []
     gets = f"value date {payment.value_date}"
     if payment.window_date:

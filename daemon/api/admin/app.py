@@ -2,14 +2,24 @@
 
 from fastapi import APIRouter, FastAPI
 
-from daemon.api.admin import breaks, dead_letters, files, health, payments, rails, sandbox, status
+from daemon.api.admin import (
+    breaks,
+    dead_letters,
+    files,
+    health,
+    money_back,
+    payments,
+    rails,
+    sandbox,
+    status,
+)
 from daemon.api.middleware import build_app
 from daemon.api.services import Services
 
 
 def admin_app(services: Services, *console: APIRouter) -> FastAPI:
     """Build the admin API, with the console's pages beside it."""
-    modules = (health, status, breaks, files, payments, dead_letters, rails)
+    modules = (health, status, breaks, files, payments, money_back, dead_letters, rails)
     routers = [module.router for module in modules]
     routers += [sandbox.router] if services.settings.is_sandbox else []
     return build_app("Duly admin", services, *routers, *console)

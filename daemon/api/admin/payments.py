@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from datetime import date
 from typing import Annotated
 from uuid import UUID
 
@@ -16,15 +17,15 @@ from daemon.api.admin.staff import Operator, ReasonIn, Staff, staff_router
 from daemon.api.middleware import Ack, TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
 from daemon.api.services import Moment, Services
-from daemon.api.user.payments import PaymentOut, position, view
+from daemon.api.user.payments import DisputeOut, PaymentOut, position, view
 from daemon.fields import Date, Name, Strict, UserId
 from storage.model import identity
-from storage.model.payments import Payment, State
+from storage.model.payments import Payment, PaymentKind, State
 from storage.model.users import UserStatus
 from storage.postgres.database import Connection
 from storage.tables.operations import search
 from storage.tables.operations.search import SearchFilter
-from storage.tables.payments import payments
+from storage.tables.payments import disputes, originals, payments
 from storage.tables.users import sanctions, users
 
 router = staff_router(tag="payments")
@@ -39,11 +40,25 @@ class MatchOut(BaseModel, from_attributes=True):
     version: int
 
 
+class GoingBackOut(BaseModel, from_attributes=True):
+    """One of a payment's refunds, or its reversal."""
+
+    id: UUID
+    kind: PaymentKind
+    amount_cents: int
+    value_date: date
+    state: State
+    reason: str | None
+    stated_reason: str | None
+
+
 class StaffPaymentOut(PaymentOut):
-    """A payment as staff see it, with its user's status and its sanctions matches."""
+    """A payment as staff see it, with its user's status, its matches and what has gone back."""
 
     user_status: UserStatus
     sanctions_matches: list[MatchOut]
+    going_back: list[GoingBackOut]
+    disputes: list[DisputeOut]
 
 
 class SkipIn(Strict):
@@ -101,7 +116,9 @@ async def show_payment(services: TheServices, _: Staff, id: UUID) -> Response:
 
 @router.post("/payments/{id}/cancel", operation_id="cancelForPayer", response_model=PaymentOut)
 async def cancel_payment(services: TheServices, staff: Staff, id: UUID) -> Response:
-    return await _act(services, staff, id, lambda user_tx, _: payment_commands.cancel(user_tx, id))
+    return await act_on(
+        services, staff, id, lambda user_tx, _: payment_commands.cancel(user_tx, id)
+    )
 
 
 @router.post("/payments/{id}/skip", operation_id="skipForPayer", response_model=PaymentOut)
@@ -117,7 +134,7 @@ async def skip_payment(
         skipped = (await schedules.skip(user_tx, payment.schedule_id, due_date)).on(due_date)
         return skipped or payment
 
-    return await _act(services, staff, id, skip)
+    return await act_on(services, staff, id, skip)
 
 
 @router.get("/parked", operation_id="listParked", response_model=Page[StaffPaymentOut])
@@ -131,7 +148,7 @@ async def list_parked(
 
 @router.post("/parked/{id}/release", operation_id="releaseParked", response_model=PaymentOut)
 async def release_parked(services: TheServices, operator: Operator, id: UUID) -> Response:
-    return await _act(
+    return await act_on(
         services,
         operator,
         id,
@@ -142,7 +159,7 @@ async def release_parked(services: TheServices, operator: Operator, id: UUID) ->
 
 @router.post("/parked/{id}/cancel", operation_id="cancelParked", response_model=PaymentOut)
 async def cancel_parked(services: TheServices, staff: Staff, id: UUID) -> Response:
-    return await _act(
+    return await act_on(
         services, staff, id, lambda user_tx, _: payment_commands.cancel(user_tx, id), State.PARKED
     )
 
@@ -151,7 +168,7 @@ async def cancel_parked(services: TheServices, staff: Staff, id: UUID) -> Respon
 async def fail_unknown(
     services: TheServices, operator: Operator, id: UUID, body: ReasonIn
 ) -> Response:
-    """Fail a submitted bank payment that the bank confirms it never received."""
+    """Fail a submitted bank payment or card refund that its provider says it never received."""
     async with services.store.database.connection() as conn:
         payment = await _find(conn, id, State.SUBMITTED)
     await services.engine.give_up(f"{operator} ({body.reason})", payment)
@@ -193,12 +210,17 @@ async def _views(
     payers = await users.existing(conn, {payment.user_id for payment in found})
     for payment in found:
         matches = await sanctions.matches(conn, payment.user_id, payment.id)
-        more = {"sanctions_matches": matches, "user_status": payers[payment.user_id].status}
+        more = {
+            "sanctions_matches": matches,
+            "user_status": payers[payment.user_id].status,
+            "going_back": await originals.going_back(conn, [payment]),
+            "disputes": await disputes.of_payments(conn, payment.user_id, [payment.id]),
+        }
         shown.append(StaffPaymentOut.model_validate(dict(await view(conn, moment, payment)) | more))
     return shown
 
 
-async def _act(
+async def act_on(
     services: Services,
     actor: str,
     payment_id: UUID,

@@ -1,10 +1,12 @@
-"""The admin API, in a sandbox only: moving the clock, and the mailbox."""
+"""The admin API, in a sandbox only: moving the clock, the mailbox, and the simulator."""
 
 from datetime import datetime
 from email import message_from_bytes, policy
 from pathlib import Path
+from typing import Any, Literal
 
 import anyio
+import httpx
 from fastapi import Response
 from pydantic import BaseModel
 
@@ -16,8 +18,14 @@ from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
 from daemon.api.services import Services
 from daemon.fields import Instant, Name, Strict
 from daemon.sandbox import clock
+from gateway.errors import OutcomeUnknown, quotable
 
 router = staff_router(tag="sandbox")
+
+Control = Literal[
+    "browser", "dispute", "refund", "refund-failure", "renewal", "balance", "part-return", "faults"
+]
+_OF_THE_BANK = ("balance", "part-return")
 
 
 class ClockIn(Strict):
@@ -48,6 +56,24 @@ async def move_clock(services: TheServices, operator: Operator, body: ClockIn) -
     else:
         raise Invalid("advance_to", "Give one of `advance_to` and `jump_to`.")
     return await get_clock(services, operator)
+
+
+@router.post("/simulator/{control}", operation_id="controlSimulator")
+async def control_simulator(
+    services: TheServices, _: Operator, control: Control, body: dict[str, Any]
+) -> Response:
+    """Do what only a payer's browser, a bank or a provider could. The manual has each body."""
+    settings = services.settings
+    url = settings.bank.url if control in _OF_THE_BANK else settings.card.url
+    headers = {"Sandbox-Time": services.store.clock.now().isoformat()}
+    try:
+        async with httpx.AsyncClient(base_url=str(url), trust_env=False) as client:
+            answer = await client.post(f"sandbox/{control}", json=body, headers=headers)
+    except httpx.HTTPError:
+        raise OutcomeUnknown("the simulator does not answer") from None
+    if answer.is_error:
+        raise Invalid(None, f"The simulator refused this: {quotable(answer.text)}")
+    return Response(answer.content, media_type="application/json")
 
 
 @router.get("/mail", operation_id="listMail", response_model=Page[LetterOut])

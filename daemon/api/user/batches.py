@@ -27,6 +27,7 @@ from daemon.imports.nacha_file import (
     import_payments,
 )
 from storage.model.payments import State
+from storage.model.reasons import ReversalReason
 from storage.postgres.database import Connection, Transaction
 from storage.tables.payments import batches
 from storage.tables.users import methods
@@ -37,7 +38,7 @@ _SILENCE_SECONDS = 30
 
 
 class BatchOut(BaseModel, from_attributes=True):
-    """A batch: the payments of one imported Nacha file."""
+    """A batch: the payments of one imported Nacha file, or the reversals of such a batch."""
 
     id: UUID
     created_at: datetime
@@ -47,12 +48,15 @@ class BatchOut(BaseModel, from_attributes=True):
     debit_cents: int
     credit_cents: int
     replaces: UUID | None = Field(description="The batch that was cancelled to make way for it.")
+    reverses: UUID | None
 
 
 class BatchDetailOut(BatchOut):
     """A batch, with the number of its payments in each state."""
 
     states: dict[State, int]
+    reversed_cents: int = Field(description="By reversals that have settled or are on their way.")
+    unrecovered_cents: int = Field(description="By reversals that failed or came back.")
 
 
 class EntryOut(PaymentOut):
@@ -84,6 +88,9 @@ async def import_batch(
     replaces: Annotated[
         UUID | None, Query(description="A batch to cancel whole, in the same commit.")
     ] = None,
+    reversal_reason: Annotated[
+        ReversalReason | None, Query(description="Why its REVERSAL batches were made.")
+    ] = None,
 ) -> Response:
     """The body is a Nacha file. The same entries, sent again, add nothing.
 
@@ -101,7 +108,9 @@ async def import_batch(
     with TemporaryFile() as content:
         fingerprint = await _spool(request, content)
         options = (encoding, value_date, funding_account, wait_days, dry_run)
-        order = NachaImport(call.user_id, content, *options, allow_repeat, replaces)
+        order = NachaImport(
+            call.user_id, content, *options, allow_repeat, replaces, reversal_reason
+        )
         async with services.long_work:
             keyed = replace(call, key=key, fingerprint=fingerprint)
             return await keyed.commit(change, 200 if dry_run else 201, long=True)
@@ -122,7 +131,7 @@ async def list_batches(
 
 @router.get("/{id}", operation_id="getBatch", response_model=BatchDetailOut)
 async def get_batch(call: TheCall, id: UUID) -> Response:
-    return await call.read(lambda conn, _: _detail(conn, call.user_id, id))
+    return await call.read(lambda conn, _: detail(conn, call.user_id, id))
 
 
 @router.get("/{id}/payments", operation_id="listBatchPayments", response_model=Page[EntryOut])
@@ -156,16 +165,15 @@ async def cancel_batch(
 
     async def change(tx: Transaction) -> BatchDetailOut:
         await loading.cancel(tx, await loading.find(tx, call.user_id, id), rest=rest)
-        return await _detail(tx, call.user_id, id)
+        return await detail(tx, call.user_id, id)
 
     return await call.commit(change, 200, long=True)
 
 
-async def _detail(conn: Connection, user_id: str, batch_id: UUID) -> BatchDetailOut:
+async def detail(conn: Connection, user_id: str, batch_id: UUID) -> BatchDetailOut:
     batch = await loading.find(conn, user_id, batch_id)
-    return BatchDetailOut.model_validate(
-        asdict(batch) | {"states": await batches.states(conn, batch)}
-    )
+    sums, states = await batches.reversal_sums(conn, batch), await batches.states(conn, batch)
+    return BatchDetailOut.model_validate(asdict(batch) | asdict(sums) | {"states": states})
 
 
 async def _spool(request: Request, file: BinaryIO) -> str:

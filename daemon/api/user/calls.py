@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import Annotated
 
 import orjson
-from fastapi import Depends, Header, Query, Request, Response
+from fastapi import Depends, Header, HTTPException, Query, Request, Response
 from pydantic import BaseModel
 
 from actors.commands import consent
@@ -52,6 +52,15 @@ class Call:
         if not self.caller.is_service:
             raise Forbidden(field, "Only the service may do this. Use a token with that scope.")
 
+    def need_key(self, subject: str) -> str:
+        """Return the idempotency key, and refuse a request that has none."""
+        if self.key is None:
+            why = "so that a repeat of this request moves no more money"
+            raise HTTPException(
+                400, f"Send an {KEY_HEADER} header, unique to this {subject}, {why}."
+            )
+        return self.key
+
     def check_stated(self, body: RouteFields) -> None:
         """Refuse a payer who gives a field or a value that only the service may give."""
         if body.direction is Direction.CREDIT:
@@ -60,6 +69,11 @@ class Call:
             self.need_service("funding.group")
         if body.payer_may_edit is not None:
             self.need_service("payer_may_edit")
+
+    async def lock_user(self, tx: Transaction) -> UserTransaction:
+        store = self.services.store
+        user_tx = await UserTransaction.open(tx, self.user_id, store.reference_cache, store.vault)
+        return replace(user_tx, by_payer=not self.caller.is_service)
 
     async def read(self, query: Callable[[Connection, Moment], Awaitable[BaseModel]]) -> Response:
         """Run a query, and reply with its result."""
@@ -72,10 +86,7 @@ class Call:
         """Make a change in the user's transaction, and reply with its result."""
 
         async def as_user(tx: Transaction) -> BaseModel:
-            user_tx = await UserTransaction.open(
-                tx, self.user_id, store.reference_cache, store.vault
-            )
-            return await change(replace(user_tx, by_payer=not self.caller.is_service))
+            return await change(await self.lock_user(tx))
 
         store = self.services.store
         try:

@@ -29,7 +29,7 @@ from timers.calendars import ONE_DAY
 
 router = guarded_router("/v1/payment-methods", "payment methods")
 
-_OF_A_CARD = ("token", "number", "exp_month", "exp_year", "cvc")
+_OF_A_CARD = ("setup_id", "token", "number", "exp_month", "exp_year", "cvc")
 _NEEDED_FOR_AN_ACCOUNT = ("routing_number", "account_number", "holder_name")
 _OF_AN_ACCOUNT = (*_NEEDED_FOR_AN_ACCOUNT, "account_type", "holder_type", "verified", "mandate")
 
@@ -51,10 +51,11 @@ class MandateIn(Strict):
 
 
 class MethodIn(Strict):
-    """A card, by its token or its details, or a bank account. Numbers go to the provider only."""
+    """A card, by its setup, token or details, or a bank account."""
 
     type: MethodType
     name: Name | None = None
+    setup_id: str | None = Field(None, description="Of a setup that the browser has confirmed.")
     token: str | None = None
     number: SecretStr | None = None
     exp_month: StrictInt | None = Field(None, ge=1, le=12)
@@ -78,6 +79,12 @@ class MethodIn(Strict):
             if getattr(self, name) is not None:
                 raise Invalid(name, f"This is not for a {self.type.replace('_', ' ')}. Remove it.")
 
+    def check_setup(self, setup_id: str) -> None:
+        if any(getattr(self, name) is not None for name in _OF_A_CARD[1:]):
+            raise Invalid("setup_id", "Give this alone, with no token and no details of the card.")
+        if not re.fullmatch(TOKEN_PATTERN, setup_id) or "_secret_" in setup_id:
+            raise Invalid("setup_id", "Give the `id` from POST /v1/payment-methods/setups.")
+
     def as_card(self) -> CardNumber | str:
         if self.token is not None:
             if self.number or self.exp_month or self.exp_year or self.cvc:
@@ -87,7 +94,9 @@ class MethodIn(Strict):
             return self.token
         if not (self.number and self.exp_month and self.exp_year):
             missing = next(n for n in ("number", "exp_month", "exp_year") if not getattr(self, n))
-            raise Invalid(missing, "Give a token, or else number, exp_month and exp_year.")
+            raise Invalid(
+                missing, "Give a setup_id or a token, or else number, exp_month and exp_year."
+            )
         number = re.sub("[ -]", "", self.number.get_secret_value())
         if not re.fullmatch("[0-9]{12,19}", number):
             raise Invalid("number", "A card number has 12 to 19 digits. Check it.")
@@ -115,6 +124,13 @@ class VerifyIn(Strict):
     prenote: StrictBool = Field(False, description="Send one first, and have debits wait for it.")
 
 
+class SetupOut(BaseModel):
+    """The saving of a card that a payer's browser is to confirm with the card provider."""
+
+    id: str = Field(description="Give this as `setup_id`, once the browser has confirmed it.")
+    client_secret: str = Field(description="For the provider's script in the browser.")
+
+
 class MethodOut(BaseModel, from_attributes=True):
     """A saved card or bank account. Its whole number is never shown."""
 
@@ -123,6 +139,7 @@ class MethodOut(BaseModel, from_attributes=True):
     name: str | None = None
     last4: str
     status: MethodStatus
+    blocked_reason: str | None
     awaits_correction: bool = Field(description="Its bank has said that its numbers are wrong.")
     created_at: datetime
     exp_month: int | None = None
@@ -160,10 +177,13 @@ async def add_payment_method(call: KeyedCall, body: MethodIn) -> Response:
 
 async def _add_card(call: Call, body: MethodIn) -> Response:
     database, provider = call.services.store.database, call.services.providers.for_cards()
+    if body.setup_id is None:
+        given = body.as_card()
+    else:
+        body.check_setup(body.setup_id)
+        given = await cards.token_of_setup(database, provider, call.user_id, body.setup_id)
     vouched = call.caller.is_service
-    card = await cards.attach(
-        database, provider, call.actor, call.user_id, body.as_card(), vouched=vouched
-    )
+    card = await cards.attach(database, provider, call.actor, call.user_id, given, vouched=vouched)
 
     async def change(user_tx: UserTransaction) -> MethodOut:
         return _view(user_tx.vault, await cards.save(user_tx, provider.name, card, body.name))
@@ -186,6 +206,32 @@ async def _add_account(call: Call, body: MethodIn) -> Response:
         return _view(user_tx.vault, method)
 
     return await call.write(change, 201)
+
+
+@router.post("/setups", operation_id="beginCardSetup", response_model=SetupOut, status_code=201)
+async def begin_card_setup(call: KeyedCall) -> Response:
+    """Begin saving a card in the payer's browser, so that its number never reaches Duly."""
+    database, provider = call.services.store.database, call.services.providers.for_cards()
+    async with database.connection() as conn:
+        if replayed := await call.replay(conn):
+            return replayed
+    setup = await cards.begin_setup(database, provider, call.actor, call.user_id)
+
+    async def change(_: UserTransaction) -> SetupOut:
+        return SetupOut(id=setup.ref, client_secret=setup.client_secret)
+
+    return await call.write(change, 201)
+
+
+@router.post("/{id}/unblock", operation_id="unblockCard", response_model=MethodOut)
+async def unblock_card(call: KeyedCall, id: UUID) -> Response:
+    """Let a card be charged again after a dispute has blocked it."""
+    call.need_service("id")
+
+    async def change(user_tx: UserTransaction) -> MethodOut:
+        return _view(user_tx.vault, await cards.unblock(user_tx, id))
+
+    return await call.write(change)
 
 
 @router.post("/{id}/verify", operation_id="verifyPaymentMethod", response_model=MethodOut)

@@ -1,4 +1,4 @@
-"""The route /v1/rails, which shows today's windows, and the route for the bank's webhooks."""
+"""The route /v1/rails, which shows today's windows, and the routes for providers' webhooks."""
 
 from datetime import date, datetime
 
@@ -8,8 +8,9 @@ from pydantic import BaseModel
 from daemon.api.middleware import TheCaller, TheServices, guarded_router, read_body, reply
 from daemon.api.pagination import Page
 from daemon.api.problems import as_problem
+from daemon.api.services import Services
 from daemon.api.user.calls import ForUser
-from gateway.bank import BadSignature
+from gateway.errors import BadSignature
 from storage.model.rails import SessionState
 from storage.tables.rails import rail_days
 from timers.rails import Rail
@@ -71,10 +72,22 @@ async def list_rails(services: TheServices, _: TheCaller, user_id: ForUser = Non
 @webhook_router.post("/webhooks/increase", operation_id="increaseWebhook", status_code=204)
 async def increase_webhook(services: TheServices, request: Request) -> Response:
     """Take a webhook signed by Increase. It only says where to look: the object is then fetched."""
+    return await _take_webhook(services, request, "increase", "DULY_BANK__WEBHOOK_SECRET")
+
+
+@webhook_router.post("/webhooks/stripe", operation_id="stripeWebhook", status_code=204)
+async def stripe_webhook(services: TheServices, request: Request) -> Response:
+    """Take a webhook signed by Stripe. It only says where to look: the object is then fetched."""
+    return await _take_webhook(services, request, "stripe", "DULY_CARD__WEBHOOK_SECRET")
+
+
+async def _take_webhook(
+    services: Services, request: Request, provider: str, setting: str
+) -> Response:
     try:
-        await services.engine.take_webhook("increase", await read_body(request), request.headers)
+        await services.engine.take_webhook(provider, await read_body(request), request.headers)
     except BadSignature:
-        detail = "This is not signed with DULY_BANK__WEBHOOK_SECRET, or is stale."
+        detail = f"This is not signed with {setting}, or is stale."
         return as_problem(HTTPException(401, detail))
     except Exception as error:
         return as_problem(error)

@@ -37,6 +37,8 @@ class IncreaseApi:
             *(("POST", f"/{kind}s", partial(_create, kind)) for kind in _FORMS),
             *(("GET", f"/{kind}s", partial(_list, kind)) for kind in [*_FORMS, "event"]),
             *(("GET", f"/{kind}s/{{id}}", partial(_read, kind)) for kind in [*_FORMS, "event"]),
+            ("GET", "/accounts/{id}", _account),
+            ("GET", "/accounts/{id}/balance", _balance),
             ("POST", f"{_SIMULATIONS}/return", _send_back),
             ("POST", f"{_SIMULATIONS}/create_notification_of_change", _correct),
         ]
@@ -45,6 +47,11 @@ class IncreaseApi:
             for method, path, operation in operations
         ]
 
+    def bank_for(self, request: Request) -> Bank:
+        faults, now = self._fault_injector.faults, self._fault_injector.time_of(request)
+        delay = timedelta(seconds=faults.acknowledgement_delay_seconds)
+        return Bank(self._ledger.bank, now, delay, faults.account_disabled)
+
     async def _answer(self, operation: _Operation, request: Request) -> Response:
         body, fault_injector = await request.body(), self._fault_injector
         posted = request.method == "POST"
@@ -52,6 +59,8 @@ class IncreaseApi:
         try:
             if not request.headers.get("authorization", "").removeprefix("Bearer").strip():
                 raise IncreaseError(401, "invalid_api_key_error", "The simulator takes any key.")
+            if fault_injector.faults.key_revoked:
+                raise IncreaseError(401, "invalid_api_key_error", "The API key has been revoked.")
             if fault_injector.throttles("increase"):
                 error = IncreaseError(429, "rate_limited_error", "Too many requests.")
                 return json_reply(error.body, error.status, {"Retry-After": "1"})
@@ -65,8 +74,7 @@ class IncreaseApi:
         return await fault_injector.deliver(request, response)
 
     def _run(self, operation: _Operation, request: Request, body: bytes) -> Json:
-        delay = timedelta(seconds=self._fault_injector.faults.acknowledgement_delay_seconds)
-        bank = Bank(self._ledger.bank, self._fault_injector.time_of(request), delay)
+        bank = self.bank_for(request)
         # A plain read takes no lock, so a daemon frozen in one cannot stall another's simulator.
         writes = request.method == "POST" or bank.ledger.next_due(bank.now)
         try:
@@ -115,6 +123,16 @@ def _list(kind: str, bank: Bank, request: Request, _body: bytes) -> Json:
     )
     cursor = str(found[wanted.limit - 1][0]) if len(found) > wanted.limit else None
     return {"data": [resource for _, resource in found[: wanted.limit]], "next_cursor": cursor}
+
+
+def _account(bank: Bank, request: Request, _body: bytes) -> Json:
+    status = "closed" if bank.is_closed else "open"
+    return {"id": request.path_params["id"], "type": "account", "status": status}
+
+
+def _balance(bank: Bank, request: Request, _body: bytes) -> Json:
+    cents = dict.fromkeys(("available_balance", "current_balance"), bank.available_cents())
+    return {"account_id": request.path_params["id"], "type": "balance_lookup", **cents}
 
 
 def _send_back(bank: Bank, request: Request, body: bytes) -> Json:

@@ -15,6 +15,7 @@ create table if not exists bank_objects (
 create index if not exists bank_objects_by_age on bank_objects (kind, created, number);
 create index if not exists bank_objects_changing on bank_objects (next_change)
     where next_change is not null;
+create table if not exists balance (only_row integer primary key, cents integer);
 """
 
 
@@ -40,6 +41,14 @@ class BankLedger:
             "set next_change = excluded.next_change, body = excluded.body",
             (*key, next_change and next_change.timestamp(), orjson.dumps(resource)),
         )
+
+    def balance(self) -> int | None:
+        """Return the balance of the operator's account, if one has been set."""
+        row = self._db.execute("select cents from balance").fetchone()
+        return row[0] if row else None
+
+    def set_balance(self, cents: int | None) -> None:
+        self._db.execute("insert or replace into balance values (1, ?)", (cents,))
 
     def next_change_of(self, ref: str) -> datetime | None:
         sql = "select next_change from bank_objects where id = ?"

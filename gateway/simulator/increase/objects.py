@@ -6,7 +6,7 @@ first makes the changes whose time has come, dated as they would have been.
 
 import secrets
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 from gateway.simulator import fed_calendar
 from gateway.simulator.increase import parameters
@@ -37,7 +37,9 @@ _RETURNS = {
     "7707": ("authorization_revoked_by_customer", 15),
     "7711": ("insufficient_fund", 2),  # but not when presented again
 }
-_RECOVERS, _CORRECTED, _REJECTED, _UNFUNDED = "7711", "7750", "7790", "7799"
+_RECOVERS, _CORRECTED, _REFUSED = "7711", "7750", "7799"
+_REJECTED, _REJECTED_IN_REVIEW = "7790", "7791"
+_HOLD = "inbound_funds_hold"
 _ACH_DELAY = timedelta(minutes=1)
 
 
@@ -48,6 +50,7 @@ class Bank:
     ledger: BankLedger
     now: datetime
     acknowledgement_delay: timedelta
+    is_closed: bool = False
 
     def create(self, kind: str, form: parameters.Parameters, key: str | None) -> Json:
         resource: Json = form.model_dump(mode="json") | {
@@ -74,8 +77,9 @@ class Bank:
             }
             if not resource["amount"]:
                 raise IncreaseError(400, "invalid_parameters_error", "amount cannot be zero.")
-            if resource["account_number"].endswith(_UNFUNDED):
-                raise IncreaseError(409, "invalid_operation_error", "The balance is too low.")
+            if fault := self._why_not_allowed(resource):
+                raise IncreaseError(409, "invalid_operation_error", fault)
+            self._add_to_balance(-max(resource["amount"], 0))
         delay = self.acknowledgement_delay + _ACH_DELAY * kind.startswith("ach")
         return self._save(resource, self.now, self.now + delay)
 
@@ -94,6 +98,8 @@ class Bank:
             when, resource = due
             if resource["type"] == "ach_transfer":
                 self._advance_ach(resource, when)
+            elif resource["type"] == _HOLD:
+                self._free_proceeds(resource)
             elif resource["type"] == "ach_prenotification":
                 self._advance_prenote(resource, when)
             else:
@@ -112,13 +118,62 @@ class Bank:
         }
         returned |= {"created_at": _stamp(when), "transfer_id": transfer["id"]}
         returned["addenda_information"] = asked.addenda_information
+        hold = self.ledger.get(_HOLD, f"hold_{transfer['id']}")
+        if transfer["amount"] > 0 or (hold and hold["status"] == "complete"):
+            self._add_to_balance(transfer["amount"])
         return self._save(transfer | {"status": "returned", "return": returned}, when, None)
+
+    def send_part_back(self, transfer: Json, cents: int) -> Json:
+        """Return some or all of a wire or a FedNow transfer."""
+        earlier = transfer.get("returns") or []
+        left_cents = transfer["amount"] - sum(each["amount"] for each in earlier)
+        if transfer["status"] != "complete" or cents > left_cents:
+            detail = f"Only a complete transfer is returned, for up to the {left_cents} left of it."
+            raise IncreaseError(409, "invalid_operation_error", detail)
+        back = {"amount": cents, "created_at": _stamp(self.now)}
+        self._add_to_balance(cents)
+        if transfer["type"] == "wire_transfer":
+            return self._save(transfer | {"status": "reversed", "reversal": back}, self.now, None)
+        return self._save(transfer | {"returns": [*earlier, back]}, self.now, None)
+
+    def available_cents(self) -> int:
+        """Return the account's balance, which is ample until one is set."""
+        return cents if (cents := self.ledger.balance()) is not None else 10**15
 
     def correct(self, transfer: Json, change: parameters.Change) -> Json:
         self._note_change(transfer, change, self.now)
         self.ledger.put(transfer, self.ledger.next_change_of(transfer["id"]))
         self._announce(transfer, self.now)
         return transfer
+
+    def _why_not_allowed(self, transfer: Json) -> str | None:
+        if self.is_closed:
+            return "The account is closed."
+        if transfer["account_number"].endswith(_REFUSED):
+            return "Transfers to this destination are not allowed."
+        if transfer["amount"] > self.available_cents():
+            return "The available balance is too low for this transfer."
+        return None
+
+    def _add_to_balance(self, cents: int) -> None:
+        if (balance := self.ledger.balance()) is not None:
+            self.ledger.set_balance(balance + cents)
+
+    def _hold_proceeds(self, debit: Json, settled_at: datetime) -> None:
+        """Keep a debit's money out of the balance for two business days."""
+        if self.ledger.balance() is not None:
+            hold = {"id": f"hold_{debit['id']}", "type": _HOLD, "transfer_id": debit["id"]}
+            freed_at = fed_calendar.at(fed_calendar.open_day(settled_at.date(), 2), time(17))
+            self.ledger.put(hold | {"status": "held", "created_at": _stamp(settled_at)}, freed_at)
+
+    def _free_proceeds(self, hold: Json) -> None:
+        self.ledger.put(hold | {"status": "complete"}, None)
+        if (debit := self.find("ach_transfer", hold["transfer_id"]))["status"] != "returned":
+            self._add_to_balance(-debit["amount"])
+
+    def _reject(self, transfer: Json, status: str, when: datetime) -> None:
+        self._add_to_balance(max(transfer["amount"], 0))
+        self._save(transfer | {"status": status}, when, None)
 
     def _advance_ach(self, transfer: Json, when: datetime) -> None:
         last4 = transfer["account_number"][-4:]
@@ -128,10 +183,10 @@ class Bank:
             presented_again = transfer["company_entry_description"] == "RETRY PYMT"
             returned_at = None
             if last4 in _RETURNS and not (last4 == _RECOVERS and presented_again):
-                day = date.fromisoformat(transfer["submission"]["effective_date"])
-                returned_at = fed_calendar.at(
-                    fed_calendar.open_day(day, _RETURNS[last4][1]), time(4)
-                )
+                day = fed_calendar.open_day(when.date(), _RETURNS[last4][1])
+                returned_at = fed_calendar.at(day, time(4))
+            if transfer["amount"] < 0:
+                self._hold_proceeds(transfer, when)
             if last4 == _CORRECTED:
                 corrected = transfer["account_number"][:-4] + "0050"
                 self._note_change(
@@ -139,7 +194,7 @@ class Bank:
                 )
             self._save(transfer | {"settlement": {"settled_at": _stamp(when)}}, when, returned_at)
         elif last4 == _REJECTED:
-            self._save(transfer | {"status": "rejected"}, when, None)
+            self._reject(transfer, "rejected", when)
         else:
             wanted = parameters.EffectiveDate(**transfer["preferred_effective_date"])
             settles_at = fed_calendar.ach_settlement(
@@ -147,7 +202,7 @@ class Bank:
             )
             submission = {
                 "submitted_at": _stamp(when),
-                "effective_date": settles_at.date().isoformat(),
+                "effective_date": (wanted.date or settles_at.date()).isoformat(),  # as asked
                 "expected_funds_settlement_at": _stamp(settles_at),
                 "trace_number": f"10100001{secrets.randbelow(10**7):07}",
             }
@@ -167,7 +222,10 @@ class Bank:
         self._save(prenote | {"status": "submitted"}, when, returned_at)
 
     def _complete(self, transfer: Json, when: datetime) -> None:
-        rejected = transfer["account_number"].endswith(_REJECTED)
+        last4 = transfer["account_number"][-4:]
+        if last4 == _REJECTED_IN_REVIEW and transfer["type"] == "fednow_transfer":
+            self._reject(transfer, "reviewing_rejected", when)
+            return
         submission = {"submitted_at": _stamp(when)}
         if transfer["type"] == "wire_transfer":
             cycle_date = fed_calendar.cycle_date(when, time(19))
@@ -175,8 +233,10 @@ class Bank:
             submission["input_message_accountability_data"] = imad
         else:
             transfer["acknowledgement"] = {"acknowledged_at": _stamp(when)}
-        status = "rejected" if rejected else "complete"
-        self._save(transfer | {"status": status, "submission": submission}, when, None)
+        if last4 == _REJECTED:
+            self._reject(transfer | {"submission": submission}, "rejected", when)
+        else:
+            self._save(transfer | {"status": "complete", "submission": submission}, when, None)
 
     def _note_change(self, transfer: Json, change: parameters.Change, when: datetime) -> None:
         transfer["notifications_of_change"].append(

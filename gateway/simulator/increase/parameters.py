@@ -35,7 +35,7 @@ def _checked(routing: str) -> str:
 
 
 Routing = Annotated[str, Field(pattern="^[0-9]{9}$"), AfterValidator(_checked)]
-AccountNumber = Annotated[str, _text(17)]
+AccountNumber = Annotated[str, Field(pattern="^[a-zA-Z0-9]{1,17}$")]
 AccountId = Annotated[str, Field(pattern="^account_")]
 Funding = Literal["checking", "savings"]
 EntryClass = Literal[
@@ -168,7 +168,7 @@ class Return(Parameters):
 class Change(Parameters):
     """The parameters that simulate a notification of change."""
 
-    corrected_account_number: AccountNumber | None = None
+    corrected_account_number: Annotated[str, _text(17)] | None = None
     corrected_routing_number: Routing | None = None
     corrected_account_funding: Funding | None = None
 

@@ -12,21 +12,32 @@ from starlette.routing import Route
 
 from gateway.simulator.fault_injector import FaultInjector, json_reply
 from gateway.simulator.ledger import Json, Ledger, StoredReply
-from gateway.simulator.stripe.objects import Account
+from gateway.simulator.stripe import cards, disputes, events, intents, refunds
+from gateway.simulator.stripe.account import Account
 from gateway.simulator.stripe.parameters import Form, StripeError
 
 _KEYS_KEPT_FOR = timedelta(hours=24)
 _Operation = Callable[..., Json]
 _OPERATIONS: list[tuple[str, str, _Operation]] = [
-    ("POST", "/v1/payment_intents", Account.create_intent),
-    ("POST", "/v1/payment_intents/{intent_id}/confirm", Account.confirm_intent),
-    ("POST", "/v1/payment_intents/{intent_id}/cancel", Account.cancel_intent),
-    ("GET", "/v1/payment_intents/{intent_id}", Account.read_intent),
-    ("GET", "/v1/payment_intents", Account.list_intents),
-    ("POST", "/v1/customers", Account.create_customer),
-    ("POST", "/v1/payment_methods", Account.create_method),
-    ("GET", "/v1/payment_methods/{token}", Account.read_method),
-    ("POST", "/v1/payment_methods/{token}/attach", Account.attach_method),
+    ("POST", "/v1/payment_intents", intents.create),
+    ("POST", "/v1/payment_intents/{intent_id}/confirm", intents.confirm),
+    ("POST", "/v1/payment_intents/{intent_id}/cancel", intents.cancel),
+    ("GET", "/v1/payment_intents/{intent_id}", intents.read),
+    ("GET", "/v1/payment_intents", intents.page),
+    ("POST", "/v1/customers", cards.create_customer),
+    ("POST", "/v1/payment_methods", cards.create_method),
+    ("GET", "/v1/payment_methods/{token}", cards.read_method),
+    ("POST", "/v1/payment_methods/{token}/attach", cards.attach_method),
+    ("POST", "/v1/payment_methods/{token}/detach", cards.detach_method),
+    ("POST", "/v1/setup_intents", cards.create_setup),
+    ("GET", "/v1/setup_intents/{setup_id}", cards.read_setup),
+    ("POST", "/v1/setup_intents/{setup_id}/confirm", cards.confirm_setup),
+    ("POST", "/v1/refunds", refunds.create),
+    ("GET", "/v1/refunds/{refund_id}", refunds.read),
+    ("GET", "/v1/refunds", refunds.page),
+    ("GET", "/v1/disputes/{dispute_id}", disputes.read),
+    ("GET", "/v1/disputes", disputes.page),
+    ("GET", "/v1/events", events.page),
 ]
 
 
@@ -61,6 +72,8 @@ class StripeApi:
         """Raise the refusals that Stripe makes before it reads a request, and never stores."""
         if not request.headers.get("authorization", "").startswith("Bearer sk_test_"):
             raise StripeError(401, "The simulator takes any key that begins with sk_test_.")
+        if self._fault_injector.faults.key_revoked:
+            raise StripeError(401, "Expired API Key provided: sk_test_****", code="api_key_expired")
         if self._fault_injector.throttles(operation):
             raise StripeError(429, "Too many requests.", code="rate_limit")
         if key and key in self._keys_running:
@@ -80,7 +93,7 @@ class StripeApi:
             status, body = self._run(request, operation, form, now)
             if (
                 key
-                and status in (200, 402, 500)
+                and status in (200, 402, 424, 500)
                 and not self._fault_injector.strikes("forgotten_keys")
             ):
                 reply = StoredReply(digest, status, orjson.dumps(body))
@@ -94,8 +107,10 @@ class StripeApi:
         failure = StripeError(500, "Something went wrong at our end.", "api_error")
         if posted and fault_injector.strikes("errors_before"):
             return failure.status, failure.body
+        if posted and fault_injector.strikes("dependency_errors"):
+            return 424, StripeError(424, "A service that we depend on failed.", "api_error").body
         draw_decline = partial(fault_injector.strikes, "declines")
-        account = Account(self._ledger, now, fault_injector.faults.pending_seconds, draw_decline)
+        account = Account(self._ledger, now, fault_injector.faults, draw_decline)
         try:
             status, body = 200, operation(account, Form(form), **request.path_params)
         except StripeError as error:

@@ -57,6 +57,13 @@ class Form:
             raise StripeError(400, message, param="metadata")
         return metadata
 
+    def card_types(self) -> list[str]:
+        types = list(self.nested("allowed_payment_method_types").values())
+        if types not in ([], ["card"]):
+            message = "The simulator knows only cards."
+            raise StripeError(400, message, param="allowed_payment_method_types")
+        return types
+
     def finish(self) -> None:
         for name in self._left:
             message = f"Received unknown parameter: {name}"

@@ -127,5 +127,11 @@ async def watermark(conn: Connection, name: str) -> datetime:
     return instant
 
 
+async def began_at(conn: Connection) -> datetime:
+    """Return a time before which no provider has anything of this installation's."""
+    at: datetime = await conn.value(_SQL["began_at"])
+    return at
+
+
 async def set_watermark(conn: Connection, name: str, at: datetime) -> None:
     await conn.value(_SQL["set_watermark"], name, at)

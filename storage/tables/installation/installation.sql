@@ -32,6 +32,10 @@ set clock_offset_us = greatest(
 select coalesce((select at from watermarks where name = $1),
                 (select least(created_at, started_at) - interval '1 day' from installation));
 
+-- name: began_at
+-- A provider keeps either real time or a sandbox's.
+select least(created_at, started_at) - interval '1 day' from installation;
+
 -- name: set_watermark
 insert into watermarks (name, at) values ($1, $2)
 on conflict (name) do update set at = greatest(watermarks.at, excluded.at);

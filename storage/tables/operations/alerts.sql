@@ -4,7 +4,8 @@ select 'releases_held' as kind, null as user_id, evidence as subject, 0::bigint 
        placed_at as since, 'The restore guard holds all releases' as detail
 from restore_holds where lifted_at is null
 union all
-select 'rail_held', null, h.rail,
+select case when is_providers then 'account_trouble' else 'rail_held' end, null,
+       case when is_providers then format('%s: %s', h.rail, min(reason)) else h.rail end,
        (select coalesce(sum(amount_cents), 0)::bigint from queues q,
         lateral (select amount_cents from payments
                  where state = 'warehoused'
@@ -12,7 +13,16 @@ select 'rail_held', null, h.rail,
                    and release_at <= (select now from clock) offset 0) due
         where q.rail = h.rail),
        min(placed_at), string_agg(reason, '; ' order by placed_at)
-from rail_holds h group by h.rail
+from (select *, placed_by like 'provider:%' as is_providers from rail_holds) h
+group by h.rail, is_providers
+union all
+select 'short_balance', null,
+       format('%s has $%s: %s', provider, to_char(available_cents / 100.0, 'FM999,999,999,990.00'), refusal),
+       waiting.cents, since, format('Credits that are waiting: %s', waiting.count)
+from short_balances,
+lateral (select count(*), sum(amount_cents)::bigint as cents from payments
+         where state = 'warehoused' and reason = 'short_balance') waiting
+where waiting.count > 0
 union all
 select 'cutoff_near', null, concat_ws(' ', s.rail, s.business_date, s.name), p.cents, p.since,
        format('Payments that have not gone: %s', p.count)
@@ -123,6 +133,21 @@ from strays where outcome = 'unmatched' and resolved_at is null
 union all
 select 'break', user_id, id::text, amount_cents, found_at, detail
 from breaks where resolved_at is null
+union all
+select 'dispute', user_id,
+       format('%s: evidence is due %s', id,
+              to_char(evidence_due_at at time zone 'America/New_York', 'YYYY-MM-DD HH24:MI "ET"')),
+       amount_cents, opened_at, format('It disputes payment %s as %s', payment_id, reason)
+from disputes where stage <> 'closed' and needs_response and evidence_due_at is not null
+union all
+select 'card_events_unread', null, null, 0, read.at, 'Disputes and failed refunds are not being read'
+from (select coalesce((select at from watermarks where name = 'card_events_read'), started_at) as at
+      from installation) read
+where read.at < (select now from clock) - interval '2 hours'
+  -- A cardholder has about four months in which to dispute a payment.
+  and exists (select from attempts
+              where rail = 'card' and business_date > (select now from clock)::date - 120
+                and claimed_at < (select now from clock) - interval '2 hours')
 union all
 select 'overrides_frequent', null, id::text, 0, approved_at, reason
 from (select *, count(*) over () as recent from overrides

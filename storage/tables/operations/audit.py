@@ -25,6 +25,7 @@ class ListedPayment:
     payment_id: UUID
     amount_cents: int
     succeeded: bool  # as against still processing
+    taken_back_cents: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,11 @@ class Sums:
     provider_charges: int
     provider_cents: int
     posted_cents: int  # settlements, less returns
+    # A refund or a reversal is among the payments above. This is how much of them it is.
+    going_back_cents: int
+    # What disputes, and returns of a part, have since taken out of those totals.
+    taken_back_cents: int
+    provider_taken_back_cents: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +77,10 @@ async def begin(tx: Transaction, since: date) -> datetime:
 
 async def add_charges(tx: Transaction, charges: Sequence[ListedPayment]) -> None:
     await tx.value(_SQL["add_charges"], charges)
+
+
+async def add_taken_back(tx: Transaction, provider_ref: str, cents: int) -> None:
+    await tx.value(_SQL["add_taken_back"], provider_ref, cents)
 
 
 async def dated_schedules(tx: Transaction, since: date) -> AsyncIterator[list[DatedSchedule]]:

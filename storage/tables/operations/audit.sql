@@ -4,16 +4,20 @@ create temporary table provider_charges (
     user_id text not null,
     payment_id uuid not null,
     amount_cents bigint not null,
-    succeeded boolean not null
+    succeeded boolean not null,
+    taken_back_cents bigint not null
 ) on commit drop;
 create temporary table schedule_findings (kind text, user_id text, subject text, detail text)
     on commit drop;
 
 -- name: add_charges
-insert into provider_charges (provider_ref, user_id, payment_id, amount_cents, succeeded)
-select provider_ref, user_id, payment_id, amount_cents, succeeded
+insert into provider_charges (provider_ref, user_id, payment_id, amount_cents, succeeded, taken_back_cents)
+select provider_ref, user_id, payment_id, amount_cents, succeeded, taken_back_cents
 from jsonb_populate_recordset(null::provider_charges, $1)
 on conflict do nothing;
+
+-- name: add_taken_back
+update provider_charges set taken_back_cents = taken_back_cents + $2 where provider_ref = $1;
 
 -- name: add_findings
 insert into schedule_findings (kind, user_id, subject, detail)
@@ -53,15 +57,26 @@ where p.user_id = c.user_id and p.id = c.payment_id and p.value_date < $1
   and a.user_id = c.user_id and a.payment_id = c.payment_id and a.provider_ref = c.provider_ref;
 
 -- name: sums
-with audited as not materialized (select * from payments where value_date >= $1)
+with audited as not materialized (select * from payments where value_date >= $1),
+books as (
+    select coalesce(sum(cents) filter (where not is_taken_back), 0)::bigint as posted_cents,
+           -coalesce(sum(cents) filter (where is_taken_back), 0)::bigint as taken_back_cents
+    from audited p join postings b on b.user_id = p.user_id and b.payment_id = p.id,
+    lateral (select case when b.kind in ('return', 'dispute') then -1 else 1 end * b.amount_cents,
+                    b.part <> '' and p.state = 'settled' and b.attempt = p.attempt_count
+            ) each (cents, is_taken_back)
+)
 select (select count(*) from audited) as payments,
        count(*) as settled,
        coalesce(sum(amount_cents), 0)::bigint as settled_cents,
        (select count(*) from provider_charges where succeeded) as provider_charges,
        (select coalesce(sum(amount_cents), 0)::bigint from provider_charges where succeeded)
            as provider_cents,
-       (select coalesce(sum(case kind when 'settlement' then 1 else -1 end * b.amount_cents), 0)::bigint
-        from audited p join postings b on b.user_id = p.user_id and b.payment_id = p.id) as posted_cents
+       (select posted_cents from books),
+       coalesce(sum(amount_cents) filter (where kind <> 'payment'), 0)::bigint as going_back_cents,
+       (select taken_back_cents from books),
+       (select coalesce(sum(taken_back_cents), 0)::bigint from provider_charges)
+           as provider_taken_back_cents
 from audited where state = 'settled';
 
 -- name: findings
@@ -70,13 +85,14 @@ with audited as not materialized (
     select * from payments where value_date >= $3
 ), charged as (
     select c.*, p.state, p.amount_cents as our_cents, a.number is not null as recorded,
-           a.outcome
+           a.outcome, a.number
     from provider_charges c
     left join payments p on p.user_id = c.user_id and p.id = c.payment_id
     left join attempts a
         on a.user_id = c.user_id and a.payment_id = c.payment_id
-       -- A bank can have a transfer before its id is here.
-       and coalesce(a.provider_ref = c.provider_ref, a.rail <> 'card' and a.outcome is null)
+       -- A provider can have a transfer or a refund before its id is here.
+       and coalesce(a.provider_ref = c.provider_ref,
+                    (a.rail, a.direction) <> ('card', 'debit') and a.outcome is null)
     where not exists (select from strays s
                       where s.user_id = c.user_id and s.provider_ref = c.provider_ref
                         and s.resolved_at is not null)
@@ -98,6 +114,25 @@ with audited as not materialized (
     select 'other_amount', user_id, payment_id::text,
            format('The provider charged %s cents, not %s', amount_cents, our_cents)
     from charged where amount_cents <> our_cents
+    union all
+    select 'taken_back_differs', c.user_id, c.payment_id::text,
+           format('The provider has taken back %s cents of it, and its postings %s',
+                  c.taken_back_cents, books.cents)
+    from charged c,
+    lateral (select coalesce(sum(case kind when 'reinstatement' then -1 else 1 end * amount_cents), 0)
+             from postings
+             where user_id = c.user_id and payment_id = c.payment_id and attempt = c.number
+               and part <> '') books (cents)
+    where c.outcome = 'settled' and c.taken_back_cents <> books.cents
+    union all
+    select 'too_much_sent_back', p.user_id, p.id::text,
+           format('It was for %s cents, and its refunds and reversal come to %s',
+                  p.amount_cents, back.cents)
+    from (select user_id, original_payment_id, sum(amount_cents) as cents from payments
+          where original_payment_id is not null and state in ('submitted', 'acknowledged', 'settled')
+          group by 1, 2) back
+    join audited p on p.user_id = back.user_id and p.id = back.original_payment_id
+    where back.cents > p.amount_cents
     union all
     select 'settled_but_not_charged', p.user_id, p.id::text,
            format('The provider has no successful charge %s', a.provider_ref)
@@ -121,7 +156,8 @@ with audited as not materialized (
     from audited p,
     lateral (select sum(case when credit_account = 'customer' then amount_cents
                              when debit_account = 'customer' then -amount_cents end) as cents
-             from postings where user_id = p.user_id and payment_id = p.id) books
+             from postings where user_id = p.user_id and payment_id = p.id
+               and (part = '' or p.state <> 'settled' or attempt <> p.attempt_count)) books
     where coalesce(books.cents, 0) <> p.amount_cents * case
         when p.state <> 'settled' then 0 when p.direction = 'debit' then 1 else -1 end
     union all
@@ -138,11 +174,13 @@ with audited as not materialized (
     union all
     select 'user_not_told', p.user_id, p.id::text, format('It is %s, with no notice of that', state)
     from audited p
-    join (values ('settled', 'paid'), ('failed', 'failed'), ('parked', 'on_hold'),
-                 ('returned', 'returned'))
-        as owed (state, kind) using (state)
+    join (values ('settled', '{paid, refunded, reversed}'::text[]),
+                 ('failed', '{failed, refund_failed, not_reversed}'),
+                 ('parked', '{on_hold, not_reversed}'),
+                 ('returned', '{returned, refund_failed, not_reversed}'))
+        as owed (state, kinds) using (state)
     where not exists (select from outbox o
-                      where o.user_id = p.user_id and o.payment_id = p.id and o.kind = owed.kind)
+                      where o.user_id = p.user_id and o.payment_id = p.id and o.kind = any(owed.kinds))
     union all
     select 'history_differs', p.user_id, p.id::text, format('It is %s, but its history is not', state)
     from audited p
@@ -169,6 +207,6 @@ with audited as not materialized (
     ) alerts
     where kind not in ('parked', 'overrides_frequent', 'stray_charge', 'notices_late',
                        'dead_letters', 'bill_missing', 'rail_held', 'bill_shortfall', 'deposit_loop',
-                       'first_leg_closed')
+                       'first_leg_closed', 'dispute', 'card_events_unread')
 )
 select *, count(*) over () as total from findings order by kind, user_id, subject limit $2;

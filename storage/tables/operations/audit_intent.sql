@@ -11,6 +11,7 @@ with rules as materialized (
     -- A card payment is decided at its claim, and a bank's when it is submitted. The facts were read
     -- between `decided_at` and `recorded_at`. What was adopted was decided in a database that is lost.
     select p.user_id, p.id, p.schedule_id, a.payment_method_id, a.rail, a.direction, decided_at, p.cause,
+           p.kind,
            greatest(p.due_date, (p.timing ->> 'target')::date) as due_date,
            h.at as recorded_at, h.number as history_number, h.value_date
     from rules, audited p
@@ -53,17 +54,17 @@ lateral (
         union all
         select 'its user was ' || (value #>> '{}'), since
         from recorded_value(s.user_id, 'users', s.user_id, 'status', recorded_at)
-        where value <> '"active"'
+        where value <> '"active"' and (s.kind = 'payment' or value = '"frozen"')
         union all
         select 'its method was ' || (value #>> '{}'), since
         from recorded_value(s.user_id, 'payment_methods', s.payment_method_id::text, 'status',
                             recorded_at)
-        where value <> '"active"'
+        where value <> '"active"' and s.kind = 'payment'
         union all
         select 'its mandate was ended', since
         from recorded_value(s.user_id, 'payment_methods', s.payment_method_id::text, 'mandate',
                             recorded_at)
-        where s.rail <> 'card' and s.direction = 'debit'
+        where s.rail <> 'card' and s.direction = 'debit' and s.kind = 'payment'
           and (value = 'null' or (value ->> 'expires')::date < s.value_date)
         union all
         select 'its rail was held', placed_at from rail_holds where rail = s.rail
@@ -91,7 +92,7 @@ where p.state = 'cancelled' and h.at > rules.since
   and not (h.actor ~ person and coalesce(h.reason not in ('nothing_owed', 'bill_corrected'), true))
   and not exists (select from outbox
                   where user_id = p.user_id and payment_id = p.id
-                    and kind in ('not_paid', 'bill_corrected'))
+                    and kind in ('not_paid', 'bill_corrected', 'not_reversed'))
   and not exists (
       select from recorded_value(p.user_id, 'schedules', p.schedule_id::text, 'status', h.at)
       where value = '"closed"')

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from enum import StrEnum
 from uuid import UUID
 
-from storage.model.payments import Attempt
+from storage.model.payments import Attempt, Payment
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
 from storage.postgres.rows import from_rows
@@ -26,6 +26,9 @@ class BreakKind(StrEnum):
     UNKNOWN_CODE = "unknown_code"
     UNBACKED_LEG = "unbacked_leg"
     STRANDED_LEG = "stranded_leg"
+    TAKEN_BACK_TWICE = "taken_back_twice"
+    REFUND_FAILED = "refund_failed"
+    NOT_RECOVERED = "not_recovered"
     BAD_FILE = "bad_file"
     BAD_ENTRY = "bad_entry"
     NOT_WITHDRAWN = "not_withdrawn"
@@ -52,6 +55,13 @@ class Break:
     def about(cls, attempt: Attempt, kind: BreakKind, subject: str, detail: str) -> "Break":
         whose = (attempt.amount_cents, attempt.user_id, attempt.payment_id)
         return cls(kind, attempt.rail, attempt.business_date, subject, detail, *whose)
+
+    @classmethod
+    def of(cls, payment: Payment, kind: BreakKind, detail: str) -> "Break":
+        """Return a break of which each of a payment's attempts can have one."""
+        day, subject = payment.business_date, f"{payment.id}/{payment.attempt_count}"
+        whose = (payment.amount_cents, payment.user_id, payment.id)
+        return cls(kind, payment.rail, day or payment.value_date, subject, detail, *whose)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -55,6 +55,7 @@ class ReleaseVolume:
     release_at: datetime
     count: int
     amount_cents: int
+    credit_cents: int
 
 
 @dataclass(frozen=True, slots=True)

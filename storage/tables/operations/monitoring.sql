@@ -45,8 +45,12 @@ from (
 select shards from installation;
 
 -- name: coming
-select p.rail, window_date, window_name, date_trunc('minute', release_at) as release_at,
-       count(*), sum(amount_cents)::bigint as amount_cents
+-- A credit that waits for the operator's balance is wanted now, and not at the end of its wait.
+select p.rail, window_date, window_name,
+       date_trunc('minute', case reason when 'short_balance' then (select business_now())
+                                        else release_at end) as release_at,
+       count(*), sum(amount_cents)::bigint as amount_cents,
+       coalesce(sum(amount_cents) filter (where direction = 'credit'), 0)::bigint as credit_cents
 from queues q,
 lateral (select * from payments
          where state = 'warehoused'
@@ -60,7 +64,7 @@ select case when payroll then 'Payroll' else merchant end as merchant, rail, sta
        case when state <> 'settled' then reason end as reason,
        count(*), sum(amount_cents)::bigint as amount_cents,
        min(value_date) as first_date, max(value_date) as last_date
-from payments where state <> 'warehoused'
+from payments where state <> 'warehoused' and kind = 'payment'
 group by 1, 2, 3, 4 order by 1, 2, 3, 4;
 
 -- name: incidents
@@ -75,5 +79,5 @@ where a.outcome = 'returned' group by 2
 order by 3;
 
 -- name: example
-select * from payments where state = 'settled'
+select * from payments where state = 'settled' and kind = 'payment'
 order by rail = 'card' and attempt_count > 1 desc, payroll, settlement_date, id limit 1;

@@ -22,7 +22,7 @@ _PAGE = 1000
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """The payments of one imported Nacha file, with that file's totals."""
+    """The payments of one imported Nacha file, or the reversals of such a batch, with totals."""
 
     user_id: str
     id: UUID
@@ -37,6 +37,15 @@ class Batch:
     last_stated_date: date | None = None
     terms_digest: bytes | None = None  # of its entries with their names, descriptions and funding
     replaces: UUID | None = None
+    reverses: UUID | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ReversalSums:
+    """What a batch's reversals are bringing back, and what they have failed to."""
+
+    reversed_cents: int
+    unrecovered_cents: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +101,11 @@ async def add(tx: Transaction, batch: Batch) -> None:
     await tx.value(_SQL["add"], batch)
 
 
+async def add_up(tx: Transaction, user_id: str, batch_id: UUID) -> None:
+    """Take a batch's totals from its payments, as one that has no file must."""
+    await tx.value(_SQL["add_up"], user_id, batch_id)
+
+
 async def get(conn: Connection, user_id: str, batch_id: UUID) -> Batch | None:
     return next(iter(from_rows(Batch, await conn.rows(_SQL["get"], user_id, batch_id))), None)
 
@@ -138,6 +152,16 @@ async def earlier_payments(
 async def states(conn: Connection, batch: Batch) -> dict[State, int]:
     rows = await conn.rows(_SQL["states"], batch.user_id, batch.id)
     return {State(row["state"]): row["count"] for row in rows}
+
+
+async def is_unpaid(conn: Connection, batch: Batch) -> bool:
+    """Whether every one of the batch's payments was cancelled, has failed or is reversed."""
+    return bool(await conn.value(_SQL["is_unpaid"], batch.user_id, batch.id))
+
+
+async def reversal_sums(conn: Connection, batch: Batch) -> ReversalSums:
+    rows = await conn.rows(_SQL["reversal_sums"], batch.user_id, batch.id)
+    return from_rows(ReversalSums, rows)[0]
 
 
 async def payments(conn: Connection, batch: Batch, after: UUID | None, limit: int) -> list[Payment]:

@@ -1,11 +1,20 @@
 -- name: add
 insert into batches (
     user_id, id, created_at, company_name, value_date, entries, debit_cents, credit_cents,
-    given_date, file_id, last_stated_date, terms_digest, replaces)
+    given_date, file_id, last_stated_date, terms_digest, replaces, reverses)
 select
     user_id, id, created_at, company_name, value_date, entries, debit_cents, credit_cents,
-    given_date, file_id, last_stated_date, terms_digest, replaces
+    given_date, file_id, last_stated_date, terms_digest, replaces, reverses
 from jsonb_populate_record(null::batches, $1);
+
+-- name: add_up
+update batches b
+set (value_date, entries, debit_cents, credit_cents) = (
+    select min(value_date), count(*),
+           coalesce(sum(amount_cents) filter (where direction = 'debit'), 0),
+           coalesce(sum(amount_cents) filter (where direction = 'credit'), 0)
+    from payments where user_id = b.user_id and batch_id = b.id)
+where user_id = $1 and id = $2;
 
 -- name: get
 select * from batches where user_id = $1 and id = $2;
@@ -52,7 +61,7 @@ from (select * from payments
         and (((greatest(due_date, value_date) >= $7 or state in ('parked', 'warehoused'))
               and least(due_date, value_date) <= $4
               or substring(uuid_send(id) from 11 for 2) between $8 and $9)
-             and state not in ('cancelled', 'failed')
+             and state not in ('cancelled', 'failed') and kind = 'payment' and not is_reversed($1, id)
              and case when $5 then batch_id is null and schedule_id is null and rail = 'ach'
                                    and substring(uuid_send(id) from 13 for 2) = '\x0000'
                                    and request_digest is null
@@ -65,6 +74,22 @@ order by p.value_date, p.id;
 -- name: states
 select state, count(*) from payments where user_id = $1 and batch_id = $2 group by 1 order by 1;
 
+-- name: is_unpaid
+select not exists (select from payments
+                   where user_id = $1 and batch_id = $2 and state not in ('cancelled', 'failed')
+                     and not is_reversed($1, id));
+
+-- name: reversal_sums
+-- They are of the batch's own reversals, and of the reversals of its entries.
+select coalesce(sum(amount_cents) filter (
+           where state not in ('cancelled', 'failed', 'returned', 'parked')), 0)::bigint as reversed_cents,
+       coalesce(sum(amount_cents) filter (where state in ('failed', 'returned')), 0)::bigint
+           as unrecovered_cents
+from payments r
+where user_id = $1 and original_payment_id is not null and kind = 'reversal'
+  and (batch_id = $2 or (select batch_id from payments
+                         where user_id = $1 and id = r.original_payment_id) = $2);
+
 -- name: payments
 select * from payments
 where user_id = $1 and batch_id = $2 and capture_order > coalesce(
@@ -72,8 +97,11 @@ where user_id = $1 and batch_id = $2 and capture_order > coalesce(
 order by capture_order limit $4;
 
 -- name: similar_entries
+-- An entry that has been reversed is owed again, as a cancelled one is.
 select p.* from unnest($1::uuid[], $2::uuid[]) as family (first, last),
-lateral (select user_id, id, batch_id, state, due_date, value_date from payments
+lateral (select user_id, id, batch_id, due_date, value_date,
+                case when is_reversed(user_id, id) then 'cancelled' else state end as state
+         from payments
          where schedule_id is null and id between family.first and family.last
            and (due_date = any($3) or value_date = any($3)
                 or substring(uuid_send(id) from 11 for 2) = any($4)) is true
@@ -95,7 +123,7 @@ where unpaid.user_id = $1 and unpaid.id = $2 and later.value_date >= $5
   and (theirs.id = ours.id or theirs.account_digest = ours.account_digest
        or (later.reference = unpaid.reference and later.amount_cents = unpaid.amount_cents))
   and later.batch_id <> unpaid.batch_id and later.capture_order > unpaid.capture_order
-  and later.state not in ('cancelled', 'failed')
+  and later.state not in ('cancelled', 'failed') and later.kind = 'payment'
   and later.company -> 'id' = unpaid.company -> 'id'
   and (upper(later.company ->> 'description') = upper(unpaid.company ->> 'description')
        or later.amount_cents = unpaid.amount_cents)
@@ -107,7 +135,8 @@ join payment_methods m
     on m.user_id = paid.user_id and (m.id = paid.id or m.account_digest = paid.account_digest)
 join payments p on p.user_id = m.user_id and p.payment_method_id = m.id
 where paid.user_id = $1 and paid.id = $2 and p.direction = $3 and p.value_date between $4 and $5
-  and (p.batch_id is not null and p.state = 'warehoused' and p.attempt_count = 0) is true;
+  and (p.batch_id is not null and p.state = 'warehoused' and p.attempt_count = 0
+       and p.kind = 'payment') is true;
 
 -- name: changed_by_hand
 select id from payments
@@ -152,7 +181,7 @@ lateral (select p.user_id, p.batch_id
          join payments p on p.user_id = m.user_id and p.payment_method_id = m.id
          where p.value_date between sample.value_date - 3 and sample.value_date + 3
            and p.direction = sample.direction and p.company -> 'id' = sample.company_id
-           and p.state not in ('cancelled', 'failed')
+           and p.state not in ('cancelled', 'failed') and not is_reversed(p.user_id, p.id)
          limit 1) theirs
 group by 1, 2 having 2 * count(*) > (select count(*) from sample)
 limit 1;

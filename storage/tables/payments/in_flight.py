@@ -30,6 +30,7 @@ class Outcome:
     value_date: date | None = None
     settlement_date: date | None = None
     receipt_number: str | None = None
+    return_code: str | None = None
 
     @classmethod
     def of(cls, attempt: Attempt, state: State, *from_states: State) -> "Outcome":
@@ -65,7 +66,7 @@ async def save_progress(
 ) -> None:
     """Keep what an unfinished attempt has learnt and, if given, when to look at it again."""
     key = (attempt.user_id, attempt.payment_id, attempt.number)
-    learnt = (attempt.key_generation, attempt.reason, attempt.retryable)
+    learnt = (attempt.key_generation, attempt.reason, attempt.retryable, attempt.blocks_method)
     await conn.value(_SQL["save_progress"], *key, *learnt, check_at)
 
 

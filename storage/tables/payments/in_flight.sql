@@ -31,14 +31,16 @@ with moved as (
     from jsonb_to_recordset($1) as o (
         user_id text, payment_id uuid, number smallint, from_states text[], state text, reason text,
         retryable boolean, business_date date, value_date date, settlement_date date,
-        receipt_number text)
+        receipt_number text, return_code text)
     where p.user_id = o.user_id and p.id = o.payment_id and p.attempt_count = o.number
       and p.state = any(o.from_states)
-    returning p.*, o.retryable
+    returning p.*, o.retryable, o.return_code
 ), finished as (
     update attempts a
-    set outcome = nullif(moved.state, 'acknowledged'), business_date = moved.business_date,
-        reason = moved.reason, retryable = moved.retryable,
+    set outcome = case moved.state when 'warehoused' then 'failed'
+                                   else nullif(moved.state, 'acknowledged') end,
+        business_date = moved.business_date, reason = moved.reason, retryable = moved.retryable,
+        return_code = moved.return_code,
         finished_at = case when moved.state <> 'acknowledged' then $2::timestamptz end
     from moved
     where a.user_id = moved.user_id and a.payment_id = moved.id and a.number = moved.attempt_count
@@ -47,14 +49,14 @@ select * from moved;
 
 -- name: save_progress
 with payment as (
-    update payments set check_at = coalesce($7::timestamptz, check_at)
+    update payments set check_at = coalesce($8::timestamptz, check_at)
     where user_id = $1 and id = $2 and attempt_count = $3
       and (state in ('released', 'submitted', 'acknowledged')) is true
     returning id
 )
 update attempts
-set key_generation = greatest(key_generation, $4), reason = $5, retryable = $6,
-    checks = checks + ($7 is not null)::integer
+set key_generation = greatest(key_generation, $4), reason = $5, retryable = $6, blocks_method = $7,
+    checks = checks + ($8 is not null)::integer
 from payment
 where user_id = $1 and payment_id = payment.id and number = $3;
 

@@ -22,6 +22,7 @@ order by p.due_date;
 -- name: waiting_on_method
 select * from payments
 where user_id = $1 and payment_method_id = $2 and state in ('warehoused', 'parked')
+  and kind = 'payment'
 order by value_date, id limit $3;
 
 -- name: parked
@@ -31,6 +32,7 @@ order by id limit $2;
 -- name: credits_use
 select exists (select from payments
                where user_id = $1 and payment_method_id = $2 and direction = 'credit'
+                 and kind = 'payment'
                  and (state in ('warehoused', 'parked')
                       or (state in ('failed', 'returned') and value_date >= $3)))
     or exists (select from schedules
@@ -66,7 +68,7 @@ select id,
 from payments p
 where user_id = $1 and (value_date >= $4 or (state = 'parked' and attempt_count = 0))
   and ($2::uuid is null or payment_method_id = $2) and ($3::uuid is null or schedule_id = $3)
-  and payment_method_id is distinct from $5 and not dismissed
+  and payment_method_id is distinct from $5 and not dismissed and kind = 'payment'
   and (state = 'parked' or (attempt_count > 0 and state not in ('settled', 'cancelled')))
 order by value_date, id;
 
@@ -113,5 +115,5 @@ select count(*) from moved;
 -- name: retries_like
 select id from payments
 where user_id = $1 and reference = $2 and amount_cents = $3 and direction = $4
-  and state = 'warehoused' and attempt_count > 0 and not archived
+  and state = 'warehoused' and attempt_count > 0 and not archived and kind = 'payment'
 order by id;

@@ -1,4 +1,4 @@
-"""The books: one posting for each settlement, and one that reverses it for each return."""
+"""The books: one posting for each settlement, and one for each time that money then comes back."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from datetime import date, datetime
 from enum import StrEnum
 from uuid import UUID
 
-from storage.model.payments import Direction, Payment, State
+from storage.model.payments import Direction, Payment, PaymentKind, State
 from storage.model.reasons import AnyReason
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
@@ -17,10 +17,17 @@ _SQL = queries.load(__name__)
 
 
 class PostingKind(StrEnum):
-    """Whether a posting records a settlement, or reverses one for a return."""
+    """What moved a posting's money. A refund or a reversal has a settlement of its own."""
 
     SETTLEMENT = "settlement"
     RETURN = "return"
+    DISPUTE = "dispute"
+    REINSTATEMENT = "reinstatement"  # of what a dispute had taken
+
+    @property
+    def sign(self) -> int:
+        """Whether the money moved in its payment's direction, or against it."""
+        return -1 if self in (PostingKind.RETURN, PostingKind.DISPUTE) else 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +51,13 @@ class Posting:
     reference: str | None
     last4: str | None
     reason: AnyReason | None
+    part: str  # empty, unless it is a dispute's or a return of part of the amount
+    payment_kind: PaymentKind
+    original_payment_id: UUID | None
 
     @property
     def net_cents(self) -> int:
-        return self.amount_cents if self.kind is PostingKind.SETTLEMENT else -self.amount_cents
+        return self.amount_cents * self.kind.sign
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +65,7 @@ class Subtotal:
     """The count and sum of a user's postings or pending payments of one kind and direction."""
 
     kind: str  # a posting's, or `pending`
+    payment_kind: PaymentKind
     direction: Direction
     count: int
     amount_cents: int
@@ -63,12 +74,20 @@ class Subtotal:
 async def post(tx: Transaction, moved: Sequence[Payment], returned_on: date) -> None:
     """Post the payments that have just settled or been returned.
 
-    A return that never settled has nothing to reverse.
+    A return that never settled has nothing to undo.
     """
     if settled := [(p.user_id, p.id) for p in moved if p.state is State.SETTLED]:
         await tx.value(_SQL["settle"], *zip(*settled, strict=True), tx.now)
     if returned := [(p.user_id, p.id) for p in moved if p.state is State.RETURNED]:
-        await tx.value(_SQL["reverse"], *zip(*returned, strict=True), tx.now, returned_on)
+        await tx.value(_SQL["return"], *zip(*returned, strict=True), tx.now, returned_on)
+
+
+async def post_part(
+    tx: Transaction, settled: Payment, kind: PostingKind, part: str, cents: int, day: date
+) -> None:
+    """Post money that has moved on a payment which stays settled. Each `part` is posted once."""
+    key = (settled.user_id, settled.id, settled.attempt_count)
+    await tx.value(_SQL["part"], *key, kind, part, cents, day, tx.now)
 
 
 async def of_payment(conn: Connection, user_id: str, payment_id: UUID) -> list[Posting]:

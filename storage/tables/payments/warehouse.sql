@@ -173,7 +173,7 @@ join users u on u.id = p.user_id;
 -- name: spent
 select user_id, sum(amount_cents)::bigint as cents
 from payments
-where user_id = any($1) and released_on = $2
+where user_id = any($1) and released_on = $2 and kind = 'payment'
   and state in ('released', 'submitted', 'acknowledged', 'settled')
 group by user_id;
 
@@ -188,6 +188,6 @@ select user_id, coalesce(batch_id::text, funding ->> 'group', '') as name,
        bool_or(state = 'warehoused' and reason = 'daily_limit'
                and (release_at at time zone 'America/New_York')::date > $2) is true as is_postponed
 from payments
-where user_id = any($1) and value_date between $2::date - 7 and $2::date + 14
+where user_id = any($1) and value_date between $2::date - 7 and $2::date + 14 and kind = 'payment'
   and direction = 'credit' and (payroll or batch_id is not null or funding ->> 'group' is not null)
 group by 1, 2, 3;

@@ -44,6 +44,7 @@ class StoredEntry:
     trace_number: str | None = None
     abandoned: bool = False  # as damaged or too late, before it joined any file
     return_code: str | None = None
+    original_payment_id: UUID | None = None  # of a refund or a reversal
 
 
 async def add(tx: Transaction, entries: Sequence[StoredEntry]) -> set[UUID | None]:

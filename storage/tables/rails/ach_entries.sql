@@ -1,10 +1,12 @@
 -- name: add
 insert into ach_entries (
     ref, user_id, payment_id, attempt, scheduled, token, merchant, credit, amount_cents, batch,
-    sealed_record, window_date, window_name, created_at, file_number, trace_number, abandoned)
+    sealed_record, window_date, window_name, created_at, file_number, trace_number, abandoned,
+    original_payment_id)
 select
     ref, user_id, payment_id, attempt, scheduled, token, merchant, credit, amount_cents, batch,
-    sealed_record, window_date, window_name, created_at, file_number, trace_number, abandoned
+    sealed_record, window_date, window_name, created_at, file_number, trace_number, abandoned,
+    original_payment_id
 from jsonb_populate_recordset(null::ach_entries, $1)
 on conflict (ref) do update
 set file_number = excluded.file_number, trace_number = excluded.trace_number, abandoned = false

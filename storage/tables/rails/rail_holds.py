@@ -1,6 +1,7 @@
-"""The holds that operators have placed on rails."""
+"""The holds on rails: operators', and those for trouble with an account at a provider."""
 
 from collections.abc import Collection
+from datetime import datetime
 
 from storage.model.rails import RailHold
 from storage.postgres import queries
@@ -22,6 +23,16 @@ async def place(tx: Transaction, rails: Collection[Rail], reason: str) -> None:
     """
     await tx.value(_SQL["hold_rails"], list(rails), reason)
     await tx.value(_SQL["await_claims"])
+
+
+async def place_once(tx: Transaction, rails: Collection[Rail], reason: str) -> bool:
+    """Add a hold to each rail that has none of this actor's, and return whether any was added."""
+    return bool(await tx.rows(_SQL["hold_once"], list(rails), reason))
+
+
+async def times_lifted(conn: Connection, hold: RailHold, since: datetime) -> int:
+    """Count the earlier holds by the same actor on the same rail, that were lifted since then."""
+    return int(await conn.value(_SQL["times_lifted"], hold.rail, hold.placed_by, since))
 
 
 async def lock(tx: Transaction, rails: Collection[Rail]) -> list[RailHold]:

@@ -120,9 +120,12 @@ async def set_digests(tx: Transaction, methods: Sequence[PaymentMethod]) -> None
     await tx.value(_SQL["set_digests"], *zip(*rows, strict=True))
 
 
-async def parked_for_correction(conn: Connection, user_id: str, method_id: UUID) -> list[UUID]:
+async def parked_for_correction(
+    conn: Connection, user_id: str, method_id: UUID
+) -> dict[UUID, bool]:
+    """Return, by the id of each payment that waits for it, whether that is money going back."""
     rows = await conn.rows(_SQL["parked_for_correction"], user_id, method_id)
-    return [row["id"] for row in rows]
+    return {row["id"]: row["goes_back"] for row in rows}
 
 
 async def save(tx: Transaction, method: PaymentMethod) -> None:
@@ -131,3 +134,14 @@ async def save(tx: Transaction, method: PaymentMethod) -> None:
 
 async def set_funding(tx: Transaction, card: PaymentMethod, funding: str) -> None:
     await tx.value(_SQL["set_funding"], card.user_id, card.id, funding)
+
+
+async def cards_like(conn: Connection, card: PaymentMethod) -> list[PaymentMethod]:
+    """Return its user's cards, deleted ones too, that have its last four digits and its expiry."""
+    rows = await conn.rows(_SQL["cards_like"], card.user_id, card.last4, card.expires)
+    return from_rows(PaymentMethod, rows)
+
+
+async def to_detach(conn: Connection, limit: int) -> list[PaymentMethod]:
+    """Return deleted cards that are still attached at their provider, and have no open attempt."""
+    return from_rows(PaymentMethod, await conn.rows(_SQL["to_detach"], limit))

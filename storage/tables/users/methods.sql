@@ -42,7 +42,8 @@ set status = new.status, token = new.token, last4 = new.last4, sealed_holder = n
     account_type = new.account_type, mandate = new.mandate, verified_at = new.verified_at,
     prenote_ref = new.prenote_ref, debits_from = new.debits_from,
     account_digest = new.account_digest, blocked_reason = new.blocked_reason,
-    replaced_by = new.replaced_by, awaits_correction = new.awaits_correction
+    replaced_by = new.replaced_by, awaits_correction = new.awaits_correction,
+    expires = new.expires, brand = new.brand, to_detach = new.to_detach
 from jsonb_populate_record(null::payment_methods, $1) new
 where m.user_id = new.user_id and m.id = new.id;
 
@@ -68,7 +69,7 @@ update payment_methods m set account_digest = free.digest
 from free where m.user_id = free.user_id and m.id = free.id;
 
 -- name: parked_for_correction
-select id from payments
+select id, kind <> 'payment' as goes_back from payments
 where user_id = $1 and payment_method_id = $2 and state = 'parked' and reason = 'awaiting_correction'
 order by value_date, id;
 
@@ -78,3 +79,15 @@ select exists (select from payment_methods
 
 -- name: set_funding
 update payment_methods set funding = $3 where user_id = $1 and id = $2;
+
+-- name: cards_like
+select * from payment_methods where user_id = $1 and type = 'card' and last4 = $2 and expires = $3
+order by id;
+
+-- name: to_detach
+select * from payment_methods m
+where to_detach and not exists (
+    select from payments
+    where user_id = m.user_id and payment_method_id = m.id
+      and (state in ('released', 'submitted', 'acknowledged')) is true)
+order by id limit $1;

@@ -1,4 +1,4 @@
-"""Which of the bank's recent events have been applied."""
+"""Which of the providers' recent events have been applied."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -13,5 +13,7 @@ async def applied(conn: Connection, ids: list[str]) -> set[str]:
     return {row["id"] for row in await conn.rows(_SQL["applied"], ids)}
 
 
-async def add(conn: Connection, created: Mapping[str, datetime], forget_before: datetime) -> None:
-    await conn.value(_SQL["add"], list(created), list(created.values()), forget_before)
+async def add(
+    conn: Connection, provider: str, created: Mapping[str, datetime], forget_before: datetime
+) -> None:
+    await conn.value(_SQL["add"], provider, list(created), list(created.values()), forget_before)
