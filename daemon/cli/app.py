@@ -60,6 +60,10 @@ def _amount(fault: str) -> Any:
     return typer.Option(min=0, max=600_000, help=Faults.model_fields[fault].description)
 
 
+def _switch(fault: str) -> Any:
+    return typer.Option(f"--{fault.replace('_', '-')}", help=Faults.model_fields[fault].description)
+
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Encoding = Annotated[str, typer.Option(help="The file's encoding.", show_default="UTF-8")]
 DateOrderOption = Annotated[
@@ -267,12 +271,16 @@ def sandbox(
     lost_replies: Annotated[float, _share("lost_replies")] = 0,
     errors_before: Annotated[float, _share("errors_before")] = 0,
     errors_after: Annotated[float, _share("errors_after")] = 0,
+    dependency_errors: Annotated[float, _share("dependency_errors")] = 0,
     throttles: Annotated[float, _share("throttles")] = 0,
     forgotten_keys: Annotated[float, _share("forgotten_keys")] = 0,
     latency_ms: Annotated[int, _amount("latency_ms")] = 0,
     requests_per_second: Annotated[int, _amount("requests_per_second")] = 0,
     pending_seconds: Annotated[int, _amount("pending_seconds")] = 0,
     acknowledgement_delay_seconds: Annotated[int, _amount("acknowledgement_delay_seconds")] = 0,
+    key_revoked: Annotated[bool, _switch("key_revoked")] = False,
+    account_disabled: Annotated[bool, _switch("account_disabled")] = False,
+    card_numbers_refused: Annotated[bool, _switch("card_numbers_refused")] = False,
     seed: Annotated[int, _amount("seed")] = 0,
 ) -> None:
     """Run the provider simulator on its own. A fault's share is a chance from 0 to 1."""

@@ -122,3 +122,20 @@ async def test_it_refuses_what_it_does_not_know(bank):
         debit(client, external_account_id=account(client, "7799"))
     with pytest.raises(increase.APIMethodNotFoundError):
         client.cards.list()
+
+
+async def test_a_credit_leaves_the_balance_at_once_and_a_debit_joins_it_two_days_on(bank):
+    client = bank("11T12:00")
+    client.post("/sandbox/balance", body={"available_cents": 5000}, cast_to=object)
+    debit(client)
+    debit(client, amount=3000)
+    with pytest.raises(increase.InvalidOperationError):
+        debit(client, amount=2001)
+    assert client.accounts.retrieve("account_1").status == "open"
+    balances = [bank(f"{day}T12:00").accounts.balance("account_1") for day in (11, 13, 14)]
+    assert [balance.available_balance for balance in balances] == [2000, 2000, 6500]
+
+
+async def test_an_account_number_with_a_hyphen_is_refused(bank):
+    with pytest.raises(increase.InvalidParametersError):
+        account(bank("11T12:00"), "744-5678")

@@ -5,8 +5,8 @@ import pytest
 import stripe
 import trio
 
-from gateway.stripe.client import API_VERSION
 from gateway.stripe.formats import descriptor
+from gateway.stripe.http import API_VERSION
 
 
 class Account:
@@ -169,3 +169,56 @@ async def test_it_refuses_what_it_does_not_know(account):
 )
 def test_a_merchants_name_never_makes_a_descriptor_that_stripe_refuses(merchant, expected):
     assert descriptor(merchant) == expected
+
+
+async def test_the_sdk_refunds_in_parts_and_a_new_key_is_a_second_refund(account):
+    intent = account.confirm(account.intents.create(account.terms()))
+    part = {"payment_intent": intent.id, "amount": 2000, "metadata": {"ours": "1"}}
+    made = [account.v1.refunds.create(part, key(name)) for name in ("a", "a", "b")]
+    assert made[0].id == made[1].id != made[2].id
+    with pytest.raises(stripe.InvalidRequestError) as refused:
+        account.v1.refunds.create(part)
+    assert refused.value.param == "amount"
+    assert account.v1.refunds.create({"payment_intent": intent.id}).amount == 500
+    filters = {"payment_intent": intent.id, "limit": 2, "expand": ["data.payment_intent"]}
+    listed = list(account.v1.refunds.list(filters).auto_paging_iter())
+    assert [(r.amount, r.payment_intent.id) for r in listed] == [
+        (cents, intent.id) for cents in (500, 2000, 2000)
+    ]
+    assert account.v1.refunds.retrieve(made[0].id).metadata["ours"] == "1"
+
+
+async def test_the_sdk_reads_a_dispute_and_its_event_and_cannot_refund_it(account):
+    intent = account.confirm(account.intents.create(account.terms("4000000000000259")))
+    (dispute,) = account.v1.disputes.list({"payment_intent": intent.id}).data
+    assert (dispute.reason, dispute.status) == ("fraudulent", "needs_response")
+    assert [(each.amount, each.fee) for each in dispute.balance_transactions] == [(-4500, 1500)]
+    assert account.v1.disputes.retrieve(dispute.id).evidence_details.due_by > dispute.created
+    (event,) = account.v1.events.list({"types": ["charge.dispute.created"]}).data
+    assert event.data.object.id == dispute.id
+    with pytest.raises(stripe.InvalidRequestError) as refused:
+        account.v1.refunds.create({"payment_intent": intent.id})
+    assert refused.value.code == "charge_disputed"
+
+
+async def test_the_sdk_sets_a_card_up_and_a_detached_one_is_of_no_more_use(account):
+    customer = account.v1.customers.create().id
+    terms = {"customer": customer, "usage": "off_session", "allowed_payment_method_types": ["card"]}
+    setup = account.v1.setup_intents.create(terms)
+    asked = {"payment_method": "pm_card_authenticationRequired"}
+    assert account.v1.setup_intents.confirm(setup.id, asked).status == "requires_action"
+    account.v1.setup_intents.confirm(setup.id, {"payment_method": "pm_card_visa"})
+    token = account.v1.setup_intents.retrieve(setup.id).payment_method
+    assert account.v1.payment_methods.retrieve(token).customer == customer
+    assert account.v1.payment_methods.detach(token).customer is None
+    with pytest.raises(stripe.InvalidRequestError):
+        account.v1.payment_methods.attach(token, {"customer": customer})
+
+
+async def test_the_sdk_sees_a_revoked_key_and_an_account_that_takes_no_numbers(account):
+    account.faults(card_numbers_refused=True)
+    with pytest.raises(stripe.StripeError, match="card numbers directly"):
+        account.terms()
+    account.faults(key_revoked=True)
+    with pytest.raises(stripe.AuthenticationError):
+        account.v1.customers.create()

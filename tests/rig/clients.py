@@ -97,6 +97,15 @@ class Payer(Client):
         fields = {"payment_method_id": fields.pop("using", None) or await self.card()} | fields
         return await self.post("/v1/payments", body | fields, status, key=key or uuid.uuid4().hex)
 
+    async def refund(self, payment, cents=None, status=201, key=None, **fields):
+        body = ({"amount_cents": cents} if cents else {}) | fields
+        path = f"/v1/payments/{payment['id']}/refunds"
+        return await self.post(path, body, status, key=key or uuid.uuid4().hex)
+
+    async def reverse(self, payment, reason="duplicate", status=201, key=None):
+        path = f"/v1/payments/{payment['id']}/reversal"
+        return await self.post(path, {"reason": reason}, status, key=key or uuid.uuid4().hex)
+
     async def event(self, type, status=201, **fields):
         return await self.post(
             "/v1/events", {"type": type, "id": uuid.uuid4().hex} | fields, status

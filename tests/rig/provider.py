@@ -42,6 +42,9 @@ class Provider:
         """Oldest first."""
         return [c for c in reversed(self.ledger.newest("charge")) if c["status"] == status]
 
+    def refunds(self):
+        return [(r["amount"], r["status"]) for r in reversed(self.ledger.newest("refund"))]
+
     def transfers(self, kind="ach_transfer"):
         return [transfer for _, transfer in self.ledger.bank.page(kind, ascending=True)]
 

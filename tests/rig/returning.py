@@ -7,6 +7,7 @@ import pytest
 from tests.rig.nacha import records, reply
 
 _INCREASE_REASONS = {
+    "R01": "insufficient_fund",
     "R02": "account_closed",
     "R03": "no_account",
     "R07": "authorization_revoked_by_customer",

@@ -176,6 +176,25 @@ class World:
         fields = {"account": account, "occurred_at": await self.now()} | fields
         return await self.service(user).event("balance", balance_cents=cents, **fields)
 
+    async def outside(self, control, about=None, **body):
+        """Have the simulator act as a browser or a bank would, `about` a payment if one is given."""
+        if about:
+            attempts = (await self.operator.get(f"/payments/{about['id']}"))["attempts"]
+            body["provider_ref"] = attempts[-1]["provider_ref"]
+        return await self.operator.post(f"/simulator/{control}", body)
+
+    async def paid_by_card(self, number="4242424242424242", **fields):
+        service = self.service()
+        payment = await service.pay(using=await service.add_card(number), **fields)
+        await self.settle()
+        return await service.payment(payment)
+
+    async def lift_restore_hold(self):
+        await self.operator.post("/hold/lift", {"reason": "What was lost has been entered again"})
+
+    async def breaks(self):
+        return sorted(found["kind"] for found in await self.operator.all("/breaks"))
+
     def mailbox(self):
         files = sorted((self.folder / "mail").glob("*.eml"))
         return [message_from_bytes(file.read_bytes(), policy=policy.default) for file in files]

@@ -11,8 +11,8 @@ after a day, and would then make a partial refund a second time. It is still mad
    key, whatever Stripe answered to that, and only while Stripe is sure to have kept it.
 4. After that Duly only looks. What stays unknown pages an operator, who can fail it.
 
-A refusal counts only under the rules in `pipeline/apis/resends.py`. After a restore, the metadata and
-the charge lead back to the refund and its original, and the restore guard adopts it.
+A refusal counts only under the rules in `pipeline/apis/resends.py`. After a restore, the metadata
+and the charge lead back to the refund and its original, and the restore guard adopts it.
 """
 
 from contextlib import suppress

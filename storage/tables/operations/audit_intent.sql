@@ -34,6 +34,12 @@ lateral (
       -- These named a period or a schedule, which the payment can leave. Both are judged below.
       and (s.cause like 'bill:%' and reason = 'skipped'
            or s.cause like 'leg:%' and reason = 'schedule_closed') is not true
+      -- An entry has one reversal, which a person may ask for again after it was cancelled.
+      and not (s.kind = 'reversal' and exists (
+          select from payment_history again
+          where user_id = s.user_id and payment_id = s.id and from_state = 'cancelled'
+            and again.number between payment_history.number and s.history_number
+            and actor ~ person))
     union all
     select * from (
         select 'it was dismissed', since
