@@ -194,6 +194,13 @@ MUTATIONS = (
         "    if True:",
         (_WITH_INCREASE,),
     ),
+    Mutation(
+        "a refund repeated without listing first",
+        "actors/processors/stripe/refunds.py",
+        "            if await self.find(attempt):",
+        "            if attempt.provider_ref and await self.find(attempt):",
+        (_WITH_INCREASE,),
+    ),
     # Whoever set the terms owns them.
     Mutation(
         "a payer may change the service's terms",

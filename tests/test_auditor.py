@@ -114,3 +114,42 @@ def test_only_a_pause_over_its_due_date_may_skip_a_payment(ending, pause, is_los
 
 def test_a_restore_that_placed_no_hold_is_a_finding():
     assert "no hold" in found(Diary(stoppages=[Stoppage(on(12), on(14), restored=True)]))
+
+
+def back(cents, kind="REFUND", day=20, stands=True):
+    return Movement("r", cents, stands, date(2027, 1, day), on(19), goes_back=kind)
+
+
+@pytest.mark.parametrize(
+    ("owed", "went_back", "booked", "disputed", "finding"),
+    [
+        ({1000}, [back(1000)], 1000, 0, ""),
+        ({1000}, [back(1000, stands=False)], 0, 0, ""),
+        ({1000}, [back(1000), back(1000)], 2000, 0, "SENT BACK TWICE"),
+        (set(), [back(1000)], 1000, 0, "SENT BACK UNASKED"),
+        ({1000}, [], 0, 0, "never went back"),
+        ({1000}, [back(1000)], 0, 0, "its postings come to 0"),
+        ({1000}, [back(1000)], 1000, 100_000, "SENT BACK TOO MUCH"),
+        (set(), [], 0, 5, "the postings of its dispute"),
+        ({1000}, [back(1000, "REVERSAL", day=26)], 1000, 0, ""),
+        ({1000}, [back(1000, "REVERSAL", day=27)], 1000, 0, "reversed too late"),
+    ],
+)
+def test_money_that_went_back_is_judged_by_what_was_meant(
+    owed, went_back, booked, disputed, finding
+):
+    diary = Diary()
+    debt = diary.new_debt("a story", DUE)
+    debt.owed_back, paid = owed, payment(debt.cents)
+    rows = [replace(payment(booked, id="r"), kind="refund", original_payment_id="p")] * bool(booked)
+    evidence = Evidence(
+        {"p": paid},
+        {"p": [Movement("p", debt.cents, True, DUE, on(15, 22))]},
+        diary,
+        Rules(DUE, "Listed", ()),
+        {row.id: row for row in rows},
+        went_back,
+        {"p": disputed} if disputed else {},
+    )
+    said = " ".join(fault for _, fault in findings(evidence))
+    assert finding in said if finding else not said

@@ -22,7 +22,7 @@ _LAST_COMMITS = timedelta(minutes=5)  # by when all that began before midnight h
 _COLUMNS = (
     *("record", "kind", "rail", "direction", "count", "amount", "date", "receipt_number"),
     *("debit_account", "credit_account", "user_id", "payment_id", "attempt", "merchant"),
-    *("reference", "reason", "payment_kind", "original_payment_id"),
+    *("reference", "reason", "payment_kind", "original_payment_id", "part"),
 )
 
 
@@ -57,5 +57,5 @@ def _entry(p: Posting) -> tuple[object, ...]:
     return (
         *("entry", p.kind, p.rail, p.direction, 1, amount(p.net_cents), p.date, p.receipt_number),
         *(p.debit_account, p.credit_account, p.user_id, p.payment_id, p.attempt, p.merchant),
-        *(p.reference, p.reason, p.payment_kind, p.original_payment_id),
+        *(p.reference, p.reason, p.payment_kind, p.original_payment_id, p.part),
     )

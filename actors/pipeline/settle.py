@@ -119,9 +119,7 @@ class Settler:
         timetable = (await self._reference_cache.of(tx)).timetable
         await legs.follow(tx, timetable, [p for p in moved if p.state is State.SETTLED])
         await legs.stop_later_legs(tx, [p for p in moved if p.state is State.RETURNED])
-        await money_back.follow_unpaid(
-            tx, [p for p in moved if p.state in (State.FAILED, State.RETURNED)]
-        )
+        await money_back.follow(tx, moved)
         return moved
 
     async def _write_unpaid(self, tx: Transaction, result: Result) -> list[Payment]:

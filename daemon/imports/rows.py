@@ -93,7 +93,7 @@ class ScheduleFile:
     """A spreadsheet of schedules. Iterating over it gives each checked row, or its faults."""
 
     def __init__(self, path: Path, reading: ReadOptions | None = None) -> None:
-        reading = reading or ReadOptions()
+        self.path, reading = path, reading or ReadOptions()
 
         def dates(column: str, may_be_old: bool = False) -> Callable[[str], date]:
             def survey() -> DateOrder | None:

@@ -177,7 +177,7 @@ class World:
         return await self.service(user).event("balance", balance_cents=cents, **fields)
 
     async def outside(self, control, about=None, **body):
-        """Have the simulator act as a browser or a bank would, `about` a payment if one is given."""
+        """Have the simulator act as a browser or a bank would, `about` a payment if given."""
         if about:
             attempts = (await self.operator.get(f"/payments/{about['id']}"))["attempts"]
             body["provider_ref"] = attempts[-1]["provider_ref"]

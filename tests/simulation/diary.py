@@ -30,6 +30,8 @@ class Debt:
     may_end_as: set[str] = field(default_factory=set)  # reasons for which it is rightly unpaid
     must_end_as: str | None = None  # the reason for which it must be parked, and never paid
     reference: str | None = None
+    owed_back: set[int] = field(default_factory=set)  # each refund or reversal, in cents
+    may_go_back: set[int] = field(default_factory=set)  # asked for in days that a restore lost
 
 
 @dataclass

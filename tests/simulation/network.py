@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+import httpx
 import trio
 
 from gateway.simulator.faults import Faults
@@ -18,6 +19,8 @@ _BY_THE_PROVIDER = {
     "429": Faults(throttles=1),
 }
 _CALLS_LATER = 25
+# A refund is made once only if Stripe keeps its key for as long as a request can be on its way.
+_LONGEST_DELAY_OF_A_REFUND = timedelta(hours=2)
 
 
 @dataclass(eq=False)
@@ -50,6 +53,13 @@ class Link:
         self.stricken.set()
 
 
+@dataclass(eq=False)
+class _Late:
+    at_call: int
+    lost_after: datetime | None
+    request: tuple
+
+
 class Network:
     """As an ASGI application, it is the providers."""
 
@@ -58,6 +68,7 @@ class Network:
         self.struck = Counter()
         self.url = None
         self.target = None  # the only link that faults strike
+        self.next_refund_fault = None
         self._offset = timedelta.min
         self._links = {}
         self._armed = []
@@ -88,8 +99,15 @@ class Network:
         await self.deliver_late(all_of_them=True)
 
     async def deliver_late(self, all_of_them=False):
-        while self._late and (all_of_them or self._late[0][0] <= self._seen["call"]):
-            await self._answer(*self._late.pop(0)[1:])
+        due = [late for late in self._late if all_of_them or late.at_call <= self._seen["call"]]
+        self._late = [late for late in self._late if late not in due]
+        for late in due:
+            if late.lost_after is None or self.now() < late.lost_after:
+                await self._answer(*late.request)
+
+    async def control(self, name, **body):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(self.simulator.app)) as http:
+            (await http.post(f"http://provider/sandbox/{name}", json=body)).raise_for_status()
 
     async def __call__(self, scope, receive, send):
         if scope["type"] != "http":
@@ -101,6 +119,8 @@ class Network:
         self.observe(datetime.fromisoformat(headers.pop(b"sandbox-time").decode()))
         request = (scope | {"headers": list(headers.items())}, messages)
         fault = self._next_fault(link, "call") if scope["method"] == "POST" else None
+        if scope["method"] == "POST" and _is_a_refund(request):
+            fault = self._fault_for_a_refund(link, fault)
         for message in await self._carry(link, request, fault) or _CUT_OFF:
             await send(message)
         await self.deliver_late()
@@ -112,7 +132,10 @@ class Network:
         elif fault == "freeze before a call":
             link.freeze()
         elif fault in ("request delayed", "request repeated"):
-            self._late.append((self._seen["call"] + _CALLS_LATER, *request))
+            calls, lost_after = _CALLS_LATER, None
+            if _is_a_refund(request):
+                calls, lost_after = 1, self.now() + _LONGEST_DELAY_OF_A_REFUND
+            self._late.append(_Late(self._seen["call"] + calls, lost_after, request))
         if link.dead or fault in ("request dropped", "request delayed"):
             return None
         await link.awake.wait()
@@ -144,6 +167,14 @@ class Network:
             link.crash()
         return fault is not None
 
+    def _fault_for_a_refund(self, link, drawn):
+        """Its key is forgotten only where a story says, when no copy of it is on its way."""
+        if self.next_refund_fault and link is self.target and not link.fate:
+            fault, self.next_refund_fault = self.next_refund_fault, None
+            self.struck[fault] += 1
+            return fault
+        return "reply lost" if drawn == "key forgotten" else drawn
+
     def _next_fault(self, link, place):
         if link is not self.target or link.fate:
             return None
@@ -161,6 +192,10 @@ _CUT_OFF = (
     {"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"9")]},
     {"type": "http.response.body", "more_body": True},
 )
+
+
+def _is_a_refund(request):
+    return request[0]["path"] == "/v1/refunds"
 
 
 def _place_of(kind):

@@ -79,6 +79,7 @@ async def _live_through(plan, site, timeline, diary):
     end = max(last + _TO_CONVERGE, max(await site.now(), last_due) + _TO_SETTLE)
     await site.advance(end)
     await staff.give_up_on_the_unsent(site)
+    await staff.resolve_refused_refunds(site)
     await site.advance(end + timedelta(hours=1))
 
 

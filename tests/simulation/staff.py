@@ -35,6 +35,16 @@ async def give_up_on_the_unsent(site):
         assert response.is_success, f"{payment_id} was left unknown: {response.text}"
 
 
+async def resolve_refused_refunds(site):
+    """Stripe refused these for being more than a refund in its dashboard had left."""
+    refused = (
+        "select b.id from breaks b join payments p on p.id = b.payment_id "
+        "where b.resolved_at is null and p.kind = 'refund' and p.reason = 'refused'"
+    )
+    for break_id in (await site.sql(refused)).split():
+        await site.ask("POST", f"/breaks/{break_id}/resolve", _REASON)
+
+
 async def close_a_day(site, day):
     await site.ask("POST", "/calendars/ach/changes", {"date": str(day), "closed": True} | _REASON)
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 import trio
 
 from tests.simulation import staff
+from tests.simulation.careless import money_back
 from tests.simulation.careless.payrolls import Employer
 from tests.simulation.careless.person import Person
 from tests.simulation.diary import Stoppage
@@ -19,13 +20,18 @@ async def go_down(site, diary, until):
 async def lose_days(site, timeline, diary, until):
     """Nobody tells Duly of the restore. What the backup lacks is entered again under the hold.
 
-    It lacks a payroll that has been paid, and the cancel of a payment that is overdue by then.
+    It lacks a payroll that has been paid, the cancel of a payment that is overdue by then, a
+    refund, a dispute and a reversal.
     """
     began_at = await site.now()
     tomorrow = began_at.date() + timedelta(1)
     payer = Person("a cancel that a restore loses", 0, site, timeline, diary, began_at.date())
     debt = payer.owes(tomorrow)
     payment = await payer.pay(debt, await payer.add_card(), value_date=str(tomorrow))
+    biller = _Biller(
+        Person("money back that a restore loses", 0, site, timeline, diary, began_at.date())
+    )
+    await biller.collect()
     await site.until_steady()
     backup = await trio.to_thread.run_sync(site.world.database.dump)
     holds_before = await _holds(site)
@@ -38,6 +44,8 @@ async def lose_days(site, timeline, diary, until):
     wages = employer.wages(tomorrow)
     file = employer.file(wages, tomorrow)
     await employer.must_send(file)
+    await site.advance(began_at + timedelta(hours=18))
+    await biller.take_back_in_days_that_are_lost()
     await site.advance(until - timedelta(hours=1))
 
     await site.outage(until, backup)
@@ -45,10 +53,38 @@ async def lose_days(site, timeline, diary, until):
     held = await _holds(site) > holds_before
     await payer.ask("DELETE", payment.path)
     await employer.must_send(file, value_date=str(until.date() + timedelta(1)))
+    await biller.take_back()
     await staff.lift_hold(site)
+    await biller.take_back()
     diary.stoppages.append(Stoppage(began_at, await site.now(), restored=True, held=held))
     for wage in wages:
         wage.may_end_as.add("paid_elsewhere")
+
+
+class _Biller:
+    """Is paid three times before the backup, and gives the same instructions after the restore."""
+
+    def __init__(self, person):
+        self._person = person
+
+    async def collect(self):
+        person = self._person
+        self._refunded = await money_back.pay_by_card(person)
+        self._disputed = await money_back.pay_by_card(person)
+        debt, account = person.owes(person.next_day), await person.add_account()
+        self._reversed = debt, await person.pay(debt, account, value_date=str(person.next_day))
+
+    async def take_back(self):
+        if self._refunded[1]:
+            await money_back.refund(self._person, *self._refunded, 1000, key="part")
+        await money_back.reverse(self._person, *self._reversed)
+
+    async def take_back_in_days_that_are_lost(self):
+        await self.take_back()
+        if self._disputed[1]:
+            await self._person.act_at_the_provider("dispute", self._disputed[1])
+        for debt, _ in (self._refunded, self._reversed):
+            debt.may_go_back, debt.owed_back = debt.owed_back, set()
 
 
 async def _holds(site):

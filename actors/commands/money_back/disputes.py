@@ -1,19 +1,17 @@
 """Recording a cardholder's dispute, with its postings, its notices and any block of the card."""
 
-from dataclasses import replace
 from datetime import datetime
 
 from actors.commands.conditions import legs
 from actors.commands.methods import cards
+from actors.commands.money_back import breaks
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.notices import notice
 from gateway.card_refunds import Dispute, DisputeStage
-from gateway.money import dollars
 from storage.model.notices import NoticeKind
 from storage.model.payments import Payment
 from storage.model.writes import Writes
-from storage.tables.operations.breaks import Break, BreakKind, add_breaks
-from storage.tables.payments import disputes, originals, postings
+from storage.tables.payments import disputes, postings
 from storage.tables.payments.disputes import StoredDispute
 from storage.tables.payments.postings import PostingKind
 from storage.tables.payments.writes import flush
@@ -39,14 +37,7 @@ async def record(
         await cards.block_for_dispute(user_tx, payment.payment_method_id)
     await _tell(user_tx, payment, dispute)
     await legs.review(tx, user_tx.timetable, [payment])
-    original = await originals.get(tx, payment)
-    if dispute.taken_cents and original.kept_cents < 0 < original.refunded_cents:
-        detail = (
-            f"Dispute {dispute.ref} has taken {dollars(dispute.taken_cents)} of a payment of which "
-            f"{dollars(original.refunded_cents)} was refunded. Give the refund as evidence."
-        )
-        twice = Break.of(payment, BreakKind.TAKEN_BACK_TWICE, detail)
-        await add_breaks(tx, [replace(twice, amount_cents=-original.kept_cents)])
+    await breaks.review(tx, [(payment.user_id, payment.id)])
 
 
 async def _tell(user_tx: UserTransaction, payment: Payment, dispute: Dispute) -> None:

@@ -16,7 +16,7 @@ from timers.calendars import ONE_DAY, each_day
 from timers.local import DEFAULT_TIME, LocalTime
 from timers.rails import RAIL_ZONE
 
-_ROWS = 7
+_ROWS = 6
 _LINES_OF_A_KIND = 3
 
 
@@ -47,6 +47,9 @@ def _story(story: Story) -> Iterator[str]:
         cause_and_next_try = decline.text.rpartition(". You can")[0]
         yield indent(fill(f'"{cause_and_next_try}."', 76), "  ")
         yield f"On {_day(paid.day)} the retry was paid, with receipt {story.receipt_number}."
+    for refund in story.refunds:
+        amount, receipt = dollars(refund.amount_cents), refund.receipt_number
+        yield f"On {_day(refund.day)} the biller refunded {amount}, with receipt {receipt}."
     if story.not_saved:
         yield f"No receipt was saved in {story.folder}: {story.not_saved}. Give another --out."
     else:

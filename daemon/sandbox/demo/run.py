@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, time
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 import httpx
 import orjson
@@ -24,6 +25,7 @@ from daemon.settings.notices import Mail
 from storage.tables.operations import monitoring
 from storage.tables.operations.monitoring import Incident, Total
 from timers.calendars import FIRST_DATE, LAST_DATE, ONE_DAY, months_after
+from timers.rails import Rail
 
 SAMPLE = Path(__file__).with_name("schedules.csv")
 
@@ -31,6 +33,7 @@ SAMPLE = Path(__file__).with_name("schedules.csv")
 # mainland, and nobody's 06:00 has come.
 _OPENS = time(10, tzinfo=UTC)
 _CLOSES = time(7, 59, tzinfo=UTC)
+_REFUND_CENTS = 8000
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,7 @@ class Demo:
 async def run_demo(
     file: ScheduleFile, first: date | None, months: int, out: Path, say: Callable[[str], None]
 ) -> Demo:
+    """Run the file's schedules. With the sample file, one payment is also refunded in part."""
     starts = (row.terms.start for row in file if isinstance(row, ScheduleRow) and row.terms.start)
     today = datetime.now(UTC).date()
     first = first or min((start for start in starts if start > FIRST_DATE), default=today)
@@ -75,6 +79,9 @@ async def run_demo(
             )
             for end in ends:
                 say(f"Paying up to {end - ONE_DAY}")
+                if file.path == SAMPLE and end == ends[-1]:
+                    await _advance(daemon, datetime.combine(end - ONE_DAY, _CLOSES))
+                    await _refund_the_example(daemon)
                 await _advance(daemon, datetime.combine(end, _CLOSES))
             engine.stop_taking_work()  # so the figures stand still
             async with store.database.transaction("demo", long=True) as tx:
@@ -85,10 +92,23 @@ async def run_demo(
 
 
 async def _advance(daemon: Daemon, instant: datetime) -> None:
-    token = sandbox_token(daemon.services.settings, "demo", [Scope.OPERATOR])
+    await _post(daemon, f"{daemon.admin_url}/clock", {"advance_to": instant})
+
+
+async def _refund_the_example(daemon: Daemon) -> None:
+    """Refund a part of the payment that the demo tells of, if that was made by card."""
+    async with daemon.services.store.database.transaction("demo", long=True) as tx:
+        payment = await monitoring.example(tx)
+    if payment and payment.rail is Rail.CARD:
+        url = f"{daemon.api_url}/v1/payments/{payment.id}/refunds?user_id={payment.user_id}"
+        await _post(daemon, url, {"amount_cents": min(_REFUND_CENTS, payment.amount_cents)})
+
+
+async def _post(daemon: Daemon, url: str, body: object) -> None:
+    token = sandbox_token(daemon.services.settings, "demo", [Scope.OPERATOR, Scope.SERVICE])
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     async with httpx.AsyncClient(headers=headers, timeout=None, trust_env=False) as client:
-        body = orjson.dumps({"advance_to": instant})
-        response = await client.post(f"{daemon.admin_url}/clock", content=body)
+        key = {"Idempotency-Key": str(uuid4())}
+        response = await client.post(url, content=orjson.dumps(body), headers=key)
     if response.is_error:
         raise CannotProceed(orjson.loads(response.content)["detail"])

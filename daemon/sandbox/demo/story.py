@@ -15,6 +15,7 @@ from gateway.rendering.render_pool import as_pdf
 from storage.model.notices import NoticeKind
 from storage.tables.notifications import outbox
 from storage.tables.operations import monitoring
+from storage.tables.payments import originals
 from storage.tables.users import users
 from timers.local import local_date
 
@@ -29,11 +30,21 @@ class QuotedNotice:
 
 
 @dataclass(frozen=True, slots=True)
+class QuotedRefund:
+    """A refund of the payment that has settled."""
+
+    day: date
+    amount_cents: int
+    receipt_number: str
+
+
+@dataclass(frozen=True, slots=True)
 class Story:
     """One payment's notices and receipt number, and the files that were saved to show it."""
 
     notices: list[QuotedNotice]
     receipt_number: str | None
+    refunds: list[QuotedRefund]
     folder: Path
     files: list[str]
     not_saved: str | None
@@ -48,6 +59,11 @@ async def save_story(settings: Settings, store: Store, folder: Path) -> Story | 
         user, kinds = await users.get(tx, payment.user_id), (NoticeKind.FAILED, NoticeKind.PAID)
         profile = users.open_profile(vault, user)
         found = await outbox.page(tx, user.id, limit=2, payment_id=payment.id, kinds=kinds)
+        refunds = [
+            QuotedRefund(each.settlement_date, each.amount_cents, each.receipt_number)
+            for each in await originals.going_back(tx, [payment])
+            if each.settlement_date and each.receipt_number
+        ]
         files = {"receipt.pdf": as_pdf(await receipts.receipt(tx, issuer, profile, payment))}
         letters = [
             await letter_for(
@@ -67,7 +83,8 @@ async def save_story(settings: Settings, store: Store, folder: Path) -> Story | 
         )
         for n in reversed(found)
     ]
-    return Story(notices, payment.receipt_number, folder, list(files), _save(folder, files))
+    not_saved = _save(folder, files)
+    return Story(notices, payment.receipt_number, refunds, folder, list(files), not_saved)
 
 
 def _save(folder: Path, files: dict[str, bytes]) -> str | None:

@@ -13,6 +13,7 @@ from storage.postgres.rows import from_rows
 from timers.rails import Rail
 
 _SQL = queries.load(__name__)
+_PUT_RIGHT = "Later movements of the payment's money have put this right."
 
 
 class BreakKind(StrEnum):
@@ -58,8 +59,8 @@ class Break:
 
     @classmethod
     def of(cls, payment: Payment, kind: BreakKind, detail: str) -> "Break":
-        """Return a break of which each of a payment's attempts can have one."""
-        day, subject = payment.business_date, f"{payment.id}/{payment.attempt_count}"
+        """Return a break of which a payment can have one."""
+        day, subject = payment.business_date, str(payment.id)
         whose = (payment.amount_cents, payment.user_id, payment.id)
         return cls(kind, payment.rail, day or payment.value_date, subject, detail, *whose)
 
@@ -78,6 +79,16 @@ async def add_breaks(conn: Connection, breaks: Sequence[Break]) -> bool:
     One that was found before, even if resolved since, is not added.
     """
     return bool(breaks and await conn.rows(_SQL["add_breaks"], breaks))
+
+
+async def keep_only(
+    tx: Transaction, kinds: Sequence[BreakKind], subjects: Sequence[str], current: Sequence[Break]
+) -> None:
+    """Of the breaks of these kinds and subjects, leave open just the `current` ones.
+
+    One that an operator has resolved is opened again only if it has become worse.
+    """
+    await tx.rows(_SQL["keep_only"], kinds, subjects, current, _PUT_RIGHT)
 
 
 async def open_breaks(conn: Connection, after: UUID | None, limit: int) -> list[StoredBreak]:

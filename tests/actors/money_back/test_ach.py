@@ -72,6 +72,8 @@ async def test_a_later_return_of_a_refunded_debit_is_a_break(empty_world, bank, 
     await other_end.send_back((other_end.sent()[0], "R10"))
     (found,) = await world.operator.all("/breaks")
     assert (found["kind"], found["amount_cents"]) == ("taken_back_twice", 1000)
+    await other_end.send_back((other_end.sent()[1], "R02"))
+    assert await world.breaks() == []
 
 
 async def test_a_reversal_by_file_repeats_its_original_but_for_its_code_and_description(

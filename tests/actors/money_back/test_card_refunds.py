@@ -143,6 +143,26 @@ async def test_a_refund_that_fails_weeks_later_is_undone_in_the_books_and_both_a
     await service.post(f"/v1/payments/{refund['id']}/retry", status=409)
 
 
+async def test_a_failed_refunds_break_ends_when_as_much_has_been_refunded_again(world):
+    service, paid = world.service(), await world.paid_by_card()
+    await service.refund(paid, 2000)
+    refund = await service.refund(paid, 1000)
+    await world.settle()
+    await world.outside("refund-failure", refund)
+    for cents, breaks in ((999, ["refund_failed"]), (1, [])):
+        await service.refund(paid, cents)
+        await world.settle()
+        assert await world.breaks() == breaks
+
+
+async def test_a_refund_that_meets_a_dispute_at_stripe_leaves_no_break(world):
+    service, paid = world.service(), await world.paid_by_card()
+    await world.outside("dispute", paid)
+    await service.refund(paid)
+    await world.advance("2027-01-02")
+    assert (world.provider.refunds(), await world.breaks()) == ([], [])
+
+
 async def test_a_pending_refund_is_not_booked_until_it_succeeds(world):
     service, paid = world.service(), await world.paid_by_card(PENDING)
     refund = await service.refund(paid)

@@ -85,6 +85,9 @@ async def test_a_dispute_of_what_was_refunded_is_a_break(world):
     await world.settle()
     (found,) = await world.operator.all("/breaks")
     assert (found["kind"], found["amount_cents"]) == ("taken_back_twice", 1000)
+    await world.outside("dispute", paid, status="won")
+    await world.settle()
+    assert await world.breaks() == []
 
 
 async def test_after_a_dispute_for_fraud_a_card_is_charged_only_on_the_services_word(world):

@@ -6,7 +6,7 @@ only to see what Duly claims and has told, and those claims must agree with the 
 
 from collections import Counter
 
-from tests.simulation.auditor import debts, payments, schedules
+from tests.simulation.auditor import debts, money_back, payments, schedules
 from tests.simulation.auditor.evidence import Evidence, Rules, read_evidence
 from tests.simulation.auditor.ledgers import movements
 
@@ -24,7 +24,7 @@ def audit(query, folder, diary, rules):
     """Returns how many payments reached a provider, and each finding with its history."""
     evidence = read_evidence(query, folder, diary, rules)
     told = [_with_history(query, id, fault, evidence) for id, fault in findings(evidence)]
-    return len(evidence.moved), told
+    return len(evidence.moved) + len(evidence.went_back), told
 
 
 def findings(evidence):
@@ -39,19 +39,22 @@ def findings(evidence):
     yield from debts.findings(evidence)
     yield from payments.findings(evidence)
     yield from schedules.findings(evidence)
-    receipts = Counter(p.receipt_number for p in rows.values() if p.receipt_number)
+    yield from money_back.findings(evidence)
+    every_row = (*rows.values(), *evidence.going_back.values())
+    receipts = Counter(row.receipt_number for row in every_row if row.receipt_number)
     yield from (
         (None, f"receipt {number} is on several") for number, n in receipts.items() if n > 1
     )
 
 
 def _with_history(query, payment_id, fault, evidence):
-    """A payment of a debt is shown with the debt's others."""
+    """A payment of a debt is shown with the debt's others, and with its refunds and reversal."""
     if payment_id is None:
         return fault
     debt_of, shown = evidence.diary.debt_of, [evidence.payments[payment_id]]
     if debt := debt_of(shown[0].amount_cents):
         shown = [p for p in evidence.payments.values() if debt_of(p.amount_cents) is debt]
+    shown += [row for row in evidence.going_back.values() if row.original_payment_id == payment_id]
     lines = [fault]
     for payment in shown:
         history = query(_HISTORY.format(payment.id)).splitlines()

@@ -1,16 +1,16 @@
 """All that a run leaves to be judged: the ledgers, the diary, and Duly's rows."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 
-from tests.simulation.auditor.ledgers import NEW_YORK, Movement, movements
+from tests.simulation.auditor.ledgers import NEW_YORK, Movement, disputed_cents, movements
 from tests.simulation.diary import Diary
 
 _PAYMENTS = """
 select coalesce(json_agg(p), '[]') from (
     select id, user_id, schedule_id, payment_method_id, merchant, amount_cents, rail, state, reason,
-        due_date, release_at, receipt_number, attempt_count,
+        due_date, release_at, receipt_number, attempt_count, kind, original_payment_id,
         (select max(at) from payment_history h
          where (h.user_id, h.payment_id, h.to_state) = (p.user_id, p.id, p.state)
            and from_state is distinct from to_state) as since,
@@ -20,7 +20,11 @@ select coalesce(json_agg(p), '[]') from (
         array(select kind from outbox o
               where (o.user_id, o.payment_id) = (p.user_id, p.id)) as told,
         (select coalesce(sum(case kind when 'return' then -1 else 1 end * amount_cents), 0)
-         from postings b where (b.user_id, b.payment_id) = (p.user_id, p.id)) as posted_cents,
+         from postings b where (b.user_id, b.payment_id) = (p.user_id, p.id)
+           and kind in ('settlement', 'return')) as posted_cents,
+        (select coalesce(sum(case kind when 'dispute' then 1 else -1 end * amount_cents), 0)
+         from postings b where (b.user_id, b.payment_id) = (p.user_id, p.id)
+           and kind in ('dispute', 'reinstatement')) as disputed_cents,
         array(select to_json(a) from (
             select number, rail, claimed_at, business_date, outcome from attempts a
             where (a.user_id, a.payment_id) = (p.user_id, p.id) and epoch is not null
@@ -71,6 +75,9 @@ class Payment:
     told: list[str]
     posted_cents: int
     claims: list[Claim]
+    kind: str = "payment"
+    original_payment_id: str | None = None
+    disputed_cents: int = 0  # as posted
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,9 @@ class Evidence:
     moved: dict[str, list[Movement]]  # by payment, oldest first
     diary: Diary
     rules: Rules
+    going_back: dict[str, Payment] = field(default_factory=dict)  # refunds and reversals
+    went_back: list[Movement] = field(default_factory=list)
+    disputed_cents: dict[str, int] = field(default_factory=dict)  # by payment, at the provider
 
     def sent(self, payment):
         return self.moved.get(payment.id, [])
@@ -86,11 +96,13 @@ class Evidence:
 
 def read_evidence(query, folder, diary, rules):
     rows = json.loads(query(_PAYMENTS), object_hook=_record)
-    payments = {payment.id: payment for payment in rows}
+    payments = {row.id: row for row in rows if row.kind == "payment"}
+    going_back = {row.id: row for row in rows if row.kind != "payment"}
     moved = movements(folder, json.loads(query(_TRACES)))
+    went_back = [each for id in list(moved) if moved[id][0].goes_back for each in moved.pop(id)]
     for id in moved.keys() & payments.keys():
         moved[id] = [_from_its_claim(movement, payments[id].claims) for movement in moved[id]]
-    return Evidence(payments, moved, diary, rules)
+    return Evidence(payments, moved, diary, rules, going_back, went_back, disputed_cents(folder))
 
 
 def _from_its_claim(movement, claims):

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -10,6 +10,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 NEW_YORK = ZoneInfo("America/New_York")
+_GOING_BACK = {"REFUND": "REFUND", "REVERSAL": "REVERSAL"}  # by an entry's description
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Movement:
     credit: bool = False
     identification: str = ""
     addenda: str = ""
+    account: str = ""  # a bank account's number, or a charge's id
+    goes_back: str | None = None  # REFUND or REVERSAL
 
     @property
     def left_by(self):
@@ -42,12 +45,25 @@ def movements(folder, payment_ids_by_trace):
     return {id: sorted(its, key=lambda m: (m.attempt or 0, m.left_at)) for id, its in moved.items()}
 
 
-def _read(folder, payment_ids_by_trace):
+def disputed_cents(folder):
+    """Returns, for each payment that was disputed, what that has taken and not given back."""
+    charges, taken = {charge["id"]: charge for charge in _objects(folder, "charge")}, Counter()
+    for dispute in _objects(folder, "dispute"):
+        payment_id = charges[dispute["charge"]]["metadata"]["duly_payment_id"]
+        taken[payment_id] -= sum(each["amount"] for each in dispute["balance_transactions"])
+    return dict(taken)
+
+
+def _objects(folder, kind, table="objects"):
     with closing(sqlite3.connect(folder / "simulator.sqlite")) as ledger:
-        for (body,) in ledger.execute("select body from objects where kind = 'charge'"):
-            yield _charge(json.loads(body))
-        for (body,) in ledger.execute("select body from bank_objects where kind like '%transfer'"):
-            yield _transfer(json.loads(body))
+        rows = ledger.execute(f"select body from {table} where kind like ?", (kind,))
+        return [json.loads(body) for (body,) in rows]
+
+
+def _read(folder, payment_ids_by_trace):
+    yield from map(_charge, _objects(folder, "charge"))
+    yield from map(_refund, _objects(folder, "refund"))
+    yield from map(_transfer, _objects(folder, "%transfer", "bank_objects"))
     for line in _lines(folder / "toy"):
         payment_id, attempt, cents, made_at = json.loads(line)
         at = datetime.fromisoformat(made_at).astimezone(NEW_YORK)
@@ -58,7 +74,15 @@ def _read(folder, payment_ids_by_trace):
 def _charge(charge):
     at, about = datetime.fromtimestamp(charge["decided_at"], NEW_YORK), charge["metadata"]
     moved = (charge["amount"], charge["status"] != "failed", at.date(), at)
-    return Movement(about["duly_payment_id"], *moved, int(about["duly_attempt"]))
+    return Movement(
+        about["duly_payment_id"], *moved, int(about["duly_attempt"]), account=charge["id"]
+    )
+
+
+def _refund(refund):
+    at = datetime.fromtimestamp(refund["made_at"], NEW_YORK)
+    moved = (refund["amount"], refund["status"] != "failed", at.date(), at)
+    return Movement(refund["id"], *moved, account=refund["charge"], goes_back="REFUND")
 
 
 def _transfer(transfer):
@@ -75,17 +99,19 @@ def _transfer(transfer):
         credit=transfer["amount"] > 0,
         identification=transfer.get("individual_id") or "",
         addenda=json.dumps(transfer.get("addenda")),
+        account=transfer["account_number"],
+        goes_back=_GOING_BACK.get(transfer.get("company_entry_description")),
     )
 
 
 def _entries(bank, payment_ids_by_trace):
     returned = {line[6:21] for line in _lines(bank / "incoming") if line[:3] == "799"}
-    lines, made_at, on = _lines(bank / "received"), None, None
+    lines, made_at, on, description = _lines(bank / "received"), None, None, None
     for number, line in enumerate(lines):
         if line[0] == "1":
             made_at = datetime.strptime(line[23:33], "%y%m%d%H%M").replace(tzinfo=NEW_YORK)
         elif line[0] == "5":
-            on = date.fromisoformat(f"20{line[69:75]}")
+            on, description = date.fromisoformat(f"20{line[69:75]}"), line[53:63].strip()
         elif line[0] == "6":
             trace = line[79:]
             yield Movement(
@@ -97,6 +123,8 @@ def _entries(bank, payment_ids_by_trace):
                 credit=line[2] < "5",
                 identification=line[39:54].strip(),
                 addenda=lines[number + 1][3:83] if line[78] == "1" else "",
+                account=line[12:29].strip(),
+                goes_back=_GOING_BACK.get(description),
             )
 
 

@@ -8,7 +8,7 @@ from tests.simulation.auditor.ledgers import NEW_YORK
 
 _TOLD = {"settled": "paid", "failed": "failed", "returned": "returned", "parked": "on_hold"}
 _CUTOFFS = {"ach": time(22, 45), "wire": time(18, 45)}
-_HOLIDAYS = {date(2027, 1, 18), date(2027, 2, 15)}
+HOLIDAYS = {date(2027, 1, 18), date(2027, 2, 15)}
 
 
 def findings(evidence):
@@ -56,7 +56,7 @@ def _of_its_sending(payment, evidence):
         yield "PAID AGAINST THEIR WORD: it was sent for a frozen user"
     for claim in payment.claims:
         cutoff, day = _CUTOFFS.get(claim.rail), claim.business_date
-        closed = _HOLIDAYS | (diary.closed_days if claim.rail == "ach" else set())
+        closed = HOLIDAYS | (diary.closed_days if claim.rail == "ach" else set())
         if cutoff and (
             day.weekday() > 4
             or day in closed

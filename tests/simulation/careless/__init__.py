@@ -9,7 +9,7 @@ Duly may be down at any hour that a story waits for. It then goes on late, from 
 
 from functools import partial
 
-from tests.simulation.careless import declines, events, payrolls, stops, terms
+from tests.simulation.careless import declines, events, money_back, payrolls, stops, terms
 from tests.simulation.careless.person import Person, WrongAnswer
 
 STORIES = {
@@ -52,6 +52,15 @@ STORIES = {
     "the service raises a debit properly": terms.raise_properly,
     "debits have long references": partial(terms.use_long_references, direction="debit"),
     "credits have long references": partial(terms.use_long_references, direction="credit"),
+    "a card is refunded in parts": money_back.refund_a_card_in_parts,
+    "a refund's key is forgotten": money_back.refund_under_a_key_that_is_forgotten,
+    "a card is refunded in the dashboard too": money_back.refund_in_the_dashboard_too,
+    "a refund fails and is made again": money_back.refund_again_after_a_failure,
+    "a charge is disputed": money_back.dispute_a_charge,
+    "a debit is refunded": money_back.refund_a_debit,
+    "a debit is reversed twice": money_back.reverse_a_debit_twice,
+    "a debit is reversed at the last moment": money_back.reverse_at_the_last_moment,
+    "a payroll is reversed": money_back.reverse_a_payroll,
 }
 
 

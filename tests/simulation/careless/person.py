@@ -61,8 +61,11 @@ class Person:
     async def today(self):
         return (await self.site.now()).date()
 
-    async def ask(self, method, path, body=None, *, own_token=False, keyed=True, **params):
-        key = f"request {next(self._requests)}" if keyed and method == "POST" else None
+    async def ask(
+        self, method, path, body=None, *, own_token=False, keyed=True, key=None, **params
+    ):
+        if keyed and method == "POST":
+            key = key or f"request {next(self._requests)}"
         if own_token:
             params["headers"] = {"Authorization": f"Bearer {self.site.world.token(self.user)}"}
         return await self.site.ask(method, path, body, key=key, user_id=self.user, **params)
@@ -111,6 +114,15 @@ class Person:
         event = {"type": kind, "id": event_id, "account": "a"}
         event |= {name: str(v) if isinstance(v, date) else v for name, v in fields.items()}
         return await self.must("POST", "/v1/events", event)
+
+    async def act_at_the_provider(self, control, payment, **body):
+        """As a cardholder's bank does, or someone in the dashboard. Duly is not told."""
+        attempts = (await self.site.ask("GET", f"/payments/{payment['id']}")).json()["attempts"]
+        await self.site.network.control(control, provider_ref=attempts[-1]["provider_ref"], **body)
+
+    async def strike_the_next_refund(self, fault):
+        await self.site.until_steady()
+        self.site.network.next_refund_fault = fault
 
     async def payments(self):
         return [Made(each) for each in (await self.must("GET", "/v1/payments"))["data"]]
