@@ -65,6 +65,9 @@ extras: $(INSTALLED)
 	@sh etc/install.sh promtool prometheus
 	@sh etc/install.sh systemd-analyze systemd
 	npm install --silent --no-save --no-package-lock --prefix .venv oidc-provider@8.8.1
+	@# Its own environment, since it needs an older httpx than Duly does.
+	$(PYTHON) -m venv .venv/client
+	.venv/client/bin/pip install --quiet --disable-pip-version-check openapi-python-client==0.29.1
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

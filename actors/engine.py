@@ -14,6 +14,7 @@ from actors.business_day.steps import DaySteps
 from actors.notifications import reminders
 from actors.notifications.channels import Channel
 from actors.notifications.delivery import DeliveryWorker
+from actors.notifications.feed_writer import FeedWriter
 from actors.notifications.reminders import Reminders
 from actors.operations import housekeeping
 from actors.operations.alert_monitor import Alert, AlertMonitor
@@ -47,7 +48,7 @@ _AUTHENTICATION_SECONDS = 10
 class EngineOptions:
     """What the engine needs besides the pipeline's dependencies."""
 
-    # Notices and housekeeping have a connection of their own, so they never hold up a payment.
+    # Notices, the feed and housekeeping have their own connections, and so hold up no payment.
     background_database: Database
     channels: Mapping[str, Channel]
     reminder_lead: timedelta
@@ -70,7 +71,8 @@ class Engine:
         self.users = UserActors(nursery, deps, leaseholder, self.releaser, self.hurry)
         self.loader = Loader(deps, leaseholder, self.users)
         self.guard = RestoreGuard(deps, leaseholder)
-        self.delivery = DeliveryWorker(background, options.channels)
+        self.feed = FeedWriter(background)
+        self.delivery = DeliveryWorker(background, deps.vault, options.channels)
         self.reminders = Reminders(background, deps.reference_cache, options.reminder_lead)
         self.alert_monitor = AlertMonitor(deps.reference_cache, deps.clearance, options.capacities)
         steps = DaySteps(deps, options.sanctions_folder)
@@ -90,7 +92,7 @@ class Engine:
 
     def start(self, nursery: trio.Nursery) -> None:
         deps, self.leaseholder.statistics = self.deps, self.statistics
-        for task in (self.loader, self.releaser, deps.settler, self.jobs, self.delivery):
+        for task in (self.loader, self.releaser, deps.settler, self.jobs, self.feed, self.delivery):
             nursery.start_soon(task.run)
         for processor in deps.processors:
             nursery.start_soon(processor.run)
@@ -108,6 +110,9 @@ class Engine:
     def hurry_deliveries(self) -> None:
         """Look for notices to deliver now, without waiting for the next poll."""
         self.delivery.hurry()
+
+    async def catch_up_feed(self) -> None:
+        await self.feed.catch_up()
 
     def channels(self) -> Mapping[str, Channel]:
         return self.delivery.channels
@@ -173,6 +178,7 @@ async def run_engine(
     async with trio.open_nursery() as nursery:
         engine = Engine(deps, leaseholder, options, nursery)
         await engine.jobs.register()
+        await engine.delivery.register()
         await leaseholder.join()
         engine.start(nursery)
         yield engine

@@ -3,11 +3,13 @@
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 import httpx
 import structlog
 
 from actors.notifications.channels import Channel, Email, Webhook
+from daemon.api.feed_items import webhook_bodies
 from daemon.errors import CannotProceed
 from daemon.settings.general import Settings
 from daemon.store import Store
@@ -29,7 +31,9 @@ async def open_channels(
     async with AsyncExitStack() as stack:
         for name, hook in settings.webhooks.items():
             http = await stack.enter_async_context(httpx.AsyncClient(timeout=None, trust_env=False))
-            channels[f"webhook:{name}"] = Webhook(Endpoint(http, str(hook.url), hook.secrets))
+            endpoint = Endpoint(http, str(hook.url), hook.secrets)
+            write_items = partial(webhook_bodies, store, database)
+            channels[f"webhook:{name}"] = Webhook(endpoint, hook.types, write_items)
         if not (channels or settings.is_sandbox):
             log.warning("no mail server or webhook is set, so notices are only in the API")
         yield channels

@@ -14,6 +14,7 @@ from timers.calendars import FIRST_DATE, LAST_DATE
 from timers.local import zone_names
 
 MAX_NAME = 140
+_METADATA_KEYS, _METADATA_KEY, _METADATA_VALUE, _METADATA_IN_ALL = 50, 40, 500, 4000
 
 # Pydantic puts these in a field's path, where the sender wrote no such thing.
 _UNION_TAGS = {"balance", "bill", "deposit", "low_balance", "settled"}
@@ -110,6 +111,28 @@ def check_date_range(day: date) -> date:
     return day
 
 
+def check_metadata(given: object) -> dict[str, str]:
+    """Keys and values are kept exactly as they are given. Null is the same as no keys."""
+    given = {} if given is None else given
+    if not isinstance(given, dict) or not all(isinstance(v, str) for v in given.values()):
+        raise ValueError('Give an object whose values are strings, like {"order": "1001"}.')
+    texts = [*given, *given.values()]
+    if (
+        len(given) > _METADATA_KEYS
+        or not all(
+            0 < len(k) <= _METADATA_KEY and len(v) <= _METADATA_VALUE for k, v in given.items()
+        )
+        or sum(map(len, texts)) > _METADATA_IN_ALL
+    ):
+        raise ValueError(
+            f"Give up to {_METADATA_KEYS} keys of 1 to {_METADATA_KEY} characters, with values of "
+            f"up to {_METADATA_VALUE}, and {_METADATA_IN_ALL:,} characters in all."
+        )
+    if re.search(r"[\x00\ud800-\udfff]", "".join(texts)):
+        raise ValueError("Give text, with no null characters.")
+    return given
+
+
 def _date(value: object) -> date:
     try:
         day = date.fromisoformat(value if isinstance(value, str) and len(value) == 10 else "")
@@ -150,3 +173,4 @@ Instant = Annotated[datetime, BeforeValidator(parse_instant)]
 TimeOfDay = Annotated[time, BeforeValidator(_time_of_day), Field(examples=["06:00"])]
 Cents = Annotated[StrictInt, Field(description="Whole cents, within the rail's limit.")]
 Priority = Annotated[StrictInt, Field(ge=1, le=9, description="1 goes first.")]
+MetadataIn = Annotated[dict[str, str], BeforeValidator(check_metadata)]

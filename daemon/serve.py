@@ -84,7 +84,7 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
         # another. A frozen process's transactions are ended well before its leases run out.
         paying = await enter(store.another_pool(_PAYMENT_CONNECTIONS, settings.lease_seconds / 2))
         leasing = await enter(store.another_pool(1, settings.lease_seconds / 4))
-        background = await enter(store.another_pool(1, _BACKGROUND_PATIENCE_SECONDS))
+        background = await enter(store.another_pool(2, _BACKGROUND_PATIENCE_SECONDS))
         name, metrics = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}", Metrics()
         deps = await enter(open_processors(settings, store, paying, name, metrics))
         me = Process(name, shard, store.vault.fingerprints)

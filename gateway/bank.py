@@ -173,6 +173,7 @@ class Transfer:
     account: BankAccount | None = None  # as it was sent, where the bank's reply has its numbers
     company: Company | None = None  # the same, of an ACH entry's batch header
     correction: Correction | None = None
+    noc_code: str | None = None
     pushed: bool = False  # its updates come unasked and in bulk, so it need not be polled for
 
 
@@ -184,6 +185,7 @@ class Prenote:
     account: BankAccount  # as it was sent
     return_code: str | None
     correction: Correction | None
+    noc_code: str | None = None
 
 
 class BankProvider(Protocol):

@@ -10,6 +10,7 @@ from uuid import UUID
 from gateway.cards import Card, CardCharges, CardProvider, ListedCharge
 from gateway.events import Event, EventSource
 
+NOTHING_LEFT = "nothing_left"  # the code of a refusal: the charge no longer has that much
 KEYS_KEPT_FOR = timedelta(hours=24)
 EVENTS_KEPT_FOR = timedelta(days=30)
 

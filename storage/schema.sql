@@ -116,7 +116,9 @@ create table users (
     card_customer text,
     sealed_profile bytea,
     muted text[] not null, -- the kinds of notice that they do not want
-    sends_daily boolean not null default false -- so one day's Nacha file may look like the last
+    sends_daily boolean not null default false, -- so one day's Nacha file may look like the last
+    metadata jsonb not null default '{}',
+    erased_at timestamptz
 );
 
 create function is_reason(reason text) returns boolean language sql immutable as $$
@@ -153,7 +155,9 @@ create table payment_methods (
     funding text,
     sealed_name bytea,
     -- Only a bank account has these.
-    sealed_holder bytea check ((type = 'bank_account') = (sealed_holder is not null)),
+    sealed_holder bytea constraint has_its_holder -- unless its user has been erased
+        check (sealed_holder is null and (type = 'card' or status = 'deleted')
+               or sealed_holder is not null and type = 'bank_account'),
     account_type text,
     holder_type text,
     mandate jsonb,
@@ -167,6 +171,8 @@ create table payment_methods (
     awaits_correction boolean not null default false, -- the bank's correction was not clear
     provider text not null, -- that made its token
     to_detach boolean not null default false, -- it is deleted here, and not yet at its provider
+    metadata jsonb not null default '{}',
+    correction jsonb, -- its latest notification of change
     primary key (user_id, id)
 );
 create unique index payment_methods_token on payment_methods (token) where status <> 'deleted';
@@ -263,6 +269,7 @@ create table schedules (
     earlier_amounts jsonb not null default '[]',
     shortfall_cents bigint not null default 0, -- by which bills were raised too late to be paid
     in_a_loop boolean not null default false, -- its deposits seem to be Duly's own payments
+    metadata jsonb not null default '{}',
     primary key (user_id, id),
     foreign key (user_id, payment_method_id) references payment_methods
 );
@@ -287,17 +294,23 @@ create trigger watches_for_good after update on schedules for each row
     when (old.watches is distinct from new.watches)
     execute function refuse('what a schedule watches is set for good');
 
+-- It numbers the rows of `changes` and of `payment_history`, in one order.
+create sequence history_number;
+
 create table changes (
     user_id text not null,
     subject text not null,
     subject_id text not null,
-    number bigint generated always as identity,
+    number bigint not null default nextval('history_number'),
     at timestamptz not null default business_now(),
     actor text not null default current_actor(),
-    -- The columns that changed, with their new values. A sealed one is named but not copied.
+    -- The columns that changed, with their new values. One that an erasure clears is named but not copied.
     changed jsonb not null,
+    is_creation boolean not null default false,
+    written_in xid8 default pg_current_xact_id(), -- null if it is older than the feed
     primary key (user_id, subject, subject_id, number)
 );
+create index changes_by_transaction on changes (written_in) where written_in is not null;
 
 -- The value that a column had at an instant, and since when. There is no row if it never had one.
 create function recorded_value(of_user text, of_subject text, of_id text, column_name text,
@@ -311,27 +324,31 @@ $$;
 
 create function changed_columns(was jsonb, becomes jsonb) returns table (changed jsonb)
 language sql stable as $$
-    select jsonb_object_agg(key, case when key like 'sealed%' then 'true' else value end)
+    select jsonb_object_agg(key, case when key like 'sealed%' or key like '%digest' or key = 'metadata'
+                                      then 'true' else value end)
     from jsonb_each(becomes)
-    where value <> coalesce(was -> key, 'null') and key not in ('id', 'user_id', 'next_due')
+    where value <> coalesce(was -> key, 'null') and key not in ('id', 'user_id', 'next_due', 'read_at')
     having count(*) > 0
 $$;
 
 create function record_creations() returns trigger language plpgsql as $$
 begin
-    insert into changes (user_id, subject, subject_id, at, actor, changed)
+    insert into changes (user_id, subject, subject_id, at, actor, changed, is_creation)
     select coalesce(whole ->> 'user_id', whole ->> 'id'), tg_table_name, whole ->> 'id',
-           (select business_now()), (select current_actor()), changed
-    from (select to_jsonb(created) as whole from created offset 0) each, changed_columns('{}', whole);
+           (select business_now()), (select current_actor()), changed, true
+    from (select to_jsonb(created) as whole from created offset 0) each,
+         changed_columns('{"metadata": {}}', whole);
     return null;
 end $$;
 
+-- On a partitioned table, the trigger's argument is the table's name.
 create function record_change() returns trigger language plpgsql as $$
 declare
     whole jsonb := to_jsonb(new);
 begin
     insert into changes (user_id, subject, subject_id, changed)
-    select coalesce(whole ->> 'user_id', whole ->> 'id'), tg_table_name, whole ->> 'id', changed
+    select coalesce(whole ->> 'user_id', whole ->> 'id'), coalesce(tg_argv[0], tg_table_name),
+           whole ->> 'id', changed
     from changed_columns(to_jsonb(old), whole);
     return null;
 end $$;
@@ -368,10 +385,17 @@ create table batches (
     terms_digest bytea, -- of its entries with their names, descriptions and funding
     replaces uuid, -- the batch that was cancelled to make way for it
     reverses uuid,
+    metadata jsonb not null default '{}',
+    cancelled_at timestamptz,
     primary key (user_id, id)
 );
 create index batches_by_file_id on batches (user_id, file_id) where file_id is not null;
 create index batches_by_replaced on batches (user_id, replaces) where replaces is not null;
+create index batches_in_order on batches (user_id, created_at, id);
+
+create trigger created after insert on batches
+    referencing new table as created execute function record_creations();
+create trigger recorded after update on batches for each row execute function record_change();
 
 create table payments (
     user_id text not null references users,
@@ -436,6 +460,9 @@ create table payments (
     -- No foreign key: after a restore, a refund can be adopted before its original.
     original_payment_id uuid,
     stated_reason text, -- why a refund or a reversal was asked for
+    -- Its attempts that met trouble with the operator's own account, and so were no tries of its method.
+    put_backs smallint not null default 0,
+    metadata jsonb not null default '{}',
     foreign key (user_id, payment_method_id) references payment_methods,
     constraint goes_back_on_an_original check ((kind = 'payment') = (original_payment_id is null)),
     constraint settled_has_receipt
@@ -448,8 +475,6 @@ create table payments (
 create table recent_payments partition of payments (primary key (user_id, id)) for values in (false)
     with (autovacuum_vacuum_scale_factor = 0.1);
 create table archived_payments partition of payments (primary key (user_id, id)) for values in (true);
-create index recent_payments_finished on recent_payments (value_date)
-    where state in ('settled', 'failed', 'returned', 'cancelled');
 
 -- A key holds within a partition, and this holds across them. An insert that races a move waits for
 -- it at the key, and so is checked after it.
@@ -481,10 +506,12 @@ create index payments_by_batch on payments (user_id, batch_id, capture_order)
     where batch_id is not null;
 create index payments_by_original on payments (user_id, original_payment_id)
     where original_payment_id is not null;
--- Across users: for staff, and to find a file that comes again under the wrong one.
+-- Across users: for staff and the service, and to find a file that comes again under the wrong one.
 create index payments_by_id on payments (id);
 create index payments_by_amount on payments (amount_cents, value_date);
-create index payments_by_reference on payments (upper(reference)) where reference is not null;
+create index payments_in_order on payments (value_date, captured_at, id);
+create index payments_by_reference on payments (upper(reference), value_date, captured_at, id)
+    where reference is not null;
 create index payments_released_on on payments (user_id, released_on) where released_on is not null;
 -- These hold live rows only, so finished payments never slow the payment path.
 create index payments_warehoused
@@ -615,7 +642,7 @@ create trigger kept before truncate on archived_payments execute function refuse
 create table payment_history (
     user_id text not null,
     payment_id uuid not null,
-    number bigint generated always as identity,
+    number bigint not null default nextval('history_number'),
     at timestamptz not null default business_now(),
     actor text not null default current_actor(),
     from_state text,
@@ -624,8 +651,10 @@ create table payment_history (
     amount_cents bigint not null,
     value_date date not null,
     payment_method_id uuid,
+    written_in xid8 default pg_current_xact_id(), -- null if it is older than the feed
     primary key (user_id, payment_id, number)
 );
+create index payment_history_by_transaction on payment_history (written_in) where written_in is not null;
 
 create function record_payment_history() returns trigger language plpgsql as $$
 declare
@@ -651,15 +680,23 @@ create trigger moved after update on payments for each row
           (new.state, new.amount_cents, new.value_date, new.release_at, new.payment_method_id))
     execute function record_payment_history();
 
-create function record_dismissal() returns trigger language plpgsql as $$
-begin
-    insert into changes (user_id, subject, subject_id, changed)
-    values (new.user_id, 'payments', new.id, jsonb_build_object('dismissed', new.dismissed));
-    return null;
-end $$;
-
-create trigger dismissal_recorded after update on payments for each row
-    when (old.dismissed <> new.dismissed) execute function record_dismissal();
+-- Any other change that the API would show is in `changes`.
+create trigger recorded after update on payments for each row
+    when (old.dismissed <> new.dismissed
+          or old.state = new.state
+             and (old.amount_cents, old.value_date, old.release_at, old.payment_method_id)
+                 is not distinct from
+                 (new.amount_cents, new.value_date, new.release_at, new.payment_method_id)
+             and (old.reason, old.merchant, old.reference, old.line_items, old.funding, old.metadata,
+                  old.retry, old.payer_may_edit, old.priority, old.payroll, old.rail, old.due_date,
+                  old.business_date, old.settlement_date, old.window_date, old.window_name,
+                  old.calendar_version, old.captured_zone)
+                 is distinct from
+                 (new.reason, new.merchant, new.reference, new.line_items, new.funding, new.metadata,
+                  new.retry, new.payer_may_edit, new.priority, new.payroll, new.rail, new.due_date,
+                  new.business_date, new.settlement_date, new.window_date, new.window_name,
+                  new.calendar_version, new.captured_zone))
+    execute function record_change('payments');
 
 create table attempts (
     user_id text not null,
@@ -846,6 +883,32 @@ create table disputes (
 create index disputes_open on disputes (id) where stage <> 'closed';
 
 create trigger kept before delete or truncate on disputes execute function refuse('disputes are kept');
+create trigger created after insert on disputes
+    referencing new table as created execute function record_creations();
+create trigger recorded after update on disputes for each row execute function record_change();
+
+-- A payment shows what has gone back, so that is a change to it too. The argument names the column
+-- that has the payment's id.
+create function record_money_back() returns trigger language plpgsql as $$
+begin
+    insert into changes (user_id, subject, subject_id, changed)
+    values (new.user_id, 'payments', to_jsonb(new) ->> tg_argv[0], '{"money_back": true}');
+    return null;
+end $$;
+
+create trigger of_original after insert on recent_payments for each row
+    when (new.original_payment_id is not null) execute function record_money_back('original_payment_id');
+create trigger of_original_again after update on payments for each row
+    when (new.original_payment_id is not null and old.state <> new.state
+          and array[old.state, new.state] && '{cancelled, failed, returned, parked}')
+    execute function record_money_back('original_payment_id');
+create trigger of_payment after insert on disputes for each row
+    execute function record_money_back('payment_id');
+create trigger of_payment_again after update on disputes for each row
+    when (to_jsonb(old) - 'read_at' <> to_jsonb(new) - 'read_at')
+    execute function record_money_back('payment_id');
+create trigger of_payment after insert on postings for each row
+    when (new.kind = 'return' and new.part <> '') execute function record_money_back('payment_id');
 
 -- Whether a payment has a reversal that has settled, or is going to be sent.
 create function is_reversed(whose text, original_id uuid) returns boolean language sql stable as $$
@@ -996,7 +1059,7 @@ create table deliveries (
     user_id text not null,
     id uuid not null, -- the notice's, unless this is a copy that was asked for
     channel text not null,
-    notice_id uuid not null,
+    notice_id uuid not null, -- or the id of its item of the feed
     state text not null check (state in ('pending', 'delivered', 'dead', 'discarded')),
     tries smallint not null,
     created_at timestamptz not null,
@@ -1004,8 +1067,8 @@ create table deliveries (
     taken_until timestamptz, -- in real time, like a lease
     finished_at timestamptz,
     error text,
-    primary key (user_id, notice_id, id, channel),
-    foreign key (user_id, notice_id) references outbox
+    item jsonb, -- of the feed, which may be pruned first. Such a delivery is deleted once it is made.
+    primary key (user_id, notice_id, id, channel)
 ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 500000);
 create index deliveries_pending on deliveries (channel, next_at) where state = 'pending';
 create index deliveries_dead on deliveries (id, channel) where state = 'dead';
@@ -1135,6 +1198,124 @@ create table commits (
 create function current_timeline() returns bigint language sql
 return case when not pg_is_in_recovery()
             then ('x' || left(pg_walfile_name(pg_current_wal_insert_lsn()), 8))::bit(32)::bigint end;
+
+---------------------------------------------------------------------------------------------------
+-- The feed
+
+-- What a row of `changes` is called in the feed and in a history. It is null if only columns that the
+-- API does not show have changed.
+create function change_type(subject text, changed jsonb, is_creation boolean) returns text
+language sql immutable as $$
+    select case subject when 'batches' then 'batch' else left(subject, -1) end || '.' || case
+        when subject = 'payments' then 'amended'
+        when is_creation then 'created'
+        when changed ? 'erased_at' then 'erased'
+        when changed ? 'cancelled_at' then 'cancelled'
+        when subject = 'disputes' then case changed ->> 'stage' when 'closed' then 'closed' else 'updated' end
+        when changed ->> 'status' <> 'active' then changed ->> 'status'
+        when changed ? 'status' and subject = 'payment_methods' then 'unblocked'
+        when changed ->> 'paused' = 'true' or changed ->> 'paused_at' is not null then 'paused'
+        when changed ? 'paused' then 'resumed'
+        when changed ? 'correction' then 'corrected'
+        when changed - '{account_digest, bill_expected_at, card_customer, disarmed, fired_on, prenote_ref,
+                         retimed_at, sealed_import_digest, terms_digest, to_detach, token}'::text[] <> '{}'
+            then 'updated'
+    end
+$$;
+
+-- Each change is written once, to one of the two history tables, in its own commit.
+create view recorded_changes as
+select written_in, number, at, user_id, payment_id::text as object_id,
+       'payment.' || case when to_state is null then 'removed'
+                          when to_state = from_state then 'amended' else to_state end as type
+from payment_history
+union all
+select written_in, number, at, user_id, subject_id, change_type(subject, changed, is_creation)
+from changes where actor <> 'rekey';
+
+-- A history's numbers are not in order of commit, so a reader who followed them would pass over what
+-- commits late. Here the changes have positions, which are given only once they have committed.
+create table feed (
+    position bigint primary key,
+    id uuid not null default gen_random_uuid(),
+    created_at timestamptz not null,
+    user_id text not null,
+    type text not null,
+    object_id text not null
+);
+create index feed_by_user on feed (user_id, position);
+
+create table feed_progress (
+    only_row boolean primary key default true check (only_row),
+    epoch uuid not null default gen_random_uuid(), -- a cursor from any other is refused
+    last_position bigint not null default 0,
+    pruned_through bigint not null default 0,
+    -- All that had committed by this snapshot has its position.
+    seen pg_snapshot not null default pg_current_snapshot(),
+    -- Transaction ids mean something only in their own cluster. Rows up to `foreign_through` were
+    -- written in another.
+    cluster_id bigint not null default (pg_control_system()).system_identifier,
+    foreign_through bigint not null default 0
+);
+
+-- Give positions to the changes that have committed since the last call, and return false if another
+-- caller is doing so. A transaction that is still open is passed over, and is taken whole once it ends.
+-- Changes to one object are made under its lock, so their numbers and their commits are in one order.
+create function extend_feed() returns boolean language plpgsql set enable_seqscan = off as $$
+declare
+    progress feed_progress;
+    visible pg_snapshot;
+    added bigint;
+begin
+    if not pg_try_advisory_xact_lock(hashtext('duly.feed')) then
+        return false;
+    end if;
+    select * into progress from feed_progress;
+    if progress.cluster_id <> (pg_control_system()).system_identifier then
+        begin
+            lock table payment_history, changes in share mode nowait;
+        exception when lock_not_available then
+            return false;
+        end;
+        update feed_progress set epoch = default, seen = default, cluster_id = default,
+                                 foreign_through = nextval('history_number');
+        return true;
+    end if;
+    visible := pg_current_snapshot();
+
+    insert into feed (position, created_at, user_id, type, object_id)
+    select progress.last_position + row_number() over (order by number), at, user_id, type, object_id
+    from (select pg_snapshot_xmax(progress.seen), pg_snapshot_xmax(visible)
+          union all
+          select was_open, (was_open::text::numeric + 1)::text::xid8
+          from pg_snapshot_xip(progress.seen) as was_open where pg_visible_in_snapshot(was_open, visible)
+         ) transactions (since, before),
+    lateral (select * from recorded_changes where written_in >= since and written_in < before offset 0) c
+    where pg_visible_in_snapshot(written_in, visible) and number > progress.foreign_through
+      and type is not null;
+    get diagnostics added = row_count;
+
+    -- With a transaction newly open, the snapshot is kept too, so that its rows are not read again.
+    if added > 0 or exists (select from pg_snapshot_xip(visible) as is_open
+                            where is_open >= pg_snapshot_xmax(progress.seen)) then
+        update feed_progress set last_position = last_position + added, seen = visible;
+    end if;
+    return true;
+end $$;
+
+create function end_feed_epoch() returns trigger language plpgsql as $$
+begin
+    update feed_progress set epoch = default;
+    return null;
+end $$;
+
+create trigger ends_feed_epoch after insert on restore_holds for each row execute function end_feed_epoch();
+
+-- How far the feed has been made into deliveries, for each webhook endpoint that takes any of it.
+create table feed_readers (
+    channel text primary key,
+    position bigint not null
+);
 
 ---------------------------------------------------------------------------------------------------
 -- Replies to requests that carried an Idempotency-Key

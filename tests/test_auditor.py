@@ -8,7 +8,7 @@ import pytest
 from tests.simulation.auditor import Evidence, Rules, findings
 from tests.simulation.auditor.evidence import Payment
 from tests.simulation.auditor.ledgers import Movement
-from tests.simulation.diary import Diary, Moment, Pause, StandingOrder, Stoppage
+from tests.simulation.diary import Diary, FeedAsRead, Moment, Pause, StandingOrder, Stoppage
 from tests.simulation.timeline import at
 
 DUE = date(2027, 1, 19)
@@ -152,4 +152,22 @@ def test_money_that_went_back_is_judged_by_what_was_meant(
         {"p": disputed} if disputed else {},
     )
     said = " ".join(fault for _, fault in findings(evidence))
+    assert finding in said if finding else not said
+
+
+@pytest.mark.parametrize(
+    ("read", "state", "finding"),
+    [
+        ("1 warehoused, 2 amended, 3 settled", "settled", ""),
+        ("1 warehoused", "warehoused", "leaves p as warehoused"),
+        ("3 settled", "settled", "whose history has"),
+        ("3 settled, 1 warehoused", "settled", "whose history has"),
+        ("1 warehoused, 2 amended, 2 amended, 3 settled", "settled", "twice"),
+    ],
+)
+def test_the_feed_as_it_was_read_is_judged_by_each_payments_history(read, state, finding):
+    items = [(id, "p", verb) for id, verb in map(str.split, read.split(","))]
+    diary = Diary(feed=FeedAsRead("a cursor", 0, items, {"p": state}))
+    paid = replace(payment(diary.new_debt("a story", DUE).cents), moves=["warehoused", "settled"])
+    said = found(diary, paid)
     assert finding in said if finding else not said

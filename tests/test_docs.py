@@ -7,7 +7,7 @@ import pytest
 
 from tests.rig.extras import ROOT, needs_program
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @needs_program("curl")

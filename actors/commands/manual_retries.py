@@ -9,6 +9,7 @@ from uuid import UUID
 from actors.commands import schedules
 from actors.commands.batches.duplicates import check_not_replaced
 from actors.commands.locks import LockedPayment, lock_payment, lock_plan
+from actors.commands.money_back import given_back
 from actors.commands.payments import no_such_payment, with_method
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import ownership, retries, returns, validation
@@ -72,6 +73,7 @@ async def _try_again(
 ) -> Payment:
     tx = user_tx.tx
     intake.check_user(user_tx.user)
+    await given_back.check_is_still_owed(tx, payment)
     if method_id is None and (method := await _replacement(user_tx, locked, payment)):
         method_id = method.id
     earliest = max(tx.now, payment.release_after or tx.now)
@@ -110,7 +112,7 @@ async def next_try(
         return None
     if (method := await _replacement(user_tx, locked, payment)) is None:
         return NextTry(usual_at) if usual_at else None
-    if reason in retries.NOT_RETRIED_ON_NEW_METHOD or payment.attempt_count >= retries.MAX_ATTEMPTS:
+    if reason in retries.NOT_RETRIED_ON_NEW_METHOD or payment.tries >= retries.MAX_ATTEMPTS:
         return None
     attempts = await payments.attempts(user_tx.tx, payment.user_id, [payment.id])
     debits_again = payment.direction is Direction.DEBIT and method.type is MethodType.BANK_ACCOUNT
@@ -233,7 +235,7 @@ def _check_can_be_retried(payment: Payment) -> None:
             "Its bill has been corrected to less than it was tried for. "
             "Make a single payment for what is owed.",
         )
-    if payment.attempt_count >= retries.MAX_ATTEMPTS:
+    if payment.tries >= retries.MAX_ATTEMPTS:
         raise Conflict(
             None, f"This payment has been tried {retries.MAX_ATTEMPTS} times. Make a new one."
         )

@@ -6,7 +6,9 @@ from uuid import UUID
 
 from actors.commands import consent, idempotency_keys, schedules
 from actors.commands.batches.duplicates import check_not_replaced
+from actors.commands.conditions import legs
 from actors.commands.locks import LockedPayment, lock_payment
+from actors.commands.money_back import given_back
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import debit_increases, ownership, retries, returns, validation
 from actors.rules.conditions.bills import may_come_back
@@ -19,6 +21,7 @@ from actors.rules.schedules import edits, intake, pauses
 from actors.rules.schedules.plan import cancelled
 from actors.rules.timing.dating import dated, parked, rewarehoused, soonest, with_amended
 from storage.model import identity
+from storage.model.metadata import Metadata
 from storage.model.methods import MethodType
 from storage.model.notices import NoticeKind
 from storage.model.payments import (
@@ -61,6 +64,7 @@ class Amendment:
     line_items: tuple[LineItem, ...] | None = None
     retry: bool | None = None
     payer_may_edit: bool | None = None
+    metadata: Metadata | None = None
 
 
 def no_such_payment() -> Missing:
@@ -107,6 +111,7 @@ async def make(user_tx: UserTransaction, order: PaymentOrder, idempotency_key: s
         captured_zone=zone,
         request_digest=digest,
         payer_may_edit=user_tx.by_payer or bool(order.payer_may_edit),
+        metadata=order.metadata,
     )
     payment = dated(undated, user_tx.timetable)
     retry = retries.by_default(payment, tx.now) if order.retry is None else order.retry
@@ -124,6 +129,8 @@ async def amend(
     user_tx: UserTransaction, payment_id: UUID, amendment: Amendment, *, payer_agreed: bool = False
 ) -> Payment:
     """Change a waiting payment, and tell its payer of a new amount or an earlier debit."""
+    if amendment.metadata is not None and amendment == Amendment(metadata=amendment.metadata):
+        return await _set_metadata(user_tx, payment_id, amendment.metadata)
     locked = await _lock(user_tx, payment_id)
     if locked.payment is None and _planned_date(locked, payment_id):
         raise Conflict(
@@ -136,7 +143,7 @@ async def amend(
         raise Conflict(None, f"A {was.kind} cannot be changed. Cancel it, and make another.")
     if user_tx.by_payer:
         await _check_payer_may(user_tx, was, amendment)
-    for name in ("retry", "payer_may_edit"):
+    for name in ("retry", "payer_may_edit", "metadata"):
         if (value := getattr(amendment, name)) is not None:
             payment = replace(payment, **{name: value}, amended=with_amended(payment, name))
     if amendment.amount_cents is not None:
@@ -190,10 +197,15 @@ async def cancel(user_tx: UserTransaction, payment_id: UUID) -> Payment:
             return payment
     else:
         payment = _waiting(payment)
+    await given_back.check_can_be_cancelled(user_tx.tx, [payment])
     payment = cancelled(payment, Reason.CANCELLED)
     if payment.kind is PaymentKind.REVERSAL:  # its receiver has been told that it is coming
         locked.writes.notices += notices_for(payment)
-    return await locked.save(user_tx.tx, payment)
+    await locked.save(user_tx.tx, payment)
+    if payment.original_payment_id:  # which may again have enough for its second leg
+        original = (await _lock(user_tx, payment.original_payment_id)).payment
+        await legs.review(user_tx.tx, user_tx.timetable, [original] if original else [])
+    return payment
 
 
 async def dismiss(user_tx: UserTransaction, payment_id: UUID) -> Payment:
@@ -207,7 +219,7 @@ async def dismiss(user_tx: UserTransaction, payment_id: UUID) -> Payment:
         return await cancel(user_tx, payment_id)
     if payment.state in IN_FLIGHT or payment.state is State.SETTLED:
         raise Conflict(None, f"This payment is {payment.state}, so it is too late to stop it.")
-    if payment.state is State.WAREHOUSED and not payment.attempt_count:
+    if payment.state is State.WAREHOUSED and not payment.tries:
         raise Conflict(None, "This payment has not been tried yet. To stop it, cancel it.")
     return await locked.stop_retrying(user_tx.tx, replace(payment, dismissed=True))
 
@@ -233,6 +245,16 @@ async def unpark(user_tx: UserTransaction, payment_id: UUID) -> Payment:
     if original and money_back.would_be_late(payment, original, user_tx.timetable):
         payment = money_back.hurried(payment, original, user_tx.timetable, user_tx.tx.now)
     return await locked.save(user_tx.tx, payment)
+
+
+async def _set_metadata(user_tx: UserTransaction, payment_id: UUID, metadata: Metadata) -> Payment:
+    """Give a payment metadata in any state, without taking it back from its Nacha file."""
+    intake.check_not_erased(user_tx.user)
+    if payment := await payments.set_metadata(user_tx.tx, user_tx.user.id, payment_id, metadata):
+        return payment
+    if _planned_date(await _lock(user_tx, payment_id), payment_id):
+        raise Conflict(None, "This payment is only planned. Give its schedule the metadata.")
+    raise no_such_payment()
 
 
 async def _park_retries_that_it_may_pay(user_tx: UserTransaction, new: Payment) -> None:

@@ -17,6 +17,7 @@ from actors.rules.schedules import edits, intake
 from actors.rules.schedules.plan import SchedulePlan, timing_for
 from storage.crypto.vault import Vault
 from storage.model import identity
+from storage.model.metadata import Metadata
 from storage.model.methods import MethodStatus, MethodType, PaymentMethod
 from storage.model.payments import Direction, Payment
 from storage.model.schedules import Schedule
@@ -70,6 +71,9 @@ class ScheduleRow:
     never_retry: bool = False
     payer_may_edit: bool = False
     daily_limit_cents: int | None = None  # its user's
+    # Only a user or a method that the row makes takes these.
+    user_metadata: Metadata = field(default_factory=dict)
+    method_metadata: Metadata = field(default_factory=dict)
     lacks_direction: bool = False  # it has a bank account, and nothing says which way money goes
 
     def digest(self) -> bytes:
@@ -335,7 +339,7 @@ class _Chunk:
         user = self.known_users.get(row.user_id)
         if user is None:
             user = self.new_users[row.user_id] = User(
-                row.user_id, row.terms.time_zone or DEFAULT_ZONE
+                row.user_id, row.terms.time_zone or DEFAULT_ZONE, metadata=row.user_metadata
             )
         user = self._with_daily_limit(user, row)
         if row.email:
@@ -373,6 +377,7 @@ class _Chunk:
             card = PaymentMethod(
                 row.user_id, uuid4(), *saved, customer=given.customer, expires=given.expires
             )
+            card = replace(card, metadata=row.method_metadata)
             self.by_token[given.token] = self.new_cards[card.id] = card
             self.loaded.new_cards.append(given)
         if card.user_id != row.user_id:
@@ -404,7 +409,10 @@ class _Chunk:
             own = users.open_profile(self.vault, user).name
             name = given.holder_name or (row.terms.merchant if credit else own or user.id)
             account = self.drafts.add(
-                row.line, row.user_id, method_id, replace(given, holder_name=name)
+                row.line,
+                row.user_id,
+                method_id,
+                replace(given, holder_name=name, metadata=row.method_metadata),
             )
             self.accounts[method_id] = account
         self.account_lines[account.id] = row.line

@@ -1,7 +1,6 @@
 """Reading payments, including those that are planned but are not yet next in line."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from heapq import merge
 from itertools import islice
@@ -13,28 +12,16 @@ from actors.commands.locks import read_plans
 from actors.commands.payments import no_such_payment
 from actors.rules.schedules.plan import SchedulePlan
 from storage.model import identity
-from storage.model.payments import IN_FLIGHT, WAITING, Payment, State
+from storage.model.payments import IN_FLIGHT, WAITING, Payment
 from storage.model.reasons import Reason
 from storage.postgres.database import Connection
-from storage.tables.payments import payments, schedules
+from storage.tables.payments import listing, payments, schedules
+from storage.tables.payments.listing import PaymentFilter, Position
 from timers.timetable import Timetable
-
-Position = tuple[date, UUID]
 
 _SCHEDULES_PER_PAGE = 1000
 _FURTHEST_MOVE = timedelta(days=10)  # from a due date to its value date
 _LOWEST_ID = UUID(int=0)
-
-
-@dataclass(frozen=True, slots=True)
-class PaymentSearch:
-    """The filters and the page of a search of one user's payments."""
-
-    value_date: date | None
-    state: State | None
-    schedule_id: UUID | None
-    after: Position | None
-    limit: int
 
 
 def next_payments(plan: SchedulePlan, count: int) -> list[Payment]:
@@ -62,37 +49,43 @@ async def find(conn: Connection, timetable: Timetable, user_id: str, payment_id:
 
 
 async def search(
-    conn: Connection, timetable: Timetable, user_id: str, wanted: PaymentSearch
+    conn: Connection,
+    timetable: Timetable,
+    wanted: PaymentFilter,
+    after: Position | None,
+    limit: int,
 ) -> tuple[list[Payment], Position | None]:
-    """Return a page of payments in order of value date and id, and where the next one begins."""
-    first = (wanted.value_date or date.min, _LOWEST_ID)
-    after = max(first, wanted.after or first)
-    planned: list[Payment] = []
-    reach = None
-    if wanted.value_date == after[0] and wanted.state in (None, State.WAREHOUSED):
-        planned, reach = await _planned(conn, timetable, user_id, wanted.schedule_id, after)
+    """Return a page of payments, and where the next one begins.
+
+    One user's list for one date, oldest first, also has the payments that are only planned.
+    """
+    day = wanted.first if wanted.first == wanted.last and not wanted.newest_first else None
+    if wanted.user_id is None or day is None or (after and after.value_date != day):
+        return await listing.page(conn, wanted, after, limit)
+    start = after or Position(day, _LOWEST_ID)
+    planned, reach = await _planned(conn, timetable, wanted.user_id, wanted.schedule_id, start)
     # Read second, and preferred: a payment that gains its row meanwhile is then seen once.
-    stored = await payments.page(
-        conn,
-        user_id,
-        after=after,
-        through=wanted.value_date or date.max,
-        state=wanted.state,
-        schedule_id=wanted.schedule_id,
-        limit=wanted.limit + 1,
+    stored, stored_reach = await listing.page(conn, wanted, after, limit)
+    reach = min(filter(None, (reach, stored_reach)), key=lambda each: each.id, default=None)
+    by_id = {p.id: p for p in [*(p for p in planned if _passes(p, wanted)), *stored]}
+    found = [by_id[id] for id in sorted(by_id) if reach is None or id <= reach.id]
+    return found[:limit], Position.of(found[limit - 1]) if found[limit:] else reach
+
+
+def _passes(planned: Payment, wanted: PaymentFilter) -> bool:
+    has_reference = (planned.reference or "").upper() == (wanted.reference or "").upper()
+    return (
+        wanted.state in (None, planned.state)
+        and wanted.kind in (None, planned.kind)
+        and (wanted.reference is None or has_reference)
     )
-    found = sorted({p.id: p for p in [*planned, *stored]}.values(), key=_position)
-    found = [p for p in found if reach is None or _position(p) <= reach]
-    if len(found) > wanted.limit:
-        return found[: wanted.limit], _position(found[wanted.limit - 1])
-    return found, reach
 
 
 async def _planned(
     conn: Connection, timetable: Timetable, user_id: str, schedule_id: UUID | None, after: Position
 ) -> tuple[list[Payment], Position | None]:
     """Return one date's planned payments and, if schedules remain to be read, how far it got."""
-    day, after_id = after
+    day, after_id = after.value_date, after.id
     if schedule_id:
         schedule = await schedules.get(conn, user_id, schedule_id)
         found = [schedule] if schedule else []
@@ -118,11 +111,7 @@ async def _planned(
         ]
     if len(found) < _SCHEDULES_PER_PAGE:
         return planned, None
-    return planned, (day, identity.scheduled_payment(found[-1].id, date.max))
-
-
-def _position(payment: Payment) -> Position:
-    return payment.value_date, payment.id
+    return planned, Position(day, identity.scheduled_payment(found[-1].id, date.max))
 
 
 def _release_at(payment: Payment) -> datetime:

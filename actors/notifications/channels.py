@@ -1,6 +1,6 @@
-"""The ways in which a notice can reach its user."""
+"""The ways in which a notice can reach its user, and an item of the feed the backend."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 from uuid import UUID
@@ -19,6 +19,7 @@ from gateway.rendering.emails import OutgoingEmail, compose
 from gateway.rendering.render_pool import RenderPool
 from storage.crypto.vault import Unreadable, Vault
 from storage.errors import Unavailable
+from storage.model.feed import FEED_TYPES, FeedItem
 from storage.model.notices import NoticeKind
 from storage.model.users import User
 from storage.postgres.database import Connection, Database
@@ -31,20 +32,39 @@ log = structlog.get_logger()
 _WEBHOOKS_AT_ONCE = 8
 
 
+# Returns, for each item, the body of its webhook, with its object as that now stands.
+WriteItems = Callable[[Sequence[FeedItem]], Awaitable[list[bytes]]]
+
+
 @dataclass(slots=True)
-class OutgoingNotice:
-    """A notice on its way through one channel. It counts as failed until it has been sent."""
+class Outgoing:
+    """A message on its way through one channel. It counts as failed until it has been sent."""
 
     id: UUID  # the same at every try
+    failure: Undelivered | None = field(
+        default_factory=lambda: Undelivered("no answer in time"), kw_only=True
+    )
+
+
+@dataclass(slots=True)
+class OutgoingNotice(Outgoing):
+    """A notice on its way to its user."""
+
     notice: StoredNotice
     user: User
-    failure: Undelivered | None = field(default_factory=lambda: Undelivered("no answer in time"))
+
+
+@dataclass(slots=True)
+class OutgoingItem(Outgoing):
+    """An item of the feed on its way to a webhook endpoint."""
+
+    item: FeedItem
 
 
 class Channel(Protocol):
     """A way of delivering notices, such as email or a webhook."""
 
-    def reaches(self, user: User) -> bool: ...
+    def reaches(self, user: User, kind: NoticeKind) -> bool: ...
 
     async def send(self, outgoing_notices: Sequence[OutgoingNotice]) -> None:
         """Send the notices, clearing or setting each one's `failure` as soon as it is known."""
@@ -92,7 +112,7 @@ class Email:
     mailer: Mailer
     render_pool: RenderPool = field(default_factory=RenderPool)
 
-    def reaches(self, user: User) -> bool:
+    def reaches(self, user: User, kind: NoticeKind) -> bool:
         try:
             return users.open_profile(self.vault, user).email is not None
         except Unreadable:
@@ -124,32 +144,52 @@ class Email:
 
 @dataclass(frozen=True, slots=True)
 class Webhook:
-    """The channel that sends each notice to one of the operator's endpoints."""
+    """The channel that sends one of the operator's endpoints the types that it has chosen."""
 
     endpoint: Endpoint
+    types: tuple[str, ...]
+    write_items: WriteItems
 
-    def reaches(self, user: User) -> bool:
-        return True
+    @property
+    def feed_types(self) -> list[str]:
+        return [each for each in self.types if each in FEED_TYPES]
+
+    def reaches(self, user: User, kind: NoticeKind) -> bool:
+        return f"notice.{kind}" in self.types
 
     async def send(self, outgoing_notices: Sequence[OutgoingNotice]) -> None:
-        limiter = trio.CapacityLimiter(_WEBHOOKS_AT_ONCE)
-        async with trio.open_nursery() as nursery:
-            for outgoing in outgoing_notices:
-                nursery.start_soon(self._send, outgoing, limiter)
+        bodies: list[tuple[Outgoing, bytes]] = []
+        for outgoing in outgoing_notices:
+            try:
+                bodies.append((outgoing, _body_of(outgoing.notice, outgoing.user)))
+            except Exception as error:
+                outgoing.failure = _unwritten(outgoing, error)
+        await self._post_all(bodies)
 
-    async def _send(self, outgoing: OutgoingNotice, limiter: trio.CapacityLimiter) -> None:
-        notice = outgoing.notice
-        try:
-            data = as_json(notice, outgoing.user.time_zone)
-            event = {"type": f"notice.{notice.kind}", "timestamp": notice.created_at, "data": data}
-            body = orjson.dumps(event, default=str, option=orjson.OPT_UTC_Z)
-            async with limiter:
-                await self.endpoint.send(str(outgoing.id), body)
-            outgoing.failure = None
-        except Undelivered as failure:
-            outgoing.failure = failure
-        except Exception as error:
-            outgoing.failure = _unwritten(outgoing, error)
+    async def send_items(self, outgoing_items: Sequence[OutgoingItem]) -> None:
+        bodies = await self.write_items([outgoing.item for outgoing in outgoing_items])
+        await self._post_all(zip(outgoing_items, bodies, strict=True))
+
+    async def _post_all(self, bodies: Iterable[tuple[Outgoing, bytes]]) -> None:
+        limiter = trio.CapacityLimiter(_WEBHOOKS_AT_ONCE)
+
+        async def post(outgoing: Outgoing, body: bytes) -> None:
+            try:
+                async with limiter:
+                    await self.endpoint.send(str(outgoing.id), body)
+                outgoing.failure = None
+            except Undelivered as failure:
+                outgoing.failure = failure
+
+        async with trio.open_nursery() as nursery:
+            for outgoing, body in bodies:
+                nursery.start_soon(post, outgoing, body)
+
+
+def _body_of(notice: StoredNotice, user: User) -> bytes:
+    data = as_json(notice, user.time_zone)
+    body = {"type": f"notice.{notice.kind}", "timestamp": notice.created_at, "data": data}
+    return orjson.dumps(body, default=str, option=orjson.OPT_UTC_Z)
 
 
 def _unwritten(outgoing: OutgoingNotice, error: Exception) -> Undelivered:

@@ -1,25 +1,27 @@
-"""Delivering notices, at least once each, under an id that stays the same.
+"""Delivering notices and items of the feed, at least once each, under an id that stays the same.
 
 Delivery shares nothing with the payment path but the database server: it has its own connection,
 and each channel its own task. It needs no lease, since a delivery that two processes make is only a
 repeat.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 import structlog
 import trio
 
-from actors.notifications.channels import Channel, OutgoingNotice
+from actors.notifications.channels import Channel, Outgoing, OutgoingItem, OutgoingNotice, Webhook
+from actors.notifications.corrections import with_personal_facts
 from actors.notifications.fan_out import fan_out_page
 from actors.runtime.wakeup import Wakeup
 from gateway.errors import Undelivered
+from storage.crypto.vault import Vault
 from storage.errors import Unavailable
-from storage.postgres.database import Database
+from storage.postgres.database import Connection, Database
 from storage.tables.installation import installation
-from storage.tables.notifications import deliveries, outbox
+from storage.tables.notifications import deliveries, feed, outbox
 from storage.tables.notifications.deliveries import Delivery, DeliveryState
 from storage.tables.users import users
 
@@ -32,6 +34,7 @@ _PAUSES = (
 )
 _POLL_SECONDS = 1
 _PAGE = 24
+_ITEMS_AT_ONCE = 1000
 _PAGE_SECONDS = 90
 _TAKEN_FOR = timedelta(minutes=2)
 _STALLED_SECONDS, _LONGEST_WAIT_SECONDS = 5, 30
@@ -40,9 +43,15 @@ _STALLED_SECONDS, _LONGEST_WAIT_SECONDS = 5, 30
 class DeliveryWorker:
     """Fans the outbox out into deliveries, and tries each until it is delivered or dead."""
 
-    def __init__(self, database: Database, channels: Mapping[str, Channel]) -> None:
+    def __init__(self, database: Database, vault: Vault, channels: Mapping[str, Channel]) -> None:
         self.channels = channels
         self._database = database
+        self._vault = vault
+        self._feed_readers = {
+            name: channel
+            for name, channel in channels.items()
+            if isinstance(channel, Webhook) and channel.feed_types
+        }
         self._wakeup = Wakeup()
         self._busy: set[str] = set()
         self._tried = 0
@@ -50,12 +59,17 @@ class DeliveryWorker:
     def hurry(self) -> None:
         self._wakeup.wake()
 
+    async def register(self) -> None:
+        """Have each endpoint that is new to the feed be sent all that happens from now on."""
+        async with self._database.connection() as conn:
+            await feed.add_readers(conn, self._feed_readers.keys())
+
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             while True:
                 fanned_out = False
                 try:
-                    fanned_out = await self._fan_out()
+                    fanned_out = await self._fan_out() | await self._fan_out_feed()
                     for name in {*await self._channels_due()} - self._busy:
                         self._busy.add(name)
                         nursery.start_soon(self._work, name)
@@ -78,7 +92,9 @@ class DeliveryWorker:
         tried, give_up_at = self._tried, trio.current_time() + _STALLED_SECONDS
         with trio.move_on_after(_LONGEST_WAIT_SECONDS):
             while trio.current_time() < give_up_at and (
-                await self._needs_fan_out() or await self._channels_due()
+                await self._needs_fan_out()
+                or await self._fan_out_feed()
+                or await self._channels_due()
             ):
                 self.hurry()
                 await trio.sleep(0.02)
@@ -99,6 +115,13 @@ class DeliveryWorker:
         async with self._database.transaction("courier") as tx:
             return await fan_out_page(tx, self.channels)
 
+    async def _fan_out_feed(self) -> bool:
+        had_items = False
+        for name, channel in self._feed_readers.items():
+            async with self._database.connection() as conn:
+                had_items |= await feed.fan_out(conn, name, channel.feed_types, _ITEMS_AT_ONCE)
+        return had_items
+
     async def _work(self, name: str) -> None:
         try:
             while await self._deliver_page(name):
@@ -113,36 +136,40 @@ class DeliveryWorker:
         async with self._database.connection() as conn:
             if not (page := await deliveries.take(conn, name, _PAGE, _TAKEN_FOR)):
                 return False
-            notices = await outbox.several(conn, {(d.user_id, d.notice_id) for d in page})
-            known = await users.existing(conn, {delivery.user_id for delivery in page})
+            outgoing_notices = await self._notices_of(conn, [d for d in page if d.item is None])
             closed = await deliveries.is_closed(conn, name)
-        outgoing_notices = [
-            OutgoingNotice(d.id, notices[d.notice_id], known[d.user_id]) for d in page
-        ]
+        outgoing_items = [OutgoingItem(d.id, d.item) for d in page if d.item]
+        all_outgoing: list[Outgoing] = [*outgoing_notices, *outgoing_items]
         if (channel := self.channels.get(name)) and not closed:
             with trio.move_on_after(_PAGE_SECONDS):
-                await channel.send(outgoing_notices)
+                if outgoing_notices:
+                    await channel.send(outgoing_notices)
+                if outgoing_items and isinstance(channel, Webhook):
+                    await channel.send_items(outgoing_items)
         else:
             cause = (
                 "the endpoint has answered 410" if closed else "the channel is not in the settings"
             )
-            for outgoing in outgoing_notices:
+            for outgoing in all_outgoing:
                 outgoing.failure = Undelivered(cause, final=closed)
 
-        failures = [outgoing.failure for outgoing in outgoing_notices if outgoing.failure]
+        failed = {outgoing.id: outgoing.failure for outgoing in all_outgoing if outgoing.failure}
+        failures = list(failed.values())
         async with self._database.connection() as conn:
             now = (await installation.status(conn)).now
-            tried = [
-                _after(d, outgoing.failure, now)
-                for d, outgoing in zip(page, outgoing_notices, strict=True)
-            ]
-            await deliveries.save(conn, tried)
+            await deliveries.save(conn, [_after(d, failed.get(d.id), now) for d in page])
             if any(failure.gone for failure in failures):
                 await deliveries.close_channel(conn, name)
         if failures:
             log.warning("not delivered", channel=name, count=len(failures), cause=str(failures[0]))
         self._tried += len(page)
         return True
+
+    async def _notices_of(self, conn: Connection, page: Sequence[Delivery]) -> list[OutgoingNotice]:
+        stored = await outbox.several(conn, {(d.user_id, d.notice_id) for d in page})
+        notices = {n.id: n for n in await with_personal_facts(conn, self._vault, stored.values())}
+        known = await users.existing(conn, {delivery.user_id for delivery in page})
+        return [OutgoingNotice(d.id, notices[d.notice_id], known[d.user_id]) for d in page]
 
 
 def _after(delivery: Delivery, failure: Undelivered | None, now: datetime) -> Delivery:

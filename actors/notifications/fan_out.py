@@ -35,7 +35,7 @@ async def fan_out_page(tx: Transaction, channels: Mapping[str, Channel]) -> bool
         Delivery(notice.user_id, notice.id, name, notice.id, tx.now, tx.now)
         for notice in single
         for name, channel in channels.items()
-        if _wants(user := known[notice.user_id], notice) and channel.reaches(user)
+        if _wants(user := known[notice.user_id], notice) and channel.reaches(user, notice.kind)
     ]
     await deliveries.add(tx, wanted)
     await outbox.mark_fanned_out(tx, page, await _gather(tx, [n for n in page if n.facts.payroll]))
@@ -62,7 +62,13 @@ async def _gather(tx: Transaction, page: Sequence[StoredNotice]) -> dict[UUID, U
         )
         new_id = identity.notice(notice.id, NoticeKind.PAYROLL, "")
         was = summaries.get(key) or Summary(*key, new_id, 0, 0, (), at, at)
-        example = Example(facts.merchant or "", facts.amount_cents or 0, facts.reason, facts.last4)
+        example = Example(
+            facts.merchant or "",
+            facts.amount_cents or 0,
+            facts.reason,
+            facts.last4,
+            facts.reversal_reason,
+        )
         summaries[key] = replace(
             was,
             count=was.count + 1,

@@ -49,6 +49,8 @@ def _refunded(t: NoticeText) -> Message:
 
 
 def _refund_failed(t: NoticeText) -> Message:
+    if t.facts.reason is Reason.NOTHING_LEFT:
+        return _refund_stopped(t)
     is_plain = t.facts.reason is BankReason.RETURNED
     cause = "the bank would not take it" if is_plain else short_cause(t.facts.reason)
     return t.message(
@@ -105,7 +107,7 @@ def _not_reversed(t: NoticeText) -> Message:
         f"Not reversed: {t.amount}, {t.facts.merchant}",
         "A payment was not reversed",
         f"We have not reversed the {_entry(t)}, because {short_cause(t.facts.reason)}.",
-        "" if is_moot else "The money has not been recovered. Please get in touch to settle it.",
+        "" if is_moot else "Unless the payment itself came back, please get in touch to settle it.",
         urgent=not is_moot,
     )
 
@@ -116,9 +118,12 @@ def _batch_of_reversals(t: NoticeText) -> Message:
     paragraphs = [f"Your batch has {what_happened}, {t.amount} in all, dated {t.on_date}."]
     details = [("Payments", f"{facts.count:,}"), ("Total", t.amount), ("Date", t.on_date)]
     if facts.summary_of is NoticeKind.REVERSING:
+        mistake = _MISTAKES.get(examples[0].reversal_reason if examples else None)
         paragraphs.append(
-            "Nacha's rules require you to tell each account's holder of this, and why, by then."
+            f"For each, the reason is that {mistake or 'it was sent in error'}. Nacha's rules "
+            "require you to tell each account's holder of this, and why, by then."
         )
+        details += [(f"Account ending {e.last4}", dollars(e.amount_cents)) for e in examples]
     elif facts.summary_of is NoticeKind.NOT_REVERSED:
         paragraphs.append("Unless the payment itself came back, that money has not been recovered.")
         details += [

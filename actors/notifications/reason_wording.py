@@ -27,6 +27,7 @@ _CAUSES: dict[AnyReason | None, str] = {
     BankReason.RETURNED: "the bank sent it back",
     Reason.REJECTED: "the payment network rejected it",
     Reason.REFUSED: "our payment provider could not take it",
+    Reason.ACCOUNT_TROUBLE: "our payment provider cannot take payments just now",
     Reason.NEVER_SENT: "it never reached the bank",
     Reason.TOO_LATE: "it could not be made within three days of its date",
     Reason.TOO_LATE_TO_REVERSE: "the five banking days allowed for that ran out",

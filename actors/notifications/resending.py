@@ -46,7 +46,8 @@ async def resend(
             None, f"This payment is {payment.state}, and no notice says how it now stands."
         )
     notice, copy_id = latest[0], uuid4()
-    if not (names := [name for name, channel in channels.items() if channel.reaches(user)]):
+    names = [name for name, channel in channels.items() if channel.reaches(user, notice.kind)]
+    if not names:
         raise Conflict(None, "No channel reaches this user. Give them an `email` in PUT /v1/user.")
     sent = await deliveries.of_notices(tx, user.id, [notice.id])
     copies = {d.id for d in sent if d.id != notice.id and tx.now - d.created_at < timedelta(days=1)}

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from actors.notifications import money_back_wording
+from actors.notifications.corrections import account_corrected
 from actors.notifications.notice_text import NoticeText
 from actors.notifications.reason_wording import remedy_for_parked, short_cause
 from actors.rules.retries import NOT_RETRIED_ON_NEW_METHOD
@@ -56,6 +57,11 @@ def _what_next(t: NoticeText) -> str:
         return (
             f"We will try again on {t.day(facts.tried_again_at)}. You can also retry it now or "
             "change how it is paid. If you pay it another way, cancel it here first."
+        )
+    if facts.given_back_by:
+        return (
+            f"A {facts.given_back_by} of it had been asked for, so we will not try it again. "
+            "We will be in touch if anything is still owed."
         )
     if facts.reason is BankReason.AUTHENTICATION_REQUIRED:
         return "To make this payment, sign in and confirm it, or pay it another way."
@@ -192,15 +198,6 @@ def _card_expiring(t: NoticeText) -> Message:
     )
 
 
-def _account_corrected(t: NoticeText) -> Message:
-    return t.message(
-        "The bank has corrected an account's details",
-        "An account's details were corrected",
-        f"The bank sent us corrected details for the account of your {t.payment}. "
-        f"It is now the {t.method}. You do not need to do anything.",
-    )
-
-
 _SUMMARIES = {
     NoticeKind.PAID: "paid",
     NoticeKind.FAILED: "not paid",
@@ -267,6 +264,6 @@ _WRITERS: dict[NoticeKind, Callable[[NoticeText], Message]] = {
     NoticeKind.BILL_MISSING: _bill_missing,
     NoticeKind.REMINDER: _reminder,
     NoticeKind.CARD_EXPIRING: _card_expiring,
-    NoticeKind.ACCOUNT_CORRECTED: _account_corrected,
+    NoticeKind.ACCOUNT_CORRECTED: account_corrected,
     NoticeKind.PAYROLL: _payroll,
 }

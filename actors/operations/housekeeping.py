@@ -8,6 +8,7 @@ import trio
 from storage.postgres.database import Connection, Database
 from storage.tables.installation import installation
 from storage.tables.installation.jobs import Job
+from storage.tables.notifications import feed
 from storage.tables.payments import payments
 from storage.tables.users import api_replies
 
@@ -19,7 +20,7 @@ _PAGE = 200
 
 
 class Housekeeper:
-    """The job that prunes stored API replies and archives finished payments."""
+    """The job that prunes stored API replies and the feed, and archives finished payments."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -29,6 +30,7 @@ class Housekeeper:
             now = (await installation.status(conn)).now
         before = (now - _ARCHIVED_AFTER).date()
         await self._in_pages(lambda conn: api_replies.prune(conn, _PAGE))
+        await self._in_pages(lambda conn: feed.prune(conn, _PAGE))
         await self._in_pages(lambda conn: payments.archive(conn, before, _PAGE))
         return now + _EVERY
 

@@ -144,7 +144,7 @@ def _described(posting: Posting) -> tuple[LineKind, str | None]:
 def _pending_line(payment: Payment, last4: str | None) -> Line:
     note = "On hold" if payment.state is State.PARKED else "On its way"
     if payment.state is State.WAREHOUSED:
-        note = "To be tried again" if payment.attempt_count else "Scheduled"
+        note = "To be tried again" if payment.tries else "Scheduled"
     if payment.goes_back:
         note = f"{payment.kind.capitalize()} {note.lower()}"
     return Line(

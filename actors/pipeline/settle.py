@@ -21,6 +21,7 @@ from actors.commands import manual_retries
 from actors.commands.conditions import legs
 from actors.commands.locks import lock_payment
 from actors.commands.methods import blocks, lifecycle
+from actors.commands.money_back import given_back
 from actors.commands.money_back import returns as money_back
 from actors.commands.reference_data import ReferenceCache
 from actors.commands.user_transaction import UserTransaction
@@ -131,10 +132,11 @@ class Settler:
         locked = await lock_payment(tx, user_tx.timetable, attempt.user_id, attempt.payment_id)
         assert locked.payment
         assert outcome.reason
-        if entry:
-            await money_back.stop_retrying_if_given_back(tx, locked)
         usual_at = await self._usual_retry_at(user_tx, locked.payment, result)
-        again = await manual_retries.next_try(user_tx, locked, outcome.reason, usual_at)
+        given_back_by = await given_back.how(tx, locked.payment)
+        again = None
+        if given_back_by is None:
+            again = await manual_retries.next_try(user_tx, locked, outcome.reason, usual_at)
         blocks_method = (
             returns.blocks_for(locked.payment, entry.reason) if entry else attempt.blocks_method
         )
@@ -148,6 +150,7 @@ class Settler:
             return_code=entry.code if entry else None,
             tried_again_at=again.at if again else None,
             method_blocked=blocks_method,
+            given_back_by=given_back_by,
         )
         if moved and again:
             await locked.save(tx, manual_retries.planned_retry(user_tx, moved[0], again))

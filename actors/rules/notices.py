@@ -152,6 +152,24 @@ def card_expiring(card: PaymentMethod, first_after: Payment) -> Notice:
     return replace(of_payment, id=notice_id)
 
 
+def account_corrected(payment: Payment, method: PaymentMethod, source: str) -> Notice:
+    """Return the notice of a NOC. Even a payroll's goes alone, since it says what to correct."""
+    noc = method.correction
+    assert noc
+    return notice(
+        payment,
+        NoticeKind.ACCOUNT_CORRECTED,
+        source,
+        payroll=False,
+        payment_method_id=method.id,
+        batch_id=payment.batch_id,
+        noc_code=noc.code,
+        corrected=noc.corrected,
+        previous_last4=noc.previous_last4,
+        account_type=method.account_type,
+    )
+
+
 def bill_missing(schedule: Schedule) -> Notice:
     notice_id = identity.notice(
         schedule.id, NoticeKind.BILL_MISSING, str(schedule.bill_expected_at)

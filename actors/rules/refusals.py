@@ -23,3 +23,7 @@ class Missing(Refusal):
 
 class Forbidden(Refusal):
     """The caller may not give this command."""
+
+
+class Gone(Refusal):
+    """What the request goes on from is no longer there."""

@@ -62,9 +62,11 @@ def next_card_try(
 
     The days count from this card's first failure, so a retry by hand does not stretch them.
     """
-    if not declined.retryable or reason not in _SOFT or declined.number >= MAX_ATTEMPTS:
+    tries = [attempt for attempt in earlier if attempt.reason is not Reason.ACCOUNT_TROUBLE]
+    put_backs = len(earlier) - len(tries)
+    if not declined.retryable or reason not in _SOFT or declined.number - put_backs >= MAX_ATTEMPTS:
         return None
-    on_it = [a.finished_at for a in earlier if a.payment_method_id == declined.payment_method_id]
+    on_it = [a.finished_at for a in tries if a.payment_method_id == declined.payment_method_id]
     first_at = min(filter(None, on_it), default=now)
     times = (first_at + timedelta(days=day) for day in days)
     return next((at for at in times if at >= now + _LEAST_GAP), None)
@@ -79,11 +81,11 @@ def is_wanted(payment: Payment) -> bool:
     """Whether Duly may try the payment again without being asked to by name."""
     if payment.dismissed or payment.exceeds_bill:
         return False
-    return payment.retry or not payment.attempt_count
+    return payment.retry or not payment.tries
 
 
 def is_waiting_for_retry(payment: Payment) -> bool:
-    return payment.state is State.WAREHOUSED and payment.attempt_count > 0
+    return payment.state is State.WAREHOUSED and payment.tries > 0
 
 
 def is_for_an_old_amount(payment: Payment, schedule: Schedule) -> bool:

@@ -19,7 +19,8 @@ _METHOD = "payment_method_id"
 _REFUSALS = {
     Reason.METHOD_BLOCKED: (
         _METHOD,
-        "Its bank has refused this method, or its holder has disputed a charge. Use another.",
+        "This method is blocked, and its `blocked_reason` says why. Use another or, after a "
+        "dispute, have the service unblock it.",
     ),
     Reason.MANDATE_REVOKED: (
         _METHOD,

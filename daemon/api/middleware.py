@@ -23,9 +23,8 @@ from daemon.api.tokens import BadToken, Caller
 
 MAX_BODY_BYTES = 64 * 1024
 # For a route that reads its own body.
-TAKES_A_FILE = {
-    "requestBody": {"required": True, "content": {"text/plain": {"schema": {"type": "string"}}}}
-}
+_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+TAKES_A_FILE = {"requestBody": {"required": True, "content": _FILE}}
 # Where the console, in this process, puts the caller whom it has signed in.
 SIGNED_IN = "duly.caller"
 _BODY_SECONDS = 10
@@ -76,13 +75,30 @@ def guarded_router(
     )
 
 
-def build_app(title: str, services: Services, *routers: APIRouter) -> FastAPI:
+class _App(FastAPI):
+    complete_document: Callable[[dict[str, Any]], None] | None = None
+
+    def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema is None:
+            document = super().openapi()
+            document["components"]["schemas"] |= problems.schemas()
+            if self.complete_document:
+                self.complete_document(document)
+        return super().openapi()
+
+
+def build_app(
+    title: str,
+    services: Services,
+    *routers: APIRouter,
+    complete_document: Callable[[dict[str, Any]], None] | None = None,
+) -> FastAPI:
     async def unrouted(_request: Request, error: Exception) -> Response:
         return problems.as_problem(error)
 
-    # No documentation pages: they would load scripts from another site.
-    app = FastAPI(title=title, version=version("duly"), docs_url=None, redoc_url=None)
-    app.state.services = services
+    # FastAPI's own documentation pages would load scripts from another site.
+    app = _App(title=title, version=version("duly"), docs_url=None, redoc_url=None)
+    app.state.services, app.complete_document = services, complete_document
     app.add_exception_handler(RoutingError, unrouted)
     for router in routers:
         # Included, each route would be built again, in the first request, while payments wait.

@@ -11,18 +11,19 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from actors.rules.refusals import Conflict, Forbidden, Invalid, Missing, Refusal
+from actors.rules.refusals import Conflict, Forbidden, Gone, Invalid, Missing, Refusal
 from daemon.errors import sole_cause
 from daemon.fields import explain
-from gateway.errors import OutcomeUnknown
+from gateway.errors import AccountTrouble, OutcomeUnknown
 from storage.errors import Unavailable
 from storage.file_record import RecordError
 
 log = structlog.get_logger()
 
 MEDIA_TYPE = "application/problem+json"
-_STATUSES = {Invalid: 422, Conflict: 409, Missing: 404, Forbidden: 403}
+_STATUSES = {Invalid: 422, Conflict: 409, Missing: 404, Forbidden: 403, Gone: 410}
 _MAX_ERRORS = 20
+SCHEMA_REFERENCE = "#/components/schemas/{model}"
 
 
 class FieldError(BaseModel):
@@ -42,11 +43,15 @@ class Problem(BaseModel):
     errors: list[FieldError]
 
 
+def schemas() -> dict[str, Any]:
+    """Return the schemas that `documented` refers to, for an OpenAPI document's components."""
+    schema = Problem.model_json_schema(ref_template=SCHEMA_REFERENCE)
+    return {**schema.pop("$defs"), "Problem": schema}
+
+
 def documented() -> dict[int | str, dict[str, Any]]:
     """Describe the error responses for OpenAPI. Given our 4XX, FastAPI leaves out its own 422."""
-    schema = Problem.model_json_schema()
-    schema["properties"]["errors"]["items"] = schema.pop("$defs")["FieldError"]
-    content = {MEDIA_TYPE: {"schema": schema}}
+    content = {MEDIA_TYPE: {"schema": {"$ref": SCHEMA_REFERENCE.format(model="Problem")}}}
     return {
         "4XX": {"description": "Refused. Nothing was changed.", "content": content},
         "503": {"description": "Send it again, with the same Idempotency-Key.", "content": content},
@@ -68,6 +73,9 @@ def as_problem(raised: Exception) -> Response:
         return _about_fields(404 if in_path else 422, explain(errors))
     if isinstance(error, HTTPException):
         return _problem(error.status_code, error.detail, headers=error.headers)
+    if isinstance(error, AccountTrouble):
+        detail = "A provider is refusing this site's own account. An operator must put that right."
+        return _problem(503, detail, headers={"Retry-After": "60"})
     if isinstance(error, Unavailable | OutcomeUnknown | RecordError):
         culprit = "The database" if isinstance(error, Unavailable) else "A service that Duly needs"
         detail = f"{culprit} is not answering. Try again shortly, with the same Idempotency-Key."

@@ -31,6 +31,12 @@ class Moment:
     def at(cls, user_tx: UserTransaction) -> "Moment":
         return cls(user_tx.tx.now, user_tx.timetable)
 
+    @classmethod
+    async def read(cls, conn: Connection, store: Store) -> "Moment":
+        status = await installation.status(conn)
+        reference_data = await store.reference_cache.at(conn, status.reference_stamp)
+        return cls(status.now, reference_data.timetable)
+
 
 @dataclass(frozen=True, slots=True)
 class Services:
@@ -49,6 +55,4 @@ class Services:
     long_work: trio.Lock = field(default_factory=trio.Lock)
 
     async def moment(self, conn: Connection) -> Moment:
-        status = await installation.status(conn)
-        reference_data = await self.store.reference_cache.at(conn, status.reference_stamp)
-        return Moment(status.now, reference_data.timetable)
+        return await Moment.read(conn, self.store)

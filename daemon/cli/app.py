@@ -15,6 +15,7 @@ from actors.commands.schedule_imports import Missed
 from daemon import fields
 from daemon.api.tokens import Scope
 from daemon.cli import commands, file_commands, ops_commands
+from daemon.cli.listen import Listener
 from daemon.cli.startup import tune_garbage_collector
 from daemon.errors import CannotProceed, expected_error_message, sole_cause
 from daemon.imports import nacha_file
@@ -298,6 +299,25 @@ def audit(
     """Check the invariants, and Duly's records against the provider's. Exits 1 on any finding."""
     if not commands.audit(since, as_json):
         raise typer.Exit(1)
+
+
+@app.command()
+def listen(
+    type: Annotated[
+        str | None, typer.Option(help="Types like payment.settled or 'payment.*', by commas.")
+    ] = None,
+    user: Annotated[str | None, _checked(fields.UserId, "ID", "Only this user's.")] = None,
+    cursor: Annotated[str, typer.Option(help="Where to begin. '' is the oldest item.")] = "now",
+    forward_to: Annotated[
+        str | None, typer.Option(metavar="URL", help="Send each as a webhook, to this machine.")
+    ] = None,
+    secret: Annotated[
+        str | None, typer.Option(help="Signs those.", show_default="a new one, which is printed")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each item as JSON.")] = False,
+) -> None:
+    """Print every change as it happens, until Ctrl-C."""
+    Listener(cursor, user, type, forward_to, secret, as_json).run()
 
 
 @app.command()

@@ -35,6 +35,7 @@ _SCHEDULE_COLUMNS = (
     *("gateway_customer", "gateway_token", "last4", "expires", "routing_number", "account_number"),
     *("account_type", "holder_type", "holder_name", "verified", "mandate_how", "mandate_given_at"),
     *("mandate_expires", "mandate_max_amount", "retry", "payer_may_edit", "daily_limit"),
+    *("metadata", "user_metadata", "method_metadata"),
 )
 _PAYMENT_FIELDS = (
     *("id", "user_id", "schedule_id", "batch_id", "merchant", "reference", "rail", "direction"),
@@ -83,7 +84,8 @@ async def payments_as_csv(
     conn: Connection, user_id: str | None, first: date, last: date
 ) -> AsyncIterator[bytes]:
     of_its_attempt = ("last4", "provider_ref", "trace_number")
-    yield csv_rows([(*_PAYMENT_FIELDS, "amount", *of_its_attempt, "kind", "original_payment_id")])
+    last_columns = ("kind", "original_payment_id", "metadata")
+    yield csv_rows([(*_PAYMENT_FIELDS, "amount", *of_its_attempt, *last_columns)])
     page: list[Payment] = []
     while page := await exports.payments(conn, user_id, first, last, page[-1] if page else None):
         attempts, rows = await in_flight.attempts(conn, [(p.user_id, p.id) for p in page]), []
@@ -91,15 +93,8 @@ async def payments_as_csv(
             tried = max(attempts[payment.id], key=lambda attempt: attempt.number, default=None)
             sent = (tried.last4, tried.provider_ref, tried.trace_number) if tried else (None,) * 3
             stated = (getattr(payment, name) for name in _PAYMENT_FIELDS)
-            rows.append(
-                [
-                    *stated,
-                    amount(payment.amount_cents),
-                    *sent,
-                    payment.kind,
-                    payment.original_payment_id,
-                ]
-            )
+            last_cells = (payment.kind, payment.original_payment_id, _json(payment.metadata))
+            rows.append([*stated, amount(payment.amount_cents), *sent, *last_cells])
         yield csv_rows(rows)
 
 
@@ -193,6 +188,7 @@ def _terms(
         "payroll": _yes(schedule.payroll),
         "funding": _json(schedule.funding),
         "line_items": _json(schedule.line_items),
+        "metadata": _json(schedule.metadata),
         "retry": _yes(schedule.retry),
         "payer_may_edit": _yes(schedule.payer_may_edit),
     }
@@ -200,6 +196,7 @@ def _terms(
 
 def _payer(vault: Vault, user: User, method: PaymentMethod) -> dict[str, object]:
     cells: dict[str, object] = {"email": users.open_profile(vault, user).email}
+    cells |= {"user_metadata": _json(user.metadata), "method_metadata": _json(method.metadata)}
     if user.daily_limit_cents is not None:
         cells["daily_limit"] = amount(user.daily_limit_cents)
     holder, mandate = methods.open_holder(vault, method), method.mandate

@@ -38,6 +38,7 @@ from gateway.money import dollars
 from gateway.nacha.reading import ParsedEntry, Reader
 from gateway.nacha.records import Totals
 from storage.model.conditions import Funding
+from storage.model.metadata import Metadata
 from storage.model.reasons import ReversalReason
 from storage.model.users import User
 from storage.postgres.database import Transaction
@@ -81,6 +82,7 @@ class NachaImport:
     allow_repeat: bool = False
     replaces: UUID | None = None
     reversal_reason: ReversalReason | None = None
+    metadata: Metadata = field(default_factory=dict)
 
     @contextmanager
     def reader(self) -> Iterator[Reader]:
@@ -186,6 +188,10 @@ async def import_payments(
         notes = [await _came_before(tx, known)]
         remedy = f"To change it, give --replaces {known.id}, or `replaces` in the API."
         notes += [f"{ignored} {remedy}" for ignored in _not_applied(order, survey, known)]
+        if order.reversal_reason:
+            notes.append("Its reversals keep the reason that they were given then.")
+        if order.metadata and order.metadata != known.metadata:
+            notes.append("That batch keeps its metadata. Change it with PATCH /v1/batches/{id}.")
         if order.replaces == known.id:
             notes.append("This file is the same as that batch, so nothing was replaced.")
         return Report(0, known.entries, 0, 0, totals.batches, totals.entries, batch_id, notes=notes)
@@ -219,6 +225,7 @@ async def import_payments(
             last_stated_date=max(stated, default=None),
             terms_digest=_terms_digest(order, survey),
             replaces=order.replaces,
+            metadata=order.metadata,
         )
         await batches.add(tx, batch)
         if not (dates or survey.findings):
@@ -380,11 +387,15 @@ async def _reverse(
 ) -> None:
     user_tx = await UserTransaction.open_long(tx, order.user_id, store.reference_cache, store.vault)
     loader = ReversalLoader(Reverser(user_tx, order.reversal_reason, batch_id), order.allow_repeat)
+    note = "This reverses an earlier payment."
+    if order.reversal_reason is None:
+        note += " With no --reversal-reason, its receiver is told only that that was sent in error."
     with order.reader() as reader:
         reversing = filter(entries.is_reversal, filter(_is_a_payment, reader))
         while chunk := list(islice(reversing, _CHUNK)):
             taken = await loader.load(chunk)
             survey.findings.add(*taken.findings)
+            survey.notes.add(*((placed.line, note) for placed in chunk))
             survey.is_repeat |= taken.has_repeats
 
 
@@ -415,7 +426,9 @@ def _count_as_unchanged(report: Report, placed: ParsedEntry) -> None:
 async def _came_before(tx: Transaction, batch: Batch) -> str:
     said = f"These entries came on {local_date(batch.created_at, RAIL_ZONE)}, as batch {batch.id}."
     if await batches.is_unpaid(tx, batch):
-        return f"{said} None was paid. To send them after all, give them a value date."
+        is_reversed = (await batches.reversal_sums(tx, batch)).reversed_cents
+        fate = "They were paid, and a reversal was asked for" if is_reversed else "None was paid"
+        return f"{said} {fate}. To send them after all, give them a value date."
     return said
 
 

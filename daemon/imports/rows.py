@@ -62,6 +62,7 @@ _OF_A_MANDATE = ("mandate_how", "mandate_given_at", "mandate_expires", "mandate_
 _AS_IN_TERMS = (
     "funding",
     "line_items",
+    "metadata",
     "name",
     "start",
     "reference",
@@ -155,6 +156,9 @@ class ScheduleFile:
             "mandate_max_amount": amount,
             "funding": lambda text: _json(FundingIn, text).as_record(),
             "line_items": lambda text: as_line_items(_json(LineItems, text)),
+            "metadata": lambda text: _json(fields.MetadataIn, text),
+            "user_metadata": lambda text: _json(fields.MetadataIn, text),
+            "method_metadata": lambda text: _json(fields.MetadataIn, text),
             "retry": cells.truth,
             "payer_may_edit": cells.truth,
             "daily_limit": amount,
@@ -253,6 +257,8 @@ def _row(line: int, values: dict[str, Any]) -> ScheduleRow:
         never_retry=values.get("retry") is False,
         payer_may_edit=values.get("payer_may_edit", False),
         daily_limit_cents=values.get("daily_limit"),
+        user_metadata=values.get("user_metadata", {}),
+        method_metadata=values.get("method_metadata", {}),
         lacks_direction="routing_number" in values
         and not values.keys() & {"direction", "mandate_how"},
     )

@@ -101,6 +101,11 @@ def _lifted(result: Json) -> str:
     return f"{lifted}. Payments are going out again, unless a restore hold is in force."
 
 
+def _amount_or_all(text: str) -> int | None:
+    """All that is left must be asked for by name, so that an empty field refunds nothing."""
+    return None if text.lower() == "all" else cells.amount_cents(text)
+
+
 def _batch_reversed(batch: Json) -> str:
     made = f"{counted(batch['entries'], 'reversal')}, for {dollars(batch['reversed_cents'])}"
     left_out = [f"{counted(batch['left_out'], 'payment')} cannot be reversed."] * bool(
@@ -190,12 +195,7 @@ _ALL = (
         (
             _PAYMENT,
             Field("ticket", "Ticket or case number"),
-            Field(
-                "amount_cents",
-                "Amount (leave empty for all that is left)",
-                required=False,
-                parse=cells.amount_cents,
-            ),
+            Field("amount_cents", "Amount in dollars, or all", parse=_amount_or_all),
             Field("reason", "Reason", required=False),
         ),
         lambda back: (
@@ -218,6 +218,14 @@ _ALL = (
         "/batches/{id}/reversal",
         (Field("id", "Batch"), _USER, _MISTAKE),
         _batch_reversed,
+    ),
+    Action(
+        "cancel-batch",
+        "Cancel a batch",
+        "Cancel all of an imported batch, if none of it has left.",
+        "/batches/{id}/cancel",
+        (Field("id", "Batch"), _USER),
+        lambda batch: f"The {counted(batch['entries'], 'payment')} of that batch will not be sent.",
     ),
     Action(
         "hold",

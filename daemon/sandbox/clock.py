@@ -69,6 +69,7 @@ async def advance_to(database: Database, engine: Engine, target: datetime) -> No
     await _until_done(database, engine, [*with_payments, *Rail, housekeeping.NAME])
     # What has just been sent may be acknowledged by now, and a day may have been waiting for that.
     await _run_jobs(database, engine, provider_jobs, bank_jobs, list(Rail))
+    await engine.feed.catch_up()
     await engine.delivery.until_idle()
 
 

@@ -36,7 +36,7 @@ def _unfit_for_sandbox(settings: Settings) -> Iterator[str]:
         host = (provider.url.host or "").rstrip(".") if provider.url else ""
         if f".{host}".endswith(tuple(f".{domain}" for domain in _LIVE_DOMAINS)):
             yield f"DULY_{name}__URL is a real provider. Unset it, or point it at `duly sandbox`."
-    if settings.nacha.sftp and not _is_local(settings.nacha.sftp.host):
+    if settings.nacha.sftp and not is_local(settings.nacha.sftp.host):
         yield "DULY_NACHA__SFTP__HOST could be a real bank. Unset it, or give one on this machine."
 
 
@@ -63,14 +63,16 @@ def _unfit_for_live(settings: Settings, calls_provider: bool, serves: bool) -> I
             yield f"DULY_{name} leaves this machine, so it must be https."
     if serves and settings.oauth.issuer is None:
         yield "Set DULY_OAUTH__ISSUER to the server that issues access tokens."
-    if serves and not (settings.mail.host or settings.webhooks or settings.notices.read_by_backend):
+    has_a_webhook = any("notice.failed" in each.types for each in settings.webhooks.values())
+    if serves and not (settings.mail.host or has_a_webhook or settings.notices.read_by_backend):
         yield (
-            "Nobody would be told of a payment that failed. Set DULY_MAIL__HOST or a webhook, or "
+            "Nobody would be told of a payment that failed. Set DULY_MAIL__HOST, or a webhook that "
+            "takes notices, or "
             "DULY_NOTICES__READ_BY_BACKEND=true if your backend reads /v1/notifications."
         )
     if serves and not (settings.tls.cert_file or settings.tls.behind_proxy):
         for name, bind in (("API", settings.api_bind), ("ADMIN", settings.admin_bind)):
-            if not _is_local(split_bind(bind)[0]):
+            if not is_local(split_bind(bind)[0]):
                 yield (
                     f"DULY_{name}_BIND is open to other machines. Set DULY_TLS__CERT_FILE and "
                     "DULY_TLS__KEY_FILE, or DULY_TLS__BEHIND_PROXY=true."
@@ -105,7 +107,7 @@ def _lacking_for_files(settings: Settings) -> Iterator[str]:
 
 def _unfit_for_notices(settings: Settings) -> Iterator[str]:
     mail = settings.mail
-    elsewhere = mail.host is not None and not _is_local(mail.host)
+    elsewhere = mail.host is not None and not is_local(mail.host)
     if settings.is_sandbox and mail.host and (elsewhere or mail.port_in_use in RELAY_PORTS):
         yield (
             "A sandbox sends no mail out. Unset DULY_MAIL__HOST, or give a mail catcher on this "
@@ -121,7 +123,7 @@ def _unfit_for_notices(settings: Settings) -> Iterator[str]:
 def is_safe_url(url: str) -> bool:
     """Return whether a URL is https, or stays on the local host."""
     parts = urlsplit(url)
-    return parts.scheme == "https" or _is_local(parts.hostname or "")
+    return parts.scheme == "https" or is_local(parts.hostname or "")
 
 
 def _is_protected(database_url: str) -> bool:
@@ -132,12 +134,12 @@ def _is_protected(database_url: str) -> bool:
         return True
     hosts = parts.netloc.rpartition("@")[2] or query.get("host") or os.environ.get("PGHOST", "/")
     return all(
-        unquote(host).startswith("/") or _is_local(urlsplit(f"//{host}").hostname or "")
+        unquote(host).startswith("/") or is_local(urlsplit(f"//{host}").hostname or "")
         for host in hosts.split(",")
     )
 
 
-def _is_local(host: str) -> bool:
+def is_local(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:

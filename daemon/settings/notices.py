@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import AnyHttpUrl, Field, SecretStr, field_validator, model_validator
+from pydantic_settings import NoDecode
 
 from daemon.fields import Email, Name, Section
 from gateway.messaging.mail import Security
 from gateway.rendering.documents import Issuer
+from storage.model.feed import FEED_TYPES, NOTICE_TYPES, types_named
 
 RELAY_PORTS = (25, 465, 587)
 _SECRET = r"whsec_([A-Za-z0-9+/]{4}){8,21}([A-Za-z0-9+/]{2,3}={0,2})?"
@@ -57,10 +59,19 @@ class Mail(Section):
 
 
 class WebhookEndpoint(Section):
-    """An address that notices are sent to, and the secrets that sign them."""
+    """An address that webhooks are sent to, the types that it takes, and the signing secrets."""
 
     url: AnyHttpUrl
     secret: SecretStr
+    types: Annotated[tuple[str, ...], NoDecode] = NOTICE_TYPES
+
+    @field_validator("types", mode="before")
+    @classmethod
+    def _expanded(cls, patterns: object) -> tuple[str, ...]:
+        """In the environment they are separated by commas, and may be written as a JSON list."""
+        listed = patterns if isinstance(patterns, list | tuple) else str(patterns).split(",")
+        named = [name for each in listed if (name := str(each).strip("[]\"' "))]
+        return types_named(named, NOTICE_TYPES + FEED_TYPES) or NOTICE_TYPES
 
     @field_validator("secret")
     @classmethod

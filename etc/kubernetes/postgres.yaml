@@ -16,5 +16,5 @@ spec:
     # No commit is acknowledged until a standby has it. With none, payments wait.
     synchronous: {method: any, number: 1, dataDurability: required}
     parameters:
-      max_connections: "150" # each daemon opens ten
+      max_connections: "150" # each daemon opens eleven
       shared_buffers: 2GB

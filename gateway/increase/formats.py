@@ -228,7 +228,19 @@ class EventReply(Created):
         )
 
 
+# Increase gives a notification of change a name in place of Nacha's code.
+_NOC_CODES = {
+    "incorrect_account_number": "C01",
+    "incorrect_routing_number": "C02",
+    "incorrect_routing_number_and_account_number": "C03",
+    "incorrect_transaction_code": "C05",
+    "incorrect_account_number_and_transaction_code": "C06",
+    "incorrect_routing_number_account_number_and_transaction_code": "C07",
+}
+
+
 class _Change(Reply):
+    change_code: str = ""
     corrected_account_number: str | None = Field(None, repr=False)
     corrected_routing_number: str | None = Field(None, repr=False)
     corrected_account_funding: str | None = None
@@ -244,6 +256,11 @@ class Account(Created):
 
     def numbers(self) -> BankAccount:
         return BankAccount(self.routing_number, self.account_number, _type(self.funding))
+
+    def noc_code(self) -> str | None:
+        """Return the latest code that corrects the account's numbers or its type."""
+        codes = (_NOC_CODES.get(c.change_code) for c in reversed(self.notifications_of_change))
+        return next(filter(None, codes), None)
 
     def correction(self) -> Correction | None:
         """Return what the notifications of change come to, or None if they change nothing."""
@@ -285,7 +302,7 @@ class PrenoteReply(Account):
         if self.status == "returned":
             named = (self.prenotification_return or _PrenoteReturn()).return_reason_code
             code = _PRENOTE_RETURN_CODES.get(named, "returned")
-        return Prenote(self.id, self.numbers(), code, self.correction())
+        return Prenote(self.id, self.numbers(), code, self.correction(), self.noc_code())
 
 
 class _Progress(Reply):
@@ -373,6 +390,7 @@ class TransferReply(Account):
                 return_code=code or ("returned" if self.status == "returned" else None),
                 questionable=is_marked_questionable(returned.addenda_information or ""),
                 correction=self.correction(),
+                noc_code=self.noc_code(),
             )
         if self.status not in ("complete", "reversed", "returned"):
             return replace(transfer, acknowledged_at=None)  # a rejection is acknowledged too

@@ -6,7 +6,7 @@ from datetime import datetime
 from urllib.parse import quote
 from uuid import UUID
 
-from gateway.card_refunds import Dispute, Refund, RefundPage, RefundRequest
+from gateway.card_refunds import NOTHING_LEFT, Dispute, Refund, RefundPage, RefundRequest
 from gateway.cards import (
     MIN_CENTS,
     NUMBERS_REFUSED,
@@ -147,7 +147,12 @@ class Stripe:
     async def refund(self, request: RefundRequest) -> Refund:
         form = refund_formats.refund_form(request, self._installation)
         key = self._key(request, "refund", generation=0)  # a new one would be a second refund
-        reply = await self._http.post(RefundReply, "refund", "refunds", form, key)
+        try:
+            reply = await self._http.post(RefundReply, "refund", "refunds", form, key)
+        except StripeRefused as refusal:
+            raise Refused(
+                NOTHING_LEFT if refusal.error.has_nothing_left else refusal.code
+            ) from None
         if refund := reply.if_of(self._installation):
             return refund
         raise OutcomeUnknown("the refund's charge is no longer marked as Duly's")

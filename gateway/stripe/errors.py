@@ -69,6 +69,11 @@ class Error(BaseModel):
         return "card numbers directly" in (self.message or "")
 
     @property
+    def has_nothing_left(self) -> bool:
+        """Whether it refuses a refund because the charge's money has gone back in another way."""
+        return self.code in ("charge_already_refunded", "charge_disputed") or self.param == "amount"
+
+    @property
     def is_of_the_account(self) -> bool:
         if self.code or self.param or self.type == "card_error" or self.refuses_numbers:
             return self.code in _OF_THE_ACCOUNT

@@ -3,6 +3,7 @@
 Each is read with its PaymentIntent expanded, since that is what says whose payment it is about.
 """
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from uuid import UUID
 
@@ -59,16 +60,18 @@ class RefundReply(Listed):
         """Return the refund, unless its charge was not made by this installation."""
         if not (charge := self.payment_intent and self.payment_intent.if_made_by(installation)):
             return None
-        ours = self.metadata or {}
+        ours, payment_id, attempt = self.metadata or {}, None, None
         # A tool that copies the charge's metadata to its refunds does not give this one.
-        is_ours = "duly_original_payment_id" in ours
+        if "duly_original_payment_id" in ours:
+            with suppress(KeyError, ValueError):  # it can be edited in Stripe's dashboard
+                payment_id, attempt = UUID(ours["duly_payment_id"]), int(ours["duly_attempt"])
         return Refund(
             ref=self.id,
             status=_STATUSES.get(self.status or "", RefundStatus.PENDING),
             amount_cents=self.amount,
             charge=charge,
-            payment_id=UUID(ours["duly_payment_id"]) if is_ours else None,
-            attempt=int(ours["duly_attempt"]) if is_ours else None,
+            payment_id=payment_id,
+            attempt=attempt,
             card_is_gone=self.failure_reason in ("expired_or_canceled_card", "lost_or_stolen_card"),
         )
 

@@ -4,6 +4,7 @@ alter table payments
     add kind text not null default 'payment' check (kind in ('payment', 'refund', 'reversal')),
     add original_payment_id uuid,
     add stated_reason text,
+    add put_backs smallint not null default 0,
     add constraint goes_back_on_an_original check ((kind = 'payment') = (original_payment_id is null));
 create index payments_by_original on payments (user_id, original_payment_id)
     where original_payment_id is not null;

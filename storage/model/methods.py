@@ -1,15 +1,17 @@
 """Payment methods, their mandates, and the blocks on bank accounts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
 from typing import Literal
 from uuid import UUID
 
+from storage.model.metadata import Metadata
 from storage.model.reasons import AnyReason, BankReason
 
 # `service` is one that the operator's backend holds, without saying how it was given.
 MandateKind = Literal["online", "written", "phone", "service"]
+CorrectedField = Literal["routing_number", "account_number", "account_type"]
 
 
 class MethodType(StrEnum):
@@ -38,6 +40,17 @@ class Mandate:
 
 
 @dataclass(frozen=True, slots=True)
+class Noc:
+    """A notification of change, as the corrected method keeps it. It has none of the numbers."""
+
+    code: str | None
+    received_at: datetime
+    payment_id: UUID | None  # of the entry that it answered, unless that was a prenote
+    corrected: tuple[CorrectedField, ...]  # empty if it could not be read
+    previous_last4: str
+
+
+@dataclass(frozen=True, slots=True)
 class PaymentMethod:
     """A user's card or bank account, held as a provider's token."""
 
@@ -52,6 +65,7 @@ class PaymentMethod:
     sealed_name: bytes | None = None
     blocked_reason: AnyReason | None = None  # of the decline, return or dispute that blocked it
     replaced_by: UUID | None = None
+    metadata: Metadata = field(default_factory=dict)
     # Only a card has these.
     customer: str | None = None
     expires: date | None = None  # the last day on which it is good
@@ -68,6 +82,7 @@ class PaymentMethod:
     debits_from: date | None = None
     account_digest: bytes | None = None  # a keyed digest of its routing and account numbers
     awaits_correction: bool = False  # the bank has corrected it, in words that are not clear
+    correction: Noc | None = None  # the latest
 
 
 @dataclass(frozen=True, slots=True)

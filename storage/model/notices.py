@@ -45,6 +45,7 @@ class Example:
     amount_cents: int
     reason: AnyReason | None = None
     last4: str | None = None
+    reversal_reason: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,6 +84,16 @@ class NoticeFacts:
     reversal_reason: str | None = None
     taken_cents: int | None = None  # by a dispute, or by a return of part of the amount
     dispute_id: str | None = None
+    given_back_by: PaymentKind | None = None  # what had been asked for when a payment came back
+    # Only a notification of change has these. The last two are personal, so they are never stored,
+    # and are filled in from the method whenever the notice is read.
+    noc_code: str | None = None
+    corrected: tuple[str, ...] | None = None
+    previous_last4: str | None = None
+    account_type: str | None = None
+    batch_id: UUID | None = None
+    holder_name: str | None = None
+    routing_number: str | None = None
     # Only a summary has these.
     summary_of: NoticeKind | None = None
     count: int | None = None

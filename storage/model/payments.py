@@ -1,12 +1,13 @@
 """A payment, its attempts and its history. Each field is named as its column is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
 from typing import Any
 from uuid import UUID
 
 from storage.model.conditions import Funding
+from storage.model.metadata import Metadata
 from storage.model.methods import PaymentMethod
 from storage.model.reasons import AnyReason
 from storage.model.users import UserStatus
@@ -112,6 +113,13 @@ class Payment:
     kind: PaymentKind = PaymentKind.PAYMENT
     original_payment_id: UUID | None = None
     stated_reason: str | None = None  # why a refund or a reversal was asked for
+    put_backs: int = 0  # its attempts that met trouble with the operator's own account
+    metadata: Metadata = field(default_factory=dict)
+
+    @property
+    def tries(self) -> int:
+        """How many of its attempts have been put to its card or account."""
+        return self.attempt_count - self.put_backs
 
     @property
     def goes_back(self) -> bool:

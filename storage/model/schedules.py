@@ -1,11 +1,12 @@
 """A schedule: the terms from which payments are made, on dates or by a trigger."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from enum import StrEnum
 from uuid import UUID
 
 from storage.model.conditions import Funding, Trigger
+from storage.model.metadata import Metadata
 from storage.model.payments import Direction, LineItem
 from timers.calendars import Convention
 from timers.local import LocalTime
@@ -76,6 +77,7 @@ class Schedule:
     in_a_loop: bool = False  # its deposits seem to be Duly's own payments, so it is stopped
     sealed_import_digest: bytes | None = None
     request_digest: bytes | None = None
+    metadata: Metadata = field(default_factory=dict)
 
     @property
     def at(self) -> LocalTime:

@@ -1,8 +1,10 @@
 """A user: the payer or the payee on whose behalf payments are made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 
+from storage.model.metadata import Metadata
 from timers.local import DEFAULT_ZONE
 
 
@@ -26,3 +28,5 @@ class User:
     sealed_profile: bytes | None = None
     muted: tuple[str, ...] = ()
     sends_daily: bool = False  # so that one day's Nacha file may look like the day before's
+    metadata: Metadata = field(default_factory=dict)
+    erased_at: datetime | None = None

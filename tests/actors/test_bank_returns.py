@@ -31,7 +31,7 @@ async def test_an_old_return_delivered_again_changes_nothing(world):
     await world.advance("2027-02-01")
     before = await user.payment(payment), await world.notices()
     assert (before[0]["state"], before[1]) == ("settled", ["paid", "returned", "paid"])
-    await world.sql("delete from bank_events")
+    await world.sql("delete from provider_events")
     await world.sql("delete from watermarks")
     await world.settle()
     assert (await user.payment(payment), await world.notices()) == before
@@ -148,7 +148,7 @@ async def test_a_partial_return_is_a_break_and_only_a_whole_one_returns_the_paym
     await world.advance("2027-01-05")
     for transfer in world.provider.transfers(kind):
         world.provider.ledger.bank.put(transfer | returned, None)
-    await world.sql("delete from bank_events")
+    await world.sql("delete from provider_events")
     await world.sql("delete from watermarks")
     await world.settle()
     assert [(await user.payment(each))["state"] for each in sent] == ["returned", "settled"]

@@ -136,3 +136,37 @@ async def test_what_is_three_days_late_when_the_account_is_put_right_is_parked(w
     world.provider.faults()
     await world.advance("2027-01-07")
     assert ((await user.payment(payment))["reason"], world.charged()) == ("too_late", [])
+
+
+async def test_a_payment_that_was_put_back_is_not_taken_for_a_declined_one(world):
+    service = world.service()
+    await world.outside("balance", available_cents=0)
+    credit = await service.pay(using=await service.add_account(), direction="credit")
+    await world.advance("2027-01-04T17:00:00Z")
+    assert (await service.payment(credit))["attempts"][0]["reason"] == "short_balance"
+    path = f"/v1/payment-methods/{credit['payment_method_id']}"
+    await service.delete(path, replacement_id=await service.add_account("9999"), retry=False)
+    await world.outside("balance", available_cents=None)
+    await world.advance("2027-01-08")
+    assert (await service.payment(credit))["state"] == "settled"
+
+
+async def test_a_restore_to_before_a_payment_was_put_back_adopts_its_later_attempt(world):
+    paid, trap = await world.paid_by_card(), world.provider.trap("/v1/refunds", after_acting=False)
+    refund = await world.service().refund(paid, 1000)
+    await trap.caught.wait()
+    backup = world.database.dump()
+    world.provider.faults(key_revoked=True)
+    trap.opened.set()
+    await world.advance("2027-01-01T12:05:00Z")
+    world.provider.faults()
+    await world.advance("2027-01-01T12:30:00Z")
+
+    await world.restore(backup)
+    await world.advance("2027-01-01T12:35:00Z")
+    await world.lift_restore_hold()
+    assert (await world.service().payment(refund))["state"] == "settled"
+    assert (world.provider.refunds(), await world.notices()) == (
+        [(1000, "succeeded")],
+        ["paid", "refunded"],
+    )

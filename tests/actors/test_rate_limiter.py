@@ -11,7 +11,7 @@ from storage.tables.installation import rate_limits
 
 async def next_turn_seconds(database, endpoint):
     async with database.connection() as conn:
-        return (await rate_limits.take_turns(conn, endpoint, timedelta())).total_seconds()
+        return (await rate_limits.take_turns(conn, endpoint, timedelta()))[0].total_seconds()
 
 
 async def test_processes_share_one_limit_for_each_endpoint(world):

@@ -150,9 +150,9 @@ async def clone_that_missed_a_cancel(world, monkeypatch):
     monkeypatch.setattr("actors.recovery.restore_guard.FULL_COMPARISON_SECONDS", 0.1)
     guard, turn = (await world.start()).engine.guard, trio.Lock()
 
-    async def compare_in_turn(*, full, compare=guard.compare):
+    async def compare_in_turn(*, compare=guard.compare, **options):
         async with turn:
-            await compare(full=full)
+            await compare(**options)
 
     monkeypatch.setattr(guard, "compare", compare_in_turn)
     await cleared(world)

@@ -175,7 +175,7 @@ async def test_a_wrong_file_is_refused_whole_with_its_cause(empty_world, service
         (FILE.replace(b"BO ", b"B\xd6 "), "not UTF-8"),
         (FILE.replace(b"BO ", b"B\0 "), "control character"),
         (payroll(WAGES, entry_class="CTX"), "this is 'CTX'"),
-        (payroll(WAGES, about="REVERSAL"), "about an earlier one"),
+        (payroll(WAGES, about="REVERSAL"), "This reverses nothing"),
         (payroll([("52", "1001", 5, "A LOAN")]), "Code 52"),
         (payroll([("22", "1001", 5, "ANA", "ß" * 80)]), "spelt in ASCII"),
         (b"", "file control is missing"),

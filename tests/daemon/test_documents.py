@@ -95,6 +95,9 @@ async def test_a_statement_reverses_a_return_and_shows_pending_payments_apart(ja
         "credit_cents": 700,
         "returned_cents": 20000,
         "pending_cents": 6499,
+        "refunded_cents": 0,
+        "reversed_cents": 0,
+        "disputed_cents": 0,
     }
     receipt = await user.get(f"/v1/payments/{lines[-1]['payment_id']}/receipt")
     assert (receipt["status"], receipt["return_date"]) == ("returned", lines[-1]["date"])

@@ -201,7 +201,7 @@ async def test_the_terminal_shows_what_is_wrong_and_fixes_it(world, duly):
     await ops("ops", "lift", "card", "--reason", "it is over")
     await world.settle()
     parked = await ops("ops", "parked")
-    assert f"{payment['id']}   u1     [red]Gym   $45.00" in parked
+    assert f"{payment['id']}   u1     payment   [red]Gym   $45.00" in parked
     assert "too_late" in parked
     await ops("ops", "release", payment["id"])
     await world.settle()

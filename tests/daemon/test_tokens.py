@@ -17,7 +17,18 @@ from tests.rig.oauth import CLIENT, needs_oauth_server, oauth_server
 from tests.rig.processes import free_port
 
 OPEN_ROUTES = {("get", "/healthz"), ("get", "/readyz"), ("get", "/metrics")}
-BODIES = {"skip": {"due_date": "2027-02-05"}, "preview": {"start": "2027-02-05"}}
+BODIES = {
+    "skip": {"due_date": "2027-02-05"},
+    "preview": {"start": "2027-02-05"},
+    "reversal": {"reason": "duplicate"},
+}
+IN_PATHS = {
+    "rail": "ach",
+    "name": "a.ach",
+    "month": "2027-01",
+    "date": "2027-01-05",
+    "control": "browser",
+}
 
 
 class Issuer:
@@ -159,10 +170,13 @@ async def walk(client, ids=None, **params):
     found = {}
     for path, verbs in (await client.get("/openapi.json"))["paths"].items():
         an_id = (ids or {}).get(path.partition("/{")[0], uuid4())
-        url = path.format(id=an_id, rail="ach", name="a.ach", month="2027-01", date="2027-01-05")
+        url = path.format(id=an_id, **IN_PATHS)
         for verb in verbs:
-            body = BODIES.get(path.rpartition("/")[2], {} if verb == "patch" else None)
-            found[verb, path] = (await client.request(verb, url, body, **params)).status_code
+            body = BODIES.get(
+                path.rpartition("/")[2], {"metadata": {}} if verb == "patch" else None
+            )
+            response = await client.request(verb, url, body, key=uuid4().hex, **params)
+            found[verb, path] = response.status_code
     return found
 
 

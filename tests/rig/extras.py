@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 NODE_MODULES = Path(sys.prefix) / "node_modules"
+CLIENT_GENERATOR = Path(sys.prefix) / "client" / "bin"
 
 
 def needs(found, what):

@@ -82,10 +82,13 @@ class Receiver:
         self.status = 204
         self.calls = []  # each one's id and verified body
         self.settings = None
+        self.answers = None  # an event that each answer waits for
 
     async def take(self, request):
         event = Webhook(SECRET).verify(await request.body(), dict(request.headers))
         self.calls.append((request.headers["webhook-id"], event))
+        if self.answers:
+            await self.answers.wait()
         return Response(status_code=self.status, headers={"Location": "/"})
 
 

@@ -51,6 +51,10 @@ class FileBank:
         text = "".join(reply(entry.original, *rest) for entry, *rest in returns)
         await self.bank.deliver(self.world, text)
 
+    async def correct(self, entry, account, routing=None):
+        change = ("C03", f"{routing}   {account}") if routing else ("C01", account)
+        await self.send_back((entry, *change))
+
 
 class IncreaseBank:
     def __init__(self, world):
@@ -66,6 +70,11 @@ class IncreaseBank:
         for entry, code, *text in returns:
             body = {"reason": _INCREASE_REASONS[code], "addenda_information": "".join(text) or None}
             await self.simulate(entry, "return", body)
+        await self.world.settle()
+
+    async def correct(self, entry, account, routing=None):
+        body = {"corrected_account_number": account, "corrected_routing_number": routing}
+        await self.simulate(entry, "create_notification_of_change", body)
         await self.world.settle()
 
     async def simulate(self, entry, action, body):

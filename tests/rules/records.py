@@ -121,6 +121,7 @@ def account(**changes):
         "acct_1",
         "6789",
         NEW_YEAR,
+        sealed_holder=b"sealed",
         holder_type="individual",
         mandate=mandate(),
         verified_at=NEW_YEAR,

@@ -58,7 +58,7 @@ def reversal(now=NOON, **changes):
 )
 def test_a_refund_is_by_default_for_what_is_left_and_never_for_more(changes, left_cents):
     assert refund(**changes).amount_cents == left_cents
-    with pytest.raises(Conflict, match=f"Give at most {left_cents}"):
+    with pytest.raises(Conflict, match=rf"Only \${left_cents / 100:.2f} is left"):
         refund(left_cents + 1, **changes)
 
 

@@ -78,6 +78,16 @@ class Stoppage:
 
 
 @dataclass
+class FeedAsRead:
+    """What the backend has of the feed, since it last had to catch up."""
+
+    cursor: str = ""
+    refusals: int = 0
+    items: list[tuple[str, str, str]] = field(default_factory=list)  # its id, its payment's, a verb
+    states: dict[str, str | None] = field(default_factory=dict)
+
+
+@dataclass
 class Diary:
     debts: list[Debt] = field(default_factory=list)
     schedules: dict[str, StandingOrder] = field(default_factory=dict)
@@ -89,6 +99,7 @@ class Diary:
     closed_days: set[date] = field(default_factory=set)
     stoppages: list[Stoppage] = field(default_factory=list)
     wrong_answers: list[str] = field(default_factory=list)
+    feed: FeedAsRead = field(default_factory=FeedAsRead)
 
     def new_debt(self, story, not_before):
         cents = _FIRST_DEBT_CENTS + _CENTS_FOR_EACH_DEBT * len(self.debts) + 50

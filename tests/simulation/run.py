@@ -9,7 +9,7 @@ import trio
 from daemon.web import open_port, serving
 from tests.actors.test_sanctions import write_list
 from tests.rig.world import START, instant, open_world
-from tests.simulation import auditor, staff, stoppages
+from tests.simulation import auditor, backend, staff, stoppages
 from tests.simulation.careless import tell
 from tests.simulation.diary import Diary
 from tests.simulation.network import Network
@@ -69,6 +69,7 @@ async def _live_through(plan, site, timeline, diary):
     for step, next_day in zip(plan.steps, next_days, strict=True):
         await _begin(step, site, timeline, diary, users)
         await _meet_its_event(step, at(next_day, time(5)), plan.seed, site, timeline, diary)
+        await backend.read_the_feed(site, diary)
     await site.network.calm()
     await site.until_steady()
     await timeline.pass_time(last + timedelta(4))
@@ -81,6 +82,8 @@ async def _live_through(plan, site, timeline, diary):
     await staff.give_up_on_the_unsent(site)
     await staff.resolve_refused_refunds(site)
     await site.advance(end + timedelta(hours=1))
+    site.world.services.engine.stop_taking_work()
+    await backend.read_the_feed(site, diary)
 
 
 async def _begin(step, site, timeline, diary, users):

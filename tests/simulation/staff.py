@@ -39,7 +39,7 @@ async def resolve_refused_refunds(site):
     """Stripe refused these for being more than a refund in its dashboard had left."""
     refused = (
         "select b.id from breaks b join payments p on p.id = b.payment_id "
-        "where b.resolved_at is null and p.kind = 'refund' and p.reason = 'refused'"
+        "where b.resolved_at is null and p.kind = 'refund' and p.reason = 'nothing_left'"
     )
     for break_id in (await site.sql(refused)).split():
         await site.ask("POST", f"/breaks/{break_id}/resolve", _REASON)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import trio
 
-from tests.simulation import staff
+from tests.simulation import backend, staff
 from tests.simulation.careless import money_back
 from tests.simulation.careless.payrolls import Employer
 from tests.simulation.careless.person import Person
@@ -48,6 +48,7 @@ async def lose_days(site, timeline, diary, until):
     await biller.take_back_in_days_that_are_lost()
     await site.advance(until - timedelta(hours=1))
 
+    await backend.read_the_feed(site, diary)
     await site.outage(until, backup)
     await site.advance(until)
     held = await _holds(site) > holds_before

@@ -15,8 +15,11 @@ from actors.commands.methods.accounts import (
     why_outdated,
 )
 from actors.commands.methods.providers import MethodProviders
+from actors.commands.money_back import given_back
 from actors.rules import validation
+from actors.rules.notices import notices_for
 from actors.rules.refusals import Conflict, Missing, Refusal
+from actors.rules.schedules.plan import cancelled
 from actors.rules.timing.dating import dated
 from gateway.bank import BankProvider
 from gateway.nacha.reading import ParsedEntry
@@ -26,6 +29,7 @@ from storage.model import identity
 from storage.model.conditions import Funding
 from storage.model.methods import MethodStatus, PaymentMethod
 from storage.model.payments import Direction, Payment, State
+from storage.model.reasons import Reason
 from storage.model.users import User
 from storage.model.writes import Writes
 from storage.postgres.database import Connection, Transaction
@@ -307,7 +311,14 @@ async def _cancel_unsent(tx: Transaction, batch: Batch) -> int:
     """Cancel the batch's unsent payments, and return how many could not be cancelled."""
     for _ in range(2):  # the second round takes any that was claimed between these two steps
         await ach_entries.withdraw_batch(tx, batch.user_id, batch.id)
+        while reversals := await batches.lock_waiting_reversals(tx, batch):
+            await given_back.check_can_be_cancelled(tx, reversals)
+            stopped = {each.id: cancelled(each, Reason.CANCELLED) for each in reversals}
+            notices = [notice for each in stopped.values() for notice in notices_for(each)]
+            await flush(tx, Writes(payments=stopped, notices=notices))
         await batches.cancel_waiting(tx, batch)
         if State.RELEASED not in (states := await batches.states(tx, batch)):
             break
+    if State.CANCELLED in states:
+        await batches.mark_cancelled(tx, batch)
     return sum(count for state, count in states.items() if state is not State.CANCELLED)

@@ -118,5 +118,5 @@ def _refusal(earlier: Batch, evidence: str) -> str:
         f"This looks like a repeat of batch {earlier.id}, which came on {came} for "
         f"{earlier.value_date}. {evidence} To cancel that batch and take this file in its place, "
         f"give --replaces {earlier.id}, or `replaces` in the API. To correct only a few entries, "
-        f"amend their payments instead. {_ALLOW}"
+        f"amend their payments instead. If it has gone and was wrong, reverse it first. {_ALLOW}"
     )

@@ -126,7 +126,7 @@ async def _correct(
     tx, schedule = user_tx.tx, plan.schedule
     has_left_its_pause = bills.has_left_its_pause(was, bill, plan, tx.now)
     if has_left_its_pause or bills.is_owed_again(was, schedule, bill):
-        history = await payments.history(tx, was.user_id, [was.id])
+        history = await payments.history(tx, [was])
         bring_back = bills.unskipped if has_left_its_pause else bills.restored
         payment = bring_back(plan, was, history, bill, tx.now)
         if payment.state is State.PARKED:  # which the schema allows only of one that waits

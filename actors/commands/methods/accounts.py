@@ -13,6 +13,7 @@ from actors.commands.methods.providers import MethodProviders
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import returns
 from actors.rules.refusals import Conflict, Invalid, Refusal
+from actors.rules.schedules import intake
 from gateway.bank import (
     MAX_ESCAPED_USER,
     BankAccount,
@@ -24,6 +25,7 @@ from gateway.bank import (
 )
 from gateway.errors import Refused
 from storage.crypto.vault import Unreadable, Vault
+from storage.model.metadata import Metadata
 from storage.model.methods import AccountBlock, Mandate, MethodStatus, MethodType, PaymentMethod
 from storage.model.payments import Payment
 from storage.model.reasons import REVOKING
@@ -49,6 +51,7 @@ class NewAccount:
     mandate: Mandate | None = None
     name: str | None = field(default=None, repr=False)
     token: str | None = None  # if the provider has it already, and `numbers` only its last four
+    metadata: Metadata = field(default_factory=dict)
 
 
 async def tokenise(bank: BankProvider, numbers: BankAccount, name: object) -> str:
@@ -186,11 +189,13 @@ def as_method(
         holder_type=numbers.holder_type,
         mandate=account.mandate or (Mandate(now, "service") if account.verified else None),
         verified_at=now if account.verified else None,
+        metadata=account.metadata,
     )
 
 
 async def add(user_tx: UserTransaction, method: PaymentMethod) -> None:
     """Store an account. Unlike an import, this declares a closed or frozen one good again."""
+    intake.check_not_erased(user_tx.user)
     if correction := (await account_corrections.of_methods(user_tx.tx, [method])).get(method.id):
         raise Invalid("account_number", why_outdated(correction))
     if method.verified_at:

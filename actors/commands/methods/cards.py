@@ -17,6 +17,7 @@ from actors.rules.schedules import intake
 from gateway.cards import NUMBERS_REFUSED, Card, CardNumber, CardProvider, Setup
 from gateway.errors import Refused
 from storage.errors import Duplicate
+from storage.model.metadata import Metadata
 from storage.model.methods import MethodStatus, MethodType, PaymentMethod
 from storage.model.reasons import BankReason
 from storage.model.users import User
@@ -77,8 +78,8 @@ async def token_of_setup(database: Database, provider: CardProvider, user_id: st
     if setup.token is None:
         raise Conflict(
             "setup_id",
-            "The payer's browser has not finished this setup. Confirm it there with its "
-            "`client_secret`, and then send this again.",
+            "The payer's browser has not finished this setup, or the card failed in it. Confirm it "
+            "there with its `client_secret`, and then send this again.",
         )
     return setup.token
 
@@ -121,10 +122,11 @@ async def attach(
 
 
 async def save(
-    user_tx: UserTransaction, provider: str, card: Card, name: str | None
+    user_tx: UserTransaction, provider: str, card: Card, name: str | None, metadata: Metadata
 ) -> PaymentMethod:
     """Store a card as a method. For a token that the user already has, return its method."""
     tx, user = user_tx.tx, user_tx.user
+    intake.check_not_erased(user)
     if existing := (await methods.by_token(tx, [card.token])).get(card.token):
         if existing.user_id != user.id:
             raise _someone_elses()
@@ -143,6 +145,7 @@ async def save(
         brand=card.brand,
         funding=card.funding,
         sealed_name=methods.seal_name(user_tx.vault, method_id, name),
+        metadata=metadata,
     )
     if any(_is_disputed(other) for other in await methods.cards_like(tx, method)):
         method = replace(method, status=MethodStatus.BLOCKED, blocked_reason=BankReason.DISPUTED)

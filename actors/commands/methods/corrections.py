@@ -10,7 +10,8 @@ from actors.commands.user_transaction import UserTransaction
 from actors.rules import returns
 from actors.rules.refusals import Refusal
 from gateway.bank import BankAccount, UnusableCorrection
-from storage.model.methods import MethodStatus
+from storage.crypto.vault import Vault
+from storage.model.methods import CorrectedField, MethodStatus, Noc, PaymentMethod
 from storage.model.payments import Payment
 from storage.tables.operations import breaks
 from storage.tables.operations.breaks import Break, BreakKind
@@ -29,18 +30,22 @@ async def apply(
     old_token: str | None,
     numbers: BankAccount,
     token: str,
+    noc: Noc | None,
     *,
     named: bool = True,
-) -> bool:
-    """Give a method its corrected numbers. Return False if it has had this NOC, or a later one.
+) -> PaymentMethod | None:
+    """Return a method with its corrected numbers, or None if it has had this NOC or a later one.
 
     If the bank has `named` this method's entry, the correction is recorded for its user's others.
     """
     method = await lifecycle.lock(user_tx, method_id)
     holder = methods.open_holder(user_tx.vault, method)
     if holder is None or method.token != old_token or method.token == token:
-        return False
+        return None
     corrected = accounts.with_numbers(user_tx.vault, method, holder.name, numbers, token)
+    if noc:
+        fields = _corrected_fields(user_tx.vault, method, holder.routing_number, numbers)
+        corrected = replace(corrected, correction=replace(noc, corrected=fields))
     if named and method.account_digest:
         retyped = corrected.account_type != method.account_type
         await account_corrections.add(
@@ -56,7 +61,20 @@ async def apply(
         for break_id in await breaks.awaited_by(user_tx.tx, user_tx.user.id, method_id):
             await breaks.resolve_break(user_tx.tx, break_id, "The bank has corrected the account.")
         await end_wait(user_tx, method_id)
-    return True
+    return corrected
+
+
+def _corrected_fields(
+    vault: Vault, was: PaymentMethod, old_routing_number: str, numbers: BankAccount
+) -> tuple[CorrectedField, ...]:
+    """Duly may not have the old account number, so that is compared by its digest."""
+    digest = accounts.digest_of(vault, replace(numbers, routing_number=old_routing_number))
+    differs: dict[CorrectedField, bool] = {
+        "routing_number": numbers.routing_number != old_routing_number,
+        "account_number": digest != was.account_digest,
+        "account_type": numbers.account_type != was.account_type,
+    }
+    return tuple(name for name, is_new in differs.items() if is_new)
 
 
 async def begin_wait(
@@ -64,10 +82,15 @@ async def begin_wait(
     method_id: UUID,
     correction: UnusableCorrection,
     payment: Payment | None,
+    code: str | None,
 ) -> None:
     """Make all this user's methods for an account wait, since the bank says that it is wrong."""
+    if not await make_wait(user_tx, method_id, correction, payment):
+        return
     method = await lifecycle.lock(user_tx, method_id)
-    if not await make_wait(user_tx, method_id, correction, payment) or not method.account_digest:
+    noc = Noc(code, user_tx.tx.now, payment.id if payment else None, (), method.last4)
+    await methods.save(user_tx.tx, replace(method, correction=noc))
+    if not method.account_digest:
         return
     for other in await methods.of_accounts(user_tx.tx, user_tx.user.id, [method.account_digest]):
         if other.id != method_id and other.status is not MethodStatus.DELETED:

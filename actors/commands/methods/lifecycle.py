@@ -12,6 +12,7 @@ from actors.rules.retries import RETRIED_ON_NEW_METHOD_WITHIN
 from storage.model.methods import MethodStatus, PaymentMethod
 from storage.model.reasons import REVOKING, AnyReason
 from storage.model.schedules import Schedule
+from storage.postgres.database import Connection
 from storage.tables.payments import payments as stored_payments
 from storage.tables.payments import schedules as stored_schedules
 from storage.tables.rails import ach_entries
@@ -23,6 +24,12 @@ _NAMED_IN_REFUSAL = 10
 
 def no_such_method() -> Missing:
     return Missing("id", "This user has no such method. Use an id from GET /v1/payment-methods.")
+
+
+async def find(conn: Connection, user_id: str, method_id: UUID) -> PaymentMethod:
+    if method := await methods.get(conn, user_id, method_id):
+        return method
+    raise no_such_method()
 
 
 async def lock(user_tx: UserTransaction, method_id: UUID) -> PaymentMethod:

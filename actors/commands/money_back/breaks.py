@@ -57,7 +57,10 @@ def _of(payment: Payment, original: Original, going_back: Sequence[Payment]) -> 
 def _taken_back_twice(payment: Payment, gone_cents: int) -> Break:
     fate, remedy = "came back", "Recover the money from whoever has it twice."
     if payment.state in _GONE:
-        fate, remedy = "was disputed", "Give the refund as evidence."
+        fate, remedy = (
+            "was disputed",
+            "Give the refund as evidence or, if it is lost, ask the payer.",
+        )
     detail = f"This payment {fate}, and {dollars(gone_cents)} of it was also sent back. {remedy}"
     return Break.of(payment, BreakKind.TAKEN_BACK_TWICE, detail)
 

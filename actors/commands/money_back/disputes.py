@@ -22,7 +22,7 @@ async def record(
 ) -> None:
     """Record a dispute of a locked, settled payment, as its provider had it at `read_at`."""
     tx = user_tx.tx
-    known = await disputes.of_payments(tx, payment.user_id, [payment.id])
+    known = await disputes.of_payments(tx, [payment])
     was = next((each for each in known if each.id == dispute.ref), None)
     if was and was.read_at > read_at:
         return

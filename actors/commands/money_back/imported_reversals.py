@@ -2,7 +2,7 @@
 
 A reversing entry does not name its original. It has the same company id, account and amount, and
 the opposite direction. Of several such payments, one with the same identification number is taken
-first, and then the latest. Whichever is taken, the same money moves.
+first, and then the latest that has gone. Whichever is taken, the same money moves.
 """
 
 from collections import defaultdict
@@ -25,6 +25,7 @@ from storage.tables.users import methods
 
 # Longer than five banking days ever are, so that a late reversal is told that it is late.
 _LOOK_BACK = timedelta(days=21)
+_CAN_BE_REVERSED = (State.ACKNOWLEDGED, State.SETTLED)
 _UNMATCHED = (
     "This reverses nothing that this user has sent in the last three weeks. It needs its "
     "original's company id, account and amount, and the opposite transaction code."
@@ -46,6 +47,7 @@ class ReversalLoader:
         candidates, earlier = await self._candidates(chunk)
         for placed in chunk:
             like = [p for p in candidates[self._terms(placed)] if _has_its_company(p, placed)]
+            like = [p for p in like if p.state in _CAN_BE_REVERSED] or like
             like = [p for p in like if (p.reference or "") == placed.entry.identification] or like
             taken = [earlier[p.id] for p in like if p.id in earlier]
             repeated = next((r for r in taken if r.batch_id != self.reverser.batch_id), None)

@@ -10,6 +10,7 @@ from actors.commands.user_transaction import UserTransaction
 from actors.rules.money_back import making
 from actors.rules.refusals import Conflict, Invalid
 from storage.model import identity
+from storage.model.metadata import Metadata
 from storage.model.payments import Payment
 from storage.model.users import User, UserStatus
 from storage.model.writes import Writes
@@ -25,6 +26,7 @@ class RefundOrder:
     payment_id: UUID
     amount_cents: int | None = None
     reason: str | None = None
+    metadata: Metadata | None = None  # by default, the payment's
 
 
 def check_user(user: User) -> None:
@@ -53,7 +55,8 @@ async def make(user_tx: UserTransaction, order: RefundOrder, idempotency_key: st
     )
     saved = await methods.several(tx, [(user_id, payment.payment_method_id)])
     making.check_account(refund, saved.get(payment.payment_method_id))
-    refund = replace(refund, stated_reason=order.reason, request_digest=digest)
+    metadata = refund.metadata if order.metadata is None else order.metadata
+    refund = replace(refund, stated_reason=order.reason, request_digest=digest, metadata=metadata)
     await flush(tx, Writes(new_payments={refund.id: refund}))
     await legs.review(tx, user_tx.timetable, [payment])
     return refund

@@ -1,17 +1,14 @@
 """What follows for money that goes back when a payment, a refund or a reversal is not paid."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 
 from actors.commands.conditions import legs
-from actors.commands.locks import LockedPayment
 from actors.commands.money_back import breaks
 from actors.rules.notices import notice, notices_for
 from actors.rules.schedules.plan import cancelled
-from actors.rules.timing.dating import with_amended
 from storage.model.notices import NoticeKind
-from storage.model.payments import IN_FLIGHT, WAITING, Payment, State
+from storage.model.payments import WAITING, Payment, State
 from storage.model.reasons import Reason
 from storage.model.writes import Writes
 from storage.postgres.database import Transaction
@@ -22,16 +19,7 @@ from storage.tables.rails import ach_entries
 from timers.rails import Rail
 from timers.timetable import Timetable
 
-_GONE = {*IN_FLIGHT, State.SETTLED}
 _UNPAID = (State.FAILED, State.RETURNED)
-
-
-async def stop_retrying_if_given_back(tx: Transaction, locked: LockedPayment) -> None:
-    """Keep Duly from presenting a debit again whose money the service has chosen to give back."""
-    assert locked.payment
-    payment = locked.payment
-    if any(p.state in WAITING | _GONE for p in await originals.going_back(tx, [payment])):
-        await locked.save(tx, replace(payment, retry=False, amended=with_amended(payment, "retry")))
 
 
 async def follow(tx: Transaction, moved: Sequence[Payment]) -> None:

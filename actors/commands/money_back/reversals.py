@@ -29,6 +29,10 @@ from timers.rails import Rail
 
 _PAGE = 500
 _MOST_NOTES = 100
+_NONE_HAS_LEFT = (
+    "None has left, and nothing was changed. To stop them, cancel the batch, with "
+    "DELETE /v1/batches/{id} or `duly ops cancel-batch`."
+)
 _MOVED_NOTHING = (State.CANCELLED, State.FAILED, State.RETURNED)
 
 
@@ -60,6 +64,7 @@ async def of_batch(user_tx: UserTransaction, batch: Batch, reason: ReversalReaso
     tx, result = user_tx.tx, BatchReversal(identity.reversal(batch.id))
     await ach_entries.withdraw_batch(tx, batch.user_id, batch.id)
     await batches.cancel_waiting(tx, batch)
+    await payments.dismiss_unpaid_entries(tx, batch.user_id, batch.id)
     states = await batches.states(tx, batch)
     if unanswered := states.get(State.RELEASED, 0) + states.get(State.SUBMITTED, 0):
         raise Conflict(
@@ -76,11 +81,10 @@ async def of_batch(user_tx: UserTransaction, batch: Batch, reason: ReversalReaso
                 result.added += 1
             else:
                 result.left_out += 1
-                result.notes += [f"Payment {payment_id}: {outcome}"] * (
-                    result.left_out <= _MOST_NOTES
-                )
+                if result.left_out <= _MOST_NOTES:
+                    result.notes.append(f"Payment {payment_id}: {outcome}")
     if not result.added:
-        why = result.notes[0] if result.notes else "None has left, so cancel the batch instead."
+        why = result.notes[0] if result.notes else _NONE_HAS_LEFT
         raise Conflict(None, f"None of this batch's payments can be reversed. {why}")
     if await batches.get(tx, batch.user_id, result.batch_id) is None:
         about = (tx.now, batch.company_name, batch.value_date, 0, 0, 0, None)
@@ -104,14 +108,16 @@ class Reverser:
         tx, user_id, writes = self.user_tx.tx, self.user_tx.user.id, Writes()
         check_user(self.user_tx.user)
         keys = [(user_id, entry.id) for entry in entries]
-        locked = await in_flight.lock(tx, keys)
-        earlier = await in_flight.lock(tx, [(user_id, identity.reversal(id)) for id in locked])
+        # One call locks them in the order in which the banks' updates do.
+        locked = await in_flight.lock(
+            tx, [*keys, *((user_id, identity.reversal(id)) for _, id in keys)]
+        )
         left, closed = await originals.several(tx, keys), await self.user_tx.window_states(Rail.ACH)
         saved = await methods.several(tx, {(user_id, p.payment_method_id) for p in locked.values()})
         outcomes: dict[UUID, Payment | Conflict] = {}
         for entry in (locked[each.id] for each in entries):
             was, method = (
-                earlier.get(identity.reversal(entry.id)),
+                locked.get(identity.reversal(entry.id)),
                 saved.get(entry.payment_method_id),
             )
             try:

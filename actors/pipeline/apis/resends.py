@@ -34,6 +34,7 @@ async def mark_resent(deps: Dependencies, attempt: Attempt) -> bool:
 async def settle_refusal(deps: Dependencies, refusal: Result) -> None:
     """Settle the result of a first send that was refused, unless there has been another."""
     async with deps.database.transaction(deps.actor) as tx:
+        await deps.lock_user(tx, refusal.attempt.user_id)  # a dispute may be being recorded
         current = await _lock_unfinished(tx, refusal.attempt)
         if current and not (current.provider_ref or current.resent_at):
             await deps.settler.settle(tx, [refusal])

@@ -133,8 +133,9 @@ class AccountPropagation:
         async with self.deps.database.transaction(_ACTOR) as tx:
             user_tx = await self.deps.lock_user(tx, method.user_id)
             if numbers and token:
+                noc = correction.method.correction
                 await corrections.apply(
-                    user_tx, method.id, method.token, numbers, token, named=False
+                    user_tx, method.id, method.token, numbers, token, noc, named=False
                 )
             else:
                 cause = (

@@ -12,12 +12,11 @@ from actors.pipeline.banks import transfers
 from actors.pipeline.banks.account_propagation import AccountPropagation
 from actors.pipeline.processor import Dependencies
 from actors.rules import returns
-from actors.rules.notices import notice
+from actors.rules.notices import account_corrected
 from actors.rules.refusals import Invalid
 from actors.runtime.group_commit import GroupCommit
-from gateway.bank import BankAccount, Correction, Origin, Prenote, Transfer, UnusableCorrection
-from storage.model.methods import MethodStatus, PaymentMethod
-from storage.model.notices import NoticeKind
+from gateway.bank import BankAccount, Origin, Prenote, Transfer, UnusableCorrection
+from storage.model.methods import MethodStatus, Noc, PaymentMethod
 from storage.model.payments import Payment
 from storage.model.writes import Writes
 from storage.tables.payments import payments
@@ -50,7 +49,7 @@ class TransferUpdates:
             else:
                 await self._group_commit.submit(subject).result()
             if subject.correction:
-                await self._correct_methods(subject, subject.origin, subject.correction, sent_to)
+                await self._correct_methods(subject, subject.origin, sent_to)
 
     async def block(self, transfer: Transfer) -> None:
         """Block the account for a return that comes too late to move its payment."""
@@ -90,7 +89,7 @@ class TransferUpdates:
         async with self._deps.database.connection() as conn:
             method = await methods.by_prenote(conn, prenote.ref)
         if method and prenote.correction:
-            await self._correct(method, prenote.correction, sent_to, prenote.ref, None)
+            await self._correct(method, prenote, sent_to, prenote.ref, None)
         if method and (code := prenote.return_code):
             returned = ReturnedEntry(prenote.ref, code, returns.reason_for(code), prenote.account)
             async with self._deps.database.transaction(ACTOR) as tx:
@@ -102,7 +101,7 @@ class TransferUpdates:
             await self._block_other_holders(returned)
 
     async def _correct_methods(
-        self, transfer: Transfer, origin: Origin, numbers: Correction, sent_to: BankAccount | None
+        self, transfer: Transfer, origin: Origin, sent_to: BankAccount | None
     ) -> None:
         """Apply a NOC to the method that the transfer went to, unless that has changed since."""
         async with self._deps.database.connection() as conn:
@@ -116,22 +115,24 @@ class TransferUpdates:
                 digest = accounts.digest_of(self._deps.vault, transfer.account)
                 holders = await methods.of_accounts(conn, origin.user_id, [digest])
         if method and (sent_to or method.token == token):
-            await self._correct(method, numbers, sent_to, transfer.ref, payment)
+            await self._correct(method, transfer, sent_to, transfer.ref, payment)
         for holder in (each for each in holders if each.status is MethodStatus.ACTIVE):
-            await self._correct(holder, numbers, sent_to, f"{transfer.ref} {holder.id}", payment)
+            await self._correct(holder, transfer, sent_to, f"{transfer.ref} {holder.id}", payment)
 
     async def _correct(
         self,
         method: PaymentMethod,
-        numbers: Correction,
+        answered: Transfer | Prenote,
         sent_to: BankAccount | None,
         source: str,
         payment: Payment | None,
     ) -> None:
-        deps = self._deps
+        deps, numbers, code = self._deps, answered.correction, answered.noc_code
+        if numbers is None or method.sealed_holder is None:  # its user has been erased
+            return
         await self._propagation.fill_digests(last4=method.last4, user_id=method.user_id)
         if isinstance(numbers, UnusableCorrection):
-            await self._begin_wait(method, numbers, payment)
+            await self._begin_wait(method, numbers, code, payment)
             return
         if sent_to and (current := accounts.receiver_of(deps.vault, method).account):
             if (numbers := returns.rebased(numbers, sent_to, current)) == current:
@@ -145,23 +146,25 @@ class TransferUpdates:
             token = await accounts.corrected_token(bank, deps.vault, method, numbers, name)
         except Invalid:
             cause = f"The bank refuses the numbers in the notification of change for {source}."
-            await self._begin_wait(method, UnusableCorrection(source, cause), payment)
+            await self._begin_wait(method, UnusableCorrection(source, cause), code, payment)
             return
         async with deps.database.transaction(ACTOR) as tx:
             user_tx = await deps.lock_user(tx, method.user_id)
-            if (
-                await corrections.apply(user_tx, method.id, method.token, numbers, token)
-                and payment
-            ):
-                corrected_notice = notice(
-                    payment, NoticeKind.ACCOUNT_CORRECTED, source, payment_method_id=method.id
-                )
-                await flush(tx, Writes(notices=[corrected_notice]))
+            noc = Noc(code, tx.now, payment.id if payment else None, (), method.last4)
+            corrected = await corrections.apply(
+                user_tx, method.id, method.token, numbers, token, noc
+            )
+            if corrected and payment:
+                await flush(tx, Writes(notices=[account_corrected(payment, corrected, source)]))
         await self._propagation.correct_outdated(user_id=method.user_id)
 
     async def _begin_wait(
-        self, method: PaymentMethod, correction: UnusableCorrection, payment: Payment | None
+        self,
+        method: PaymentMethod,
+        correction: UnusableCorrection,
+        code: str | None,
+        payment: Payment | None,
     ) -> None:
         async with self._deps.database.transaction(ACTOR) as tx:
             user_tx = await self._deps.lock_user(tx, method.user_id)
-            await corrections.begin_wait(user_tx, method.id, correction, payment)
+            await corrections.begin_wait(user_tx, method.id, correction, payment, code)

@@ -35,7 +35,14 @@ from actors.pipeline.processor import Processor
 from actors.pipeline.revalidation import UnfinishedAttempt
 from actors.runtime.quick_retries import retry_quickly
 from gateway.bank import Origin
-from gateway.card_refunds import KEYS_KEPT_FOR, CardRefunds, Refund, RefundRequest, RefundStatus
+from gateway.card_refunds import (
+    KEYS_KEPT_FOR,
+    NOTHING_LEFT,
+    CardRefunds,
+    Refund,
+    RefundRequest,
+    RefundStatus,
+)
 from gateway.cards import ChargeStatus, ListedCharge
 from gateway.errors import AccountTrouble, KeyConflict, OutcomeUnknown, Refused
 from storage.model import identity
@@ -44,7 +51,7 @@ from storage.model.reasons import BankReason, Reason
 from storage.postgres.database import Transaction
 from storage.tables.installation.restore_holds import Evidence, StrayOutcome
 from storage.tables.operations.breaks import add_breaks
-from storage.tables.payments import in_flight, payments
+from storage.tables.payments import in_flight, originals, payments
 from timers.rails import Rail
 
 log = structlog.get_logger()
@@ -98,11 +105,14 @@ class Refunder:
 
     async def record(self, refund: Refund) -> None:
         """Settle a refund as far as it has gone. One that was made outside Duly is written in."""
-        deps, origin = self._deps, _origin(refund)
+        deps = self._deps
         async with deps.database.transaction(deps.actor) as tx:
-            user_tx = await deps.lock_user(tx, origin.user_id)
+            user_tx = await deps.lock_user(tx, refund.charge.request.user_id)
+            if refund.payment_id is None:
+                refund = await self._identified(tx, refund)
             if refund.payment_id is None:
                 await self._write_in(user_tx, refund)
+            origin = _origin(refund)
             await in_flight.lock(tx, [(origin.user_id, origin.payment_id)])
             attempts = await payments.attempts(tx, origin.user_id, [origin.payment_id])
             # One of Duly's that is not known here is for the restore guard.
@@ -138,7 +148,8 @@ class Refunder:
             )
         except Refused as refusal:
             log.warning("the provider refused the refund", code=refusal.code)
-            await resends.settle_refusal(self._deps, results.failed(attempt, Reason.REFUSED))
+            reason = Reason.NOTHING_LEFT if refusal.code == NOTHING_LEFT else Reason.REFUSED
+            await resends.settle_refusal(self._deps, results.failed(attempt, reason))
 
     async def _find_or_resend(self, attempt: Attempt, *, may_send: bool) -> None:
         """Record its refund, or raise `OutcomeUnknown`."""
@@ -173,6 +184,16 @@ class Refunder:
     def _seconds_left(self, attempt: Attempt) -> float:
         """Return for how much longer the attempt's request may be sent."""
         return max((attempt.claimed_at + _SENT_WITHIN - self._deps.clock.now()).total_seconds(), 0)
+
+    async def _identified(self, tx: Transaction, refund: Refund) -> Refund:
+        """Know one of Duly's by Stripe's id, if someone has since edited its metadata."""
+        charged = refund.charge.request
+        original = await payments.get(tx, charged.user_id, charged.payment_id)
+        known = await originals.going_back(tx, [original] if original else [])
+        attempts = await payments.attempts(tx, charged.user_id, [each.id for each in known])
+        if made := next((each for each in attempts if each.provider_ref == refund.ref), None):
+            return replace(refund, payment_id=made.payment_id, attempt=made.number)
+        return refund
 
     async def _write_in(self, user_tx: UserTransaction, refund: Refund) -> None:
         """A refund of a charge that paid nothing here, such as a stray's, is left out."""

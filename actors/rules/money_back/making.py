@@ -5,7 +5,7 @@ from datetime import date, datetime
 from uuid import UUID
 
 from actors.rules.money_back import sending
-from actors.rules.refusals import Conflict
+from actors.rules.refusals import Conflict, Invalid
 from actors.rules.timing.dating import ClosedWindows, dated
 from gateway.money import dollars
 from storage.model import identity
@@ -40,6 +40,10 @@ def refund(
     _check_stands_by_itself(payment)
     if payment.direction is Direction.CREDIT:
         raise Conflict(None, f"A credit cannot be refunded. {_instead_of_a_refund(payment)}")
+    if cents is not None and cents < 1:
+        raise Invalid("amount_cents", "A refund is for a cent or more. Give such an amount.")
+    if original.reversed_cents:
+        raise Conflict(None, f"Nothing is left to refund. {_where_it_went(original)}")
     if payment.state is not State.SETTLED:
         raise _for_its_state(payment, "refunded", "Refund it once it has settled.")
     if original.has_open_chargeback:
@@ -55,7 +59,7 @@ def refund(
         raise Conflict(
             "amount_cents",
             f"Only {dollars(left_cents)} is left to refund. {_where_it_went(original)} "
-            f"Give at most {left_cents}, or leave the amount out.",
+            "Give that or less.",
         )
     draft = _going_back(payment, PaymentKind.REFUND, refund_id, cents or left_cents, now)
     if (waiting := sending.after_return_period(draft, original, timetable, now, closed)) is None:
@@ -84,6 +88,8 @@ def reversal(
         raise _for_its_state(payment, "reversed", remedy)
     if original.remaining_cents < payment.amount_cents:
         remedy = " Refund what is left instead." if original.remaining_cents else ""
+        if original.waiting_cents and not original.reversed_cents:
+            remedy += " Or first cancel the refund that has not left."
         raise Conflict(
             None, f"A reversal is of the whole amount. {_where_it_went(original)}{remedy}"
         )
@@ -109,7 +115,9 @@ def check_account(back: Payment, method: PaymentMethod | None) -> None:
         Reason.METHOD_BLOCKED,
         Reason.METHOD_DELETED,
     ):
-        fault = f"is blocked ({method.blocked_reason})" if method else "was lost in a restore"
+        fault = "has been erased" if method else "was lost in a restore"
+        if method and method.sealed_holder:
+            fault = f"is blocked ({method.blocked_reason})"
         raise Conflict(
             None,
             f"Money goes back only to the original's account, and that {fault}. "
@@ -147,6 +155,7 @@ def _going_back(
         release_at=now,
         captured_at=now,
         captured_zone=payment.captured_zone,
+        metadata=payment.metadata,
     )
 
 

@@ -39,7 +39,7 @@ def account_blocking_reason(back: Payment, method: PaymentMethod | None) -> Reas
     """Return why the account cannot take money back. Being deleted here is no reason."""
     if back.rail is Rail.CARD:  # the money goes to the charge, whatever has become of the card
         return None
-    if method is None:
+    if method is None or method.sealed_holder is None:
         return Reason.METHOD_DELETED
     if method.blocked_reason and method.blocked_reason not in returns.ABOUT_THE_MANDATE:
         return Reason.METHOD_BLOCKED

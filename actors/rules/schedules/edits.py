@@ -25,7 +25,7 @@ from timers.series import Series
 from timers.timetable import Timetable
 
 # The fields that a waiting payment takes from its edited schedule, and those of one not yet tried.
-_ALWAYS_FOLLOWED = ("payment_method_id", "retry", "payer_may_edit")
+_ALWAYS_FOLLOWED = ("payment_method_id", "retry", "payer_may_edit", "metadata")
 _FOLLOWED = (
     *_ALWAYS_FOLLOWED,
     "merchant",
@@ -47,6 +47,11 @@ def edit(plan: SchedulePlan, changed: Mapping[str, Any], now: datetime) -> None:
     """Apply `changed`, new values for fields of `intake.Terms`, to a schedule and its payments."""
     _skip_what_the_pause_passed(plan, now)
     old = plan.schedule
+    if changed.keys() == {"metadata"}:  # which is no term, so even a closed schedule takes it
+        plan.set(replace(old, **changed))
+        for payment in plan.waiting():
+            plan.put(_following(payment, old, plan, now))
+        return
     if old.status is ScheduleStatus.CLOSED:
         raise Conflict(None, "This schedule is closed. Make a new one.")
     if old.trigger:

@@ -1,7 +1,7 @@
 """Checking a new schedule's terms and building it, for the API and for imports alike."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from uuid import UUID
 
@@ -9,6 +9,7 @@ from actors.rules import validation
 from actors.rules.refusals import Conflict, Invalid
 from actors.rules.schedules.plan import planned_payment
 from storage.model.conditions import Funding, OnDeposit, OnLowBalance, OnSettlement, Trigger
+from storage.model.metadata import Metadata
 from storage.model.methods import PaymentMethod
 from storage.model.payments import Direction, LineItem, Payment
 from storage.model.schedules import Schedule
@@ -42,6 +43,7 @@ class CommonTerms:
     funding: Funding | None = None
     retry: bool | None = None
     payer_may_edit: bool | None = None
+    metadata: Metadata = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,7 +58,13 @@ class Terms(CommonTerms):
     time_of_day: time = DEFAULT_TIME
 
 
+def check_not_erased(user: User) -> None:
+    if user.erased_at:
+        raise Conflict("user_id", "This user has been erased, which is for good. Use a new id.")
+
+
 def check_user(user: User) -> None:
+    check_not_erased(user)
     if user.status is not UserStatus.ACTIVE:
         raise Conflict(
             "user_id", f"This user is {user.status}. Only the service can make them active again."
@@ -203,4 +211,5 @@ def _drafted(
         varies=terms.varies,
         retry=terms.retry is not False,
         payer_may_edit=bool(terms.payer_may_edit),
+        metadata=terms.metadata,
     )

@@ -61,6 +61,7 @@ def planned_payment(schedule: Schedule, due_date: date, timetable: Timetable) ->
         captured_zone=schedule.time_zone,
         retry=schedule.retry,
         payer_may_edit=schedule.payer_may_edit,
+        metadata=schedule.metadata,
     )
     return replace(payment, reason=Reason.PAUSED) if pauses.skips(payment, schedule) else payment
 

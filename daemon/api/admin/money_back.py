@@ -5,16 +5,17 @@ from uuid import UUID
 from fastapi import Response
 from pydantic import Field
 
+from actors.commands.batches import loading
 from actors.commands.money_back import refunds, reversals
-from actors.commands.money_back.refunds import RefundOrder
 from actors.rules.refusals import Invalid
 from daemon.api.admin.payments import act_on
 from daemon.api.admin.staff import Operator, Staff, staff_router
 from daemon.api.middleware import TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
+from daemon.api.user.batches import BatchDetailOut, detail
 from daemon.api.user.money_back import BatchReversalOut, RefundIn, ReversalIn, reverse_whole
-from daemon.api.user.payments import DisputeOut, PaymentOut
-from daemon.fields import Name, UserId
+from daemon.api.views.payments import DisputeOut, PaymentOut
+from daemon.fields import Name, Strict, UserId
 from storage.tables.payments import disputes
 
 router = staff_router(tag="refunds and reversals")
@@ -26,17 +27,20 @@ class StaffRefundIn(RefundIn):
     ticket: Name = Field(description="Your own id for it. A payment is refunded once for each.")
 
 
-class BatchReversalIn(ReversalIn):
-    """Whose batch to reverse, and why."""
+class WhoseBatchIn(Strict):
+    """Whose batch it is."""
 
     user_id: UserId
 
 
+class BatchReversalIn(ReversalIn, WhoseBatchIn):
+    """Whose batch to reverse, and why."""
+
+
 class OpenDisputeOut(DisputeOut):
-    """A dispute, with the payment that it is about."""
+    """A dispute, with the user whose payment it is about."""
 
     user_id: str
-    payment_id: UUID
 
 
 @router.post("/payments/{id}/refunds", operation_id="refundForService", response_model=PaymentOut)
@@ -44,7 +48,7 @@ async def refund(
     services: TheServices, operator: Operator, id: UUID, body: StaffRefundIn
 ) -> Response:
     order, key = (
-        RefundOrder(id, body.amount_cents, body.reason),
+        body.as_order(id),
         f"staff {id} {body.ticket.casefold()}",
     )
     try:
@@ -75,6 +79,17 @@ async def reverse_batch(
 ) -> Response:
     async with services.long_work, services.store.database.transaction(operator, long=True) as tx:
         return reply(await reverse_whole(services, tx, body.user_id, id, body.reason))
+
+
+@router.post(
+    "/batches/{id}/cancel", operation_id="cancelBatchForService", response_model=BatchDetailOut
+)
+async def cancel_batch(
+    services: TheServices, operator: Operator, id: UUID, body: WhoseBatchIn
+) -> Response:
+    async with services.long_work, services.store.database.transaction(operator, long=True) as tx:
+        await loading.cancel(tx, await loading.find(tx, body.user_id, id), rest=False)
+        return reply(await detail(tx, body.user_id, id))
 
 
 @router.get("/disputes", operation_id="listDisputes", response_model=Page[OpenDisputeOut])

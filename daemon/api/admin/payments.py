@@ -15,9 +15,9 @@ from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Conflict, Invalid, Missing
 from daemon.api.admin.staff import Operator, ReasonIn, Staff, staff_router
 from daemon.api.middleware import Ack, TheServices, reply
-from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
+from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, as_cursor, cut_page, position
 from daemon.api.services import Moment, Services
-from daemon.api.user.payments import DisputeOut, PaymentOut, position, view
+from daemon.api.views.payments import DisputeOut, PaymentOut, view
 from daemon.fields import Date, Name, Strict, UserId
 from storage.model import identity
 from storage.model.payments import Payment, PaymentKind, State
@@ -26,6 +26,7 @@ from storage.postgres.database import Connection
 from storage.tables.operations import search
 from storage.tables.operations.search import SearchFilter
 from storage.tables.payments import disputes, originals, payments
+from storage.tables.payments.listing import Position
 from storage.tables.users import sanctions, users
 
 router = staff_router(tag="payments")
@@ -103,7 +104,7 @@ async def find_payments(
             conn, search_filter, position(cursor) if cursor else None, limit + 1
         )
         data = await _views(services, conn, found[:limit])
-    next_cursor = f"{data[-1].value_date}_{data[-1].id}" if found[limit:] else None
+    next_cursor = as_cursor(Position.of(found[limit - 1])) if found[limit:] else None
     return reply(Page(data=data, next_cursor=next_cursor))
 
 
@@ -214,7 +215,7 @@ async def _views(
             "sanctions_matches": matches,
             "user_status": payers[payment.user_id].status,
             "going_back": await originals.going_back(conn, [payment]),
-            "disputes": await disputes.of_payments(conn, payment.user_id, [payment.id]),
+            "disputes": await disputes.of_payments(conn, [payment]),
         }
         shown.append(StaffPaymentOut.model_validate(dict(await view(conn, moment, payment)) | more))
     return shown

@@ -12,7 +12,7 @@ from actors.commands.schedules import ScheduleEdit
 from actors.rules.refusals import Invalid
 from actors.rules.schedules import intake
 from daemon.api.fields.conditions import FundingIn, LineItems, When, as_line_items
-from daemon.fields import Cents, Date, Name, Priority, Strict, TimeOfDay, Zone
+from daemon.fields import Cents, Date, MetadataIn, Name, Priority, Strict, TimeOfDay, Zone
 from storage.model.payments import Direction
 from storage.model.users import User
 from timers.calendars import Convention
@@ -50,6 +50,7 @@ class RouteFields(Strict):
     payer_may_edit: StrictBool | None = Field(
         None, description="Set by the service: whether the payer's own token may change its terms."
     )
+    metadata: MetadataIn = Field(default_factory=dict)
 
     def stated(self) -> dict[str, Any]:
         """Return the fields that were given, named as the actors name them."""

@@ -3,11 +3,14 @@
 from fastapi import FastAPI
 
 from daemon.api.middleware import build_app
+from daemon.api.reference import document, page
 from daemon.api.services import Services
 from daemon.api.user import (
     batches,
     documents,
     events,
+    feed,
+    history,
     methods,
     money_back,
     notifications,
@@ -29,6 +32,9 @@ def user_app(services: Services) -> FastAPI:
         documents,
         events,
         notifications,
+        feed,
+        history,
         rails,
     )
-    return build_app("Duly", services, *(each.router for each in modules), rails.webhook_router)
+    routers = (*(each.router for each in modules), rails.webhook_router, page.router)
+    return build_app("Duly", services, *routers, complete_document=document.complete)

@@ -1,24 +1,27 @@
 """The routes under /v1/batches, which import, show and cancel a Nacha file's payments."""
 
 from dataclasses import asdict, replace
-from datetime import date, datetime
 from hashlib import sha256
 from tempfile import TemporaryFile
 from typing import Annotated, BinaryIO
 from uuid import UUID
 
+import orjson
 import trio
 from fastapi import HTTPException, Query, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from actors.commands.batches import loading
+from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Invalid
+from actors.rules.schedules import intake
 from daemon.api.middleware import TAKES_A_FILE, guarded_router
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
 from daemon.api.services import Moment
 from daemon.api.user.calls import Key, TheCall
-from daemon.api.user.payments import PaymentOut, views
-from daemon.fields import Date, Name
+from daemon.api.views.batches import BatchOut
+from daemon.api.views.payments import PaymentOut, views
+from daemon.fields import Date, MetadataIn, Name, Strict, check_metadata
 from daemon.imports.nacha_file import (
     MAX_FILE_BYTES,
     TOO_LARGE,
@@ -37,26 +40,18 @@ router = guarded_router("/v1/batches", "batches")
 _SILENCE_SECONDS = 30
 
 
-class BatchOut(BaseModel, from_attributes=True):
-    """A batch: the payments of one imported Nacha file, or the reversals of such a batch."""
-
-    id: UUID
-    created_at: datetime
-    company_name: str
-    value_date: date = Field(description="The earliest that it asked for.")
-    entries: int
-    debit_cents: int
-    credit_cents: int
-    replaces: UUID | None = Field(description="The batch that was cancelled to make way for it.")
-    reverses: UUID | None
-
-
 class BatchDetailOut(BatchOut):
     """A batch, with the number of its payments in each state."""
 
     states: dict[State, int]
     reversed_cents: int = Field(description="By reversals that have settled or are on their way.")
     unrecovered_cents: int = Field(description="By reversals that failed or came back.")
+
+
+class BatchEditIn(Strict):
+    """New metadata for a batch, in place of what it has."""
+
+    metadata: MetadataIn
 
 
 class EntryOut(PaymentOut):
@@ -71,6 +66,7 @@ class EntryOut(PaymentOut):
     operation_id="importBatch",
     response_model=Report,
     status_code=201,
+    responses={200: {"model": Report, "description": "What a dry run found."}},
     openapi_extra=TAKES_A_FILE,
 )
 async def import_batch(
@@ -91,6 +87,7 @@ async def import_batch(
     reversal_reason: Annotated[
         ReversalReason | None, Query(description="Why its REVERSAL batches were made.")
     ] = None,
+    metadata: Annotated[str, Query(description="The batch's metadata, as a JSON object.")] = "{}",
 ) -> Response:
     """The body is a Nacha file. The same entries, sent again, add nothing.
 
@@ -100,6 +97,13 @@ async def import_batch(
     if wait_days and funding_account is None:
         raise Invalid("wait_days", "This needs a `funding_account`.")
     services = call.services
+    try:
+        its_metadata = check_metadata(orjson.loads(metadata))
+    except ValueError as error:
+        raise Invalid(
+            "metadata",
+            "Give a JSON object." if isinstance(error, orjson.JSONDecodeError) else str(error),
+        ) from None
 
     async def change(tx: Transaction) -> Report:
         async with tx.savepoint(undo=dry_run):
@@ -109,7 +113,7 @@ async def import_batch(
         fingerprint = await _spool(request, content)
         options = (encoding, value_date, funding_account, wait_days, dry_run)
         order = NachaImport(
-            call.user_id, content, *options, allow_repeat, replaces, reversal_reason
+            call.user_id, content, *options, allow_repeat, replaces, reversal_reason, its_metadata
         )
         async with services.long_work:
             keyed = replace(call, key=key, fingerprint=fingerprint)
@@ -120,6 +124,8 @@ async def import_batch(
 async def list_batches(
     call: TheCall, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Response:
+    """List the user's batches, newest first."""
+
     async def query(conn: Connection, _: Moment) -> Page[BatchOut]:
         found, next_cursor = cut_page(
             await batches.page(conn, call.user_id, cursor, limit + 1), limit
@@ -131,7 +137,22 @@ async def list_batches(
 
 @router.get("/{id}", operation_id="getBatch", response_model=BatchDetailOut)
 async def get_batch(call: TheCall, id: UUID) -> Response:
+    """Read a batch, with the number of its payments in each state."""
     return await call.read(lambda conn, _: detail(conn, call.user_id, id))
+
+
+@router.patch("/{id}", operation_id="updateBatch", response_model=BatchDetailOut)
+async def update_batch(call: TheCall, id: UUID, body: BatchEditIn) -> Response:
+    """Replace a batch's metadata. Only the service may."""
+    call.need_service("metadata")
+
+    async def change(user_tx: UserTransaction) -> BatchDetailOut:
+        intake.check_not_erased(user_tx.user)
+        batch = await loading.find(user_tx.tx, call.user_id, id)
+        await batches.set_metadata(user_tx.tx, batch, body.metadata)
+        return await detail(user_tx.tx, call.user_id, id)
+
+    return await call.write(change)
 
 
 @router.get("/{id}/payments", operation_id="listBatchPayments", response_model=Page[EntryOut])
@@ -145,7 +166,7 @@ async def list_batch_payments(
         found, next_cursor = cut_page(await batches.payments(conn, batch, cursor, limit + 1), limit)
         saved = await methods.several(conn, {(p.user_id, p.payment_method_id) for p in found})
         data = []
-        for view in await views(conn, moment, call.user_id, found):
+        for view in await views(conn, moment, found):
             method = saved.get(view.payment_method_id)
             holder = methods.open_holder(call.services.store.vault, method) if method else None
             whose = {"holder_name": holder and holder.name, "last4": method and method.last4}
@@ -161,6 +182,7 @@ async def cancel_batch(
     id: UUID,
     rest: Annotated[bool, Query(description="Even if some have gone to the bank.")] = False,
 ) -> Response:
+    """Cancel all of a batch, or none of it. Only the service may."""
     call.need_service("id")
 
     async def change(tx: Transaction) -> BatchDetailOut:

@@ -26,9 +26,11 @@ from storage.postgres.database import Connection, Transaction
 from storage.tables.users import api_replies
 
 KEY_HEADER = "Idempotency-Key"
+NEEDS_A_KEY = {"x-needs-idempotency-key": True}  # marks a route that calls `need_key`
 _IDLE_SECONDS = 600
 
 ForUser = Annotated[UserId | None, Query(description="The user whom the service acts for.")]
+ForAnyUser = Annotated[UserId | None, Query(description="By default, the service gets all users'.")]
 RetryUnpaid = Annotated[bool, Query(description="Try on the new method what the old left unpaid.")]
 Key = Annotated[str | None, Header(alias=KEY_HEADER, min_length=1, max_length=255)]
 
@@ -69,6 +71,12 @@ class Call:
             self.need_service("funding.group")
         if body.payer_may_edit is not None:
             self.need_service("payer_may_edit")
+        self.check_metadata(body)
+
+    def check_metadata(self, body: BaseModel) -> None:
+        """Refuse a payer who gives metadata, since the service's own records rest on it."""
+        if "metadata" in body.model_fields_set:
+            self.need_service("metadata")
 
     async def lock_user(self, tx: Transaction) -> UserTransaction:
         store = self.services.store
@@ -160,6 +168,11 @@ def user_of(caller: Caller, user_id: str | None) -> str:
             "client in DULY_OAUTH__SERVICE_CLIENTS, with the scope service.",
         )
     return caller.subject
+
+
+def user_or_all(caller: Caller, user_id: str | None) -> str | None:
+    """Return the user whom a list is for, or None if the service wants every user's."""
+    return user_id if caller.is_service else user_of(caller, user_id)
 
 
 async def _call(services: TheServices, caller: TheCaller, user_id: ForUser = None) -> Call:

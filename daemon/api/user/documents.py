@@ -89,6 +89,7 @@ async def get_receipt(
     format: Annotated[Literal["json", "pdf"] | None, _BY_ACCEPT] = None,
     accept: _Accept = "",
 ) -> Response:
+    """Read the receipt of a payment that has settled."""
     return await _payment_document(call, id, _chosen(format, accept, "pdf"), receipts.receipt)
 
 
@@ -104,6 +105,7 @@ async def get_invoice(
     format: Annotated[Literal["json", "pdf"] | None, _BY_ACCEPT] = None,
     accept: _Accept = "",
 ) -> Response:
+    """Read the invoice of a payment in any state."""
     return await _payment_document(call, id, _chosen(format, accept, "pdf"), receipts.invoice)
 
 
@@ -120,6 +122,7 @@ async def get_statement(
     cursor: str | None = None,
     accept: _Accept = "",
 ) -> Response:
+    """Read the user's statement for one month."""
     if not re.fullmatch("20[0-9]{2}-(0[1-9]|1[0-2])", month):
         raise Invalid("month", "Give a month from 2000 to 2099, as YYYY-MM.")
     store, chosen = call.services.store, _chosen(format, accept, "csv", "pdf")

@@ -102,6 +102,7 @@ class EventOut(BaseModel):
 async def report_event(
     call: KeyedCall, body: Annotated[BalanceIn | DepositIn | BillIn, Body(discriminator="type")]
 ) -> Response:
+    """Report a balance, a deposit or a bill, which may fire schedules. Only the service may."""
     call.need_service("type")
 
     async def change(user_tx: UserTransaction) -> EventOut:

@@ -1,28 +1,29 @@
 """The routes under /v1/payment-methods, for users' cards and bank accounts."""
 
 import re
-from datetime import date, datetime
+from dataclasses import replace
+from datetime import datetime
 from typing import Annotated, Literal
 from uuid import UUID, uuid4
 
 from fastapi import Query, Response
-from pydantic import BaseModel, Field, SecretStr, StrictBool, StrictInt
+from pydantic import BaseModel, Field, SecretStr, StrictBool, StrictInt, field_validator
 
 from actors.commands.methods import accounts, cards, lifecycle
 from actors.commands.methods.accounts import NewAccount
 from actors.commands.user_transaction import UserTransaction
-from actors.rules.refusals import Conflict, Invalid
+from actors.rules.refusals import Conflict, Invalid, Missing
 from actors.rules.schedules import intake
 from daemon import fields
-from daemon.api.middleware import guarded_router
+from daemon.api.middleware import guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
 from daemon.api.services import Moment
 from daemon.api.user.calls import Call, KeyedCall, RetryUnpaid, TheCall
-from daemon.fields import Date, Instant, Name, Strict
+from daemon.api.views.methods import MethodOut, view
+from daemon.fields import Date, Instant, MetadataIn, Name, Strict
 from gateway.bank import AccountType, BankAccount, HolderType
 from gateway.cards import TOKEN_PATTERN, CardNumber
-from storage.crypto.vault import Vault
-from storage.model.methods import Mandate, MethodStatus, MethodType, PaymentMethod
+from storage.model.methods import Mandate, MethodType
 from storage.postgres.database import Connection
 from storage.tables.users import methods, sanctions, users
 from timers.calendars import ONE_DAY
@@ -50,11 +51,24 @@ class MandateIn(Strict):
         return Mandate(self.given_at or now, self.how, self.expires, self.max_amount_cents)
 
 
-class MethodIn(Strict):
+class MethodEditIn(Strict):
+    """Changes to a method. Fields that are left out keep their values, and null clears one."""
+
+    name: Name | None = None
+    metadata: MetadataIn = Field(default_factory=dict)
+
+    @field_validator("name")
+    @classmethod
+    def _is_no_number(cls, name: str | None) -> str | None:
+        if re.search(r"(\d[ -]?){12}", name or ""):
+            raise ValueError("This looks like a card number, which is never kept. Give a name.")
+        return name
+
+
+class MethodIn(MethodEditIn):
     """A card, by its setup, token or details, or a bank account."""
 
     type: MethodType
-    name: Name | None = None
     setup_id: str | None = Field(None, description="Of a setup that the browser has confirmed.")
     token: str | None = None
     number: SecretStr | None = None
@@ -70,11 +84,7 @@ class MethodIn(Strict):
     mandate: MandateIn | None = None
 
     def check(self) -> None:
-        """Refuse a name that looks like a card number, and fields of the other type of method."""
-        if re.search(r"(\d[ -]?){12}", self.name or ""):
-            raise Invalid(
-                "name", "This looks like a card number, which is never kept. Give a name."
-            )
+        """Refuse fields of the other type of method."""
         for name in _OF_AN_ACCOUNT if self.type is MethodType.CARD else _OF_A_CARD:
             if getattr(self, name) is not None:
                 raise Invalid(name, f"This is not for a {self.type.replace('_', ' ')}. Remove it.")
@@ -114,7 +124,8 @@ class MethodIn(Strict):
         # A user who adds their own account is agreeing to its debits, online and now.
         stated = self.mandate or (None if by_service else MandateIn(how="online"))
         mandate = stated.as_of(now) if stated else None
-        return NewAccount(numbers, self.holder_name, bool(self.verified), mandate, self.name)
+        described = (self.holder_name, bool(self.verified), mandate, self.name)
+        return NewAccount(numbers, *described, metadata=self.metadata)
 
 
 class VerifyIn(Strict):
@@ -131,42 +142,20 @@ class SetupOut(BaseModel):
     client_secret: str = Field(description="For the provider's script in the browser.")
 
 
-class MethodOut(BaseModel, from_attributes=True):
-    """A saved card or bank account. Its whole number is never shown."""
+class CorrectionOut(BaseModel):
+    """What a notification of change has corrected. A field that it left as it was is null."""
 
-    id: UUID
-    type: MethodType
-    name: str | None = None
-    last4: str
-    status: MethodStatus
-    blocked_reason: str | None
-    awaits_correction: bool = Field(description="Its bank has said that its numbers are wrong.")
-    created_at: datetime
-    exp_month: int | None = None
-    exp_year: int | None = None
-    brand: str | None
-    funding: str | None = Field(description="A card's: credit, debit or prepaid; null if imported.")
-    account_type: str | None
-    holder_name: str | None = None
-    holder_type: str | None
-    verified: bool | None = None
-    mandate: Mandate | None
-    debits_from: date | None = Field(description="When the wait after a prenote ends.")
-
-
-def _view(vault: Vault, method: PaymentMethod) -> MethodOut:
-    view = MethodOut.model_validate(method)
-    view.name = methods.open_name(vault, method)
-    if method.expires:
-        view.exp_month, view.exp_year = method.expires.month, method.expires.year
-    if holder := methods.open_holder(vault, method):
-        view.holder_name, view.verified = holder.name, method.verified_at is not None
-    return view
+    code: str | None
+    routing_number: str | None = None
+    account_number: str | None = None
+    account_type: str | None = None
 
 
 @router.post("", operation_id="addPaymentMethod", response_model=MethodOut, status_code=201)
 async def add_payment_method(call: KeyedCall, body: MethodIn) -> Response:
+    """Save a card or a bank account."""
     body.check()
+    call.check_metadata(body)
     if body.verified:
         call.need_service("verified")
     async with call.services.store.database.connection() as conn:
@@ -186,7 +175,8 @@ async def _add_card(call: Call, body: MethodIn) -> Response:
     card = await cards.attach(database, provider, call.actor, call.user_id, given, vouched=vouched)
 
     async def change(user_tx: UserTransaction) -> MethodOut:
-        return _view(user_tx.vault, await cards.save(user_tx, provider.name, card, body.name))
+        method = await cards.save(user_tx, provider.name, card, body.name, body.metadata)
+        return view(user_tx.vault, method)
 
     return await call.write(change, 201)
 
@@ -203,7 +193,7 @@ async def _add_account(call: Call, body: MethodIn) -> Response:
             bank, user_tx.vault, user_tx.user.id, method_id, account, token, tx.now
         )
         await accounts.add(user_tx, method)
-        return _view(user_tx.vault, method)
+        return view(user_tx.vault, method)
 
     return await call.write(change, 201)
 
@@ -229,7 +219,7 @@ async def unblock_card(call: KeyedCall, id: UUID) -> Response:
     call.need_service("id")
 
     async def change(user_tx: UserTransaction) -> MethodOut:
-        return _view(user_tx.vault, await cards.unblock(user_tx, id))
+        return view(user_tx.vault, await cards.unblock(user_tx, id))
 
     return await call.write(change)
 
@@ -238,11 +228,11 @@ async def unblock_card(call: KeyedCall, id: UUID) -> Response:
 async def verify_payment_method(
     call: KeyedCall, id: UUID, body: VerifyIn | None = None
 ) -> Response:
+    """Vouch for a bank account's owner, so that it can be debited. Only the service may."""
     call.need_service("verified")
     store, body = call.services.store, body or VerifyIn()
     async with store.database.transaction(call.actor) as tx:
-        if (method := await methods.get(tx, call.user_id, id)) is None:
-            raise lifecycle.no_such_method()
+        method = await lifecycle.find(tx, call.user_id, id)
         mandate = body.mandate.as_of(tx.now) if body.mandate else None
         await accounts.check_can_be_vouched_for(tx, method, mandate)
         reference_data = await store.reference_cache.of(tx)
@@ -261,7 +251,7 @@ async def verify_payment_method(
         )
 
     async def change(user_tx: UserTransaction) -> MethodOut:
-        return _view(user_tx.vault, await accounts.vouch(user_tx, method, mandate))
+        return view(user_tx.vault, await accounts.vouch(user_tx, method, mandate))
 
     return await call.write(change)
 
@@ -270,14 +260,63 @@ async def verify_payment_method(
 async def list_payment_methods(
     call: TheCall, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Response:
+    """List the user's methods that are not deleted."""
+
     async def query(conn: Connection, _: Moment) -> Page[MethodOut]:
         found, next_cursor = cut_page(
             await methods.page(conn, call.user_id, cursor, limit + 1), limit
         )
-        data = [_view(call.services.store.vault, method) for method in found]
+        data = [view(call.services.store.vault, method) for method in found]
         return Page(data=data, next_cursor=next_cursor)
 
     return await call.read(query)
+
+
+@router.get("/{id}", operation_id="getPaymentMethod", response_model=MethodOut)
+async def get_payment_method(call: TheCall, id: UUID) -> Response:
+    """Read a method, even one that has been deleted."""
+
+    async def query(conn: Connection, _: Moment) -> MethodOut:
+        return view(call.services.store.vault, await lifecycle.find(conn, call.user_id, id))
+
+    return await call.read(query)
+
+
+@router.patch("/{id}", operation_id="updatePaymentMethod", response_model=MethodOut)
+async def update_payment_method(call: TheCall, id: UUID, body: MethodEditIn) -> Response:
+    """Change a method's name or metadata. For other numbers, add a method and replace this one."""
+    call.check_metadata(body)
+
+    async def change(user_tx: UserTransaction) -> MethodOut:
+        intake.check_not_erased(user_tx.user)
+        method = await lifecycle.lock(user_tx, id)
+        if "name" in body.model_fields_set and body.name != methods.open_name(
+            user_tx.vault, method
+        ):
+            method = replace(method, sealed_name=methods.seal_name(user_tx.vault, id, body.name))
+        if "metadata" in body.model_fields_set:
+            method = replace(method, metadata=body.metadata)
+        await methods.save(user_tx.tx, method)
+        return view(user_tx.vault, method)
+
+    return await call.write(change)
+
+
+@router.get("/{id}/correction", operation_id="getCorrection", response_model=CorrectionOut)
+async def get_correction(call: TheCall, id: UUID) -> Response:
+    """Read the numbers that the bank has corrected an account to, for the originator's records."""
+    call.need_service("id")
+    vault = call.services.store.vault
+    async with call.services.store.database.connection() as conn:
+        method = await lifecycle.find(conn, call.user_id, id)
+    if method.correction and method.correction.corrected and method.sealed_holder:
+        bank = call.services.providers.for_accounts()
+        if numbers := await accounts.numbers_of(bank, vault, method):
+            values = {name: getattr(numbers, name) for name in method.correction.corrected}
+            response = reply(CorrectionOut(code=method.correction.code, **values))
+            response.headers["Cache-Control"] = "no-store"
+            return response
+    raise Missing("id", "The bank has sent no corrected details for this method.")
 
 
 @router.delete("/{id}", operation_id="deletePaymentMethod", response_model=MethodOut)
@@ -287,10 +326,12 @@ async def delete_payment_method(
     replacement_id: Annotated[UUID | None, Query(description="Takes over all its uses.")] = None,
     retry: RetryUnpaid = True,
 ) -> Response:
+    """Delete a method. One that is in use needs a replacement, which takes over its payments."""
+
     async def change(user_tx: UserTransaction) -> MethodOut:
         if await lifecycle.receives_credit(user_tx, id):
             call.need_service("id")
-        return _view(
+        return view(
             user_tx.vault, await lifecycle.delete(user_tx, id, replacement_id, retry_unpaid=retry)
         )
 

@@ -12,9 +12,10 @@ from actors.commands.user_transaction import UserTransaction
 from daemon.api.middleware import guarded_router
 from daemon.api.services import Services
 from daemon.api.user.batches import BatchDetailOut, detail
-from daemon.api.user.calls import KeyedCall
-from daemon.api.user.payments import PaymentOut, run_command
-from daemon.fields import Cents, Line, Strict
+from daemon.api.user.calls import NEEDS_A_KEY, KeyedCall
+from daemon.api.user.payments import run_command
+from daemon.api.views.payments import PaymentOut
+from daemon.fields import Cents, Line, MetadataIn, Strict
 from storage.model.reasons import ReversalReason
 from storage.postgres.database import Transaction
 
@@ -26,6 +27,13 @@ class RefundIn(Strict):
 
     amount_cents: Cents | None = Field(None, description="By default, all that is left.")
     reason: Line | None = Field(None, description="Kept with the refund, and sent nowhere.")
+    metadata: MetadataIn = Field(
+        default_factory=dict, description="By default, the refunded payment's."
+    )
+
+    def as_order(self, payment_id: UUID) -> RefundOrder:
+        metadata = self.metadata if "metadata" in self.model_fields_set else None
+        return RefundOrder(payment_id, self.amount_cents, self.reason, metadata)
 
 
 class ReversalIn(Strict):
@@ -46,12 +54,13 @@ class BatchReversalOut(BatchDetailOut):
     operation_id="refundPayment",
     response_model=PaymentOut,
     status_code=201,
+    openapi_extra=NEEDS_A_KEY,
 )
 async def refund_payment(call: KeyedCall, id: UUID, body: RefundIn | None = None) -> Response:
     """Refund a settled card payment or ACH debit. It needs an Idempotency-Key."""
     call.need_service("id")
     key, body = call.need_key("refund"), body or RefundIn()
-    order = RefundOrder(id, body.amount_cents, body.reason)
+    order = body.as_order(id)
     return await run_command(call, lambda user_tx: refunds.make(user_tx, order, key), 201)
 
 
@@ -60,6 +69,7 @@ async def refund_payment(call: KeyedCall, id: UUID, body: RefundIn | None = None
     operation_id="reversePayment",
     response_model=PaymentOut,
     status_code=201,
+    openapi_extra=NEEDS_A_KEY,
 )
 async def reverse_payment(call: KeyedCall, id: UUID, body: ReversalIn) -> Response:
     """Reverse an ACH entry that was sent by mistake. It needs an Idempotency-Key."""
@@ -75,6 +85,7 @@ async def reverse_payment(call: KeyedCall, id: UUID, body: ReversalIn) -> Respon
     operation_id="reverseBatch",
     response_model=BatchReversalOut,
     status_code=201,
+    openapi_extra=NEEDS_A_KEY,
 )
 async def reverse_batch(call: KeyedCall, id: UUID, body: ReversalIn) -> Response:
     """Reverse a batch's entries, and cancel any that have not left. It needs an Idempotency-Key."""

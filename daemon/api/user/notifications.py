@@ -12,11 +12,12 @@ from pydantic import BaseModel, Field
 
 from actors.commands.user_transaction import UserTransaction
 from actors.notifications.channels import as_json
+from actors.notifications.corrections import with_personal_facts
 from actors.notifications.resending import resend
 from daemon.api.middleware import guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
 from daemon.api.services import Moment
-from daemon.api.user.calls import KeyedCall, TheCall
+from daemon.api.user.calls import Call, KeyedCall, TheCall
 from storage.model.notices import NoticeKind
 from storage.postgres.database import Connection
 from storage.tables.notifications import deliveries, outbox
@@ -40,8 +41,8 @@ class DeliveryOut(BaseModel, from_attributes=True):
     finished_at: datetime | None
 
 
-class NoticeOut(BaseModel):
-    """A notice to a user, with its deliveries."""
+class NoticeData(BaseModel):
+    """A notice to a user."""
 
     id: UUID
     user_id: str
@@ -49,10 +50,15 @@ class NoticeOut(BaseModel):
     created_at: datetime
     payment_id: UUID | None
     schedule_id: UUID | None
-    summary_id: UUID | None
     subject: str
     text: str
     facts: dict[str, Any]
+
+
+class NoticeOut(NoticeData):
+    """A notice to a user, with its deliveries."""
+
+    summary_id: UUID | None
     deliveries: list[DeliveryOut]
 
 
@@ -63,7 +69,8 @@ class ResentOut(NoticeOut):
     delivered: bool = Field(description="Whether all of those had arrived by this reply.")
 
 
-async def _views(conn: Connection, user_id: str, found: Sequence[StoredNotice]) -> list[NoticeOut]:
+async def _views(conn: Connection, call: Call, found: Sequence[StoredNotice]) -> list[NoticeOut]:
+    user_id, found = call.user_id, await with_personal_facts(conn, call.services.store.vault, found)
     zone = (await users.get(conn, user_id)).time_zone
     sent = await deliveries.of_notices(conn, user_id, [notice.id for notice in found])
     return [
@@ -98,7 +105,7 @@ async def list_notifications(
             summary_id=summary_id,
         )
         next_cursor = str(found[limit - 1].number) if found[limit:] else None
-        return Page(data=await _views(conn, call.user_id, found[:limit]), next_cursor=next_cursor)
+        return Page(data=await _views(conn, call, found[:limit]), next_cursor=next_cursor)
 
     return await call.read(query)
 
@@ -110,7 +117,7 @@ async def notify_payment(call: KeyedCall, id: UUID) -> Response:
 
     async def change(user_tx: UserTransaction) -> ResentOut:
         notice, copy_id = await resend(user_tx, engine.channels(), id)
-        (view,) = await _views(user_tx.tx, call.user_id, [notice])
+        (view,) = await _views(user_tx.tx, call, [notice])
         return ResentOut(**dict(view), copy_id=copy_id, delivered=False)
 
     resent = ResentOut.model_validate(orjson.loads((await call.write(change)).body))

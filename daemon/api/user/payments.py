@@ -1,9 +1,7 @@
 """The routes under /v1/payments, which make, list and change single payments."""
 
-import dataclasses
-from collections.abc import Awaitable, Callable, Sequence
-from datetime import date, datetime
-from typing import Annotated
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Literal
 from uuid import UUID
 
 from fastapi import Query, Response
@@ -13,30 +11,19 @@ from actors.commands import manual_retries, upcoming
 from actors.commands import payments as payment_commands
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Invalid
-from actors.rules.timing.dating import waiting_for, warnings
 from daemon.api.fields.conditions import LineItems, as_line_items
 from daemon.api.fields.schedules import PAYER_AGREED, RouteFields
-from daemon.api.middleware import guarded_router
-from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
+from daemon.api.middleware import TheCaller, TheServices, guarded_router, reply
+from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page, as_cursor, position
 from daemon.api.services import Moment
-from daemon.api.user.calls import Call, KeyedCall, TheCall
-from daemon.fields import Cents, Date, Instant, Name, Strict
-from gateway.card_refunds import DisputeStage
-from storage.model.conditions import Funding
-from storage.model.payments import Direction, LineItem, Payment, PaymentKind, State
+from daemon.api.user.calls import NEEDS_A_KEY, Call, ForAnyUser, KeyedCall, TheCall, user_or_all
+from daemon.api.views.payments import PaymentOut, view, views
+from daemon.fields import Cents, Date, Instant, MetadataIn, Name, Strict
+from storage.model.payments import Payment, PaymentKind, State
 from storage.postgres.database import Connection
-from storage.tables.payments import disputes, originals, payments
-from timers.rails import Rail
+from storage.tables.payments.listing import PaymentFilter
 
 router = guarded_router("/v1/payments", "payments")
-
-_SUMS = (
-    "refunded_cents",
-    "reversed_cents",
-    "unrecovered_cents",
-    "returned_cents",
-    "remaining_cents",
-)
 
 
 class PaymentIn(RouteFields):
@@ -59,108 +46,13 @@ class AmendmentIn(Strict):
     retry: StrictBool | None = None
     payer_may_edit: StrictBool | None = None
     payer_agreed: StrictBool = Field(False, description=PAYER_AGREED)
+    metadata: MetadataIn = Field(default_factory=dict)
 
 
 class RetryIn(Strict):
     """The method to retry a payment with, if it is to be another."""
 
     payment_method_id: UUID | None = None
-
-
-class AttemptOut(BaseModel, from_attributes=True):
-    """One attempt to make a payment through a provider."""
-
-    number: int
-    payment_method_id: UUID | None
-    provider_ref: str | None
-    trace_number: str | None
-    business_date: date
-    claimed_at: datetime
-    submitted_at: datetime | None
-    finished_at: datetime | None
-    outcome: State | None
-    reason: str | None
-    return_code: str | None
-    retryable: bool = Field(description="False after a hard decline: use another method.")
-
-
-class DisputeOut(BaseModel, from_attributes=True):
-    """A cardholder's dispute of a payment."""
-
-    id: str = Field(description="The card provider's id.")
-    amount_cents: int
-    reason: str = Field(description="In the provider's words, such as `fraudulent`.")
-    status: str = Field(description="In the provider's words, such as `needs_response` or `won`.")
-    stage: DisputeStage
-    evidence_due_at: datetime | None
-    taken_cents: int = Field(description="What it has taken, less what it has given back.")
-    opened_at: datetime
-
-
-class MoveOut(BaseModel, from_attributes=True):
-    """One change of state in a payment's history."""
-
-    at: datetime
-    from_state: State | None
-    to_state: State | None
-    reason: str | None
-    actor: str
-
-
-class PaymentOut(BaseModel, validate_by_name=True):
-    """A payment, with its dates, attempts and history."""
-
-    id: UUID
-    kind: PaymentKind
-    original_payment_id: UUID | None = Field(
-        description="What a refund or a reversal goes back on."
-    )
-    stated_reason: str | None = Field(description="Why a refund or a reversal was asked for.")
-    schedule_id: UUID | None
-    user_id: str
-    payment_method_id: UUID | None
-    merchant: str
-    reference: str | None
-    amount_cents: int
-    line_items: list[LineItem]
-    funding: Funding | None
-    first_leg_id: UUID | None
-    batch_id: UUID | None
-    dismissed: bool
-    retry: bool
-    payer_may_edit: bool
-    rail: Rail
-    direction: Direction
-    priority: int
-    state: State
-    reason: str | None
-    due_date: date
-    value_date: date
-    business_date: date | None
-    settlement_date: date | None
-    captured_at: datetime
-    captured_zone: str
-    release_after: datetime | None
-    release_at: datetime
-    window: str | None = Field(validation_alias="window_name")
-    window_date: date | None
-    same_day: bool
-    payroll: bool
-    calendar_version: int | None
-    waiting_for: str | None
-    warnings: list[str]
-    receipt_number: str | None
-    return_code: str | None = Field(description="The bank's code, if its last attempt came back.")
-    refunded_cents: int = Field(0, description="By refunds that have settled or are on their way.")
-    reversed_cents: int = Field(0, description="By a reversal that has settled or is on its way.")
-    unrecovered_cents: int = Field(0, description="By a reversal that failed or came back.")
-    returned_cents: int = Field(0, description="If the bank has returned only a part of it.")
-    remaining_cents: int = Field(0, description="What has not gone back, and is not going to.")
-    refund_ids: list[UUID]
-    reversal_id: UUID | None
-    dispute: DisputeOut | None = Field(description="The latest, if it has any.")
-    attempts: list[AttemptOut]
-    history: list[MoveOut]
 
 
 class AuthenticationOut(BaseModel):
@@ -170,42 +62,6 @@ class AuthenticationOut(BaseModel):
         description="Null if the payment has finished, or has yet to be released."
     )
     payment: PaymentOut
-
-
-async def views(
-    conn: Connection, moment: Moment, user_id: str, found: Sequence[Payment]
-) -> list[PaymentOut]:
-    """Return one user's payments as the API shows them."""
-    ids = [payment.id for payment in found]
-    attempts = await payments.attempts(conn, user_id, ids)
-    history = await payments.history(conn, user_id, ids)
-    sent = [payment for payment in found if payment.attempt_count and not payment.goes_back]
-    left = await originals.several(conn, [(user_id, payment.id) for payment in sent])
-    going_back = await originals.going_back(conn, sent)
-    disputed = {d.payment_id: d for d in await disputes.of_payments(conn, user_id, ids)}
-    shown = []
-    for payment in found:
-        its_attempts = [attempt for attempt in attempts if attempt.payment_id == payment.id]
-        back = [each for each in going_back if each.original_payment_id == payment.id]
-        stored = {field.name: getattr(payment, field.name) for field in dataclasses.fields(payment)}
-        sums = {name: getattr(left[payment.id], name) for name in _SUMS if payment.id in left}
-        derived = {
-            "same_day": payment.timing.same_day,
-            "waiting_for": waiting_for(payment, moment.now),
-            "warnings": warnings(payment, moment.timetable, moment.now),
-            "return_code": its_attempts[-1].return_code if its_attempts else None,
-            "refund_ids": [each.id for each in back if each.kind is PaymentKind.REFUND],
-            "reversal_id": next((b.id for b in back if b.kind is PaymentKind.REVERSAL), None),
-            "dispute": disputed.get(payment.id),
-            "attempts": its_attempts,
-            "history": [move for move in history if move.payment_id == payment.id],
-        }
-        shown.append(PaymentOut.model_validate(stored | sums | derived))
-    return shown
-
-
-async def view(conn: Connection, moment: Moment, payment: Payment) -> PaymentOut:
-    return (await views(conn, moment, payment.user_id, [payment]))[0]
 
 
 async def run_command(
@@ -226,7 +82,13 @@ async def run_command(
     return response
 
 
-@router.post("", operation_id="makePayment", response_model=PaymentOut, status_code=201)
+@router.post(
+    "",
+    operation_id="makePayment",
+    response_model=PaymentOut,
+    status_code=201,
+    openapi_extra=NEEDS_A_KEY,
+)
 async def make_payment(call: KeyedCall, body: PaymentIn) -> Response:
     """Pay now, or on `value_date`, or not before `release_after`. It needs an Idempotency-Key."""
     key = call.need_key("payment")
@@ -237,27 +99,51 @@ async def make_payment(call: KeyedCall, body: PaymentIn) -> Response:
 
 @router.get("", operation_id="listTransactions", response_model=Page[PaymentOut])
 async def list_payments(
-    call: TheCall,
+    services: TheServices,
+    caller: TheCaller,
+    user_id: ForAnyUser = None,
     date: Annotated[Date | None, Query(description="A value date, past or planned.")] = None,
+    first: Annotated[Date | None, Query(alias="from", description="The first value date.")] = None,
+    last: Annotated[Date | None, Query(alias="to", description="The last value date.")] = None,
+    reference: Annotated[Name | None, Query(description="The whole of it, in any case.")] = None,
     state: State | None = None,
+    kind: PaymentKind | None = None,
     schedule_id: UUID | None = None,
+    order: Annotated[
+        Literal["oldest", "newest"], Query(description="Which come first.")
+    ] = "oldest",
     limit: Limit = DEFAULT_LIMIT,
     cursor: str | None = None,
 ) -> Response:
-    wanted = upcoming.PaymentSearch(
-        date, state, schedule_id, position(cursor) if cursor else None, limit
+    """List payments by value date. The service lists every user's if it names none."""
+    if date and (first or last):
+        raise Invalid("date", "Give this, or `from` and `to`, and not both.")
+    if first and last and last < first:
+        raise Invalid("to", "This is before `from`. Swap them.")
+    wanted = PaymentFilter(
+        user_id=user_or_all(caller, user_id),
+        first=date or first,
+        last=date or last,
+        reference=reference,
+        schedule_id=schedule_id,
+        state=state,
+        kind=kind,
+        newest_first=order == "newest",
     )
-
-    async def query(conn: Connection, moment: Moment) -> Page[PaymentOut]:
-        found, more = await upcoming.search(conn, moment.timetable, call.user_id, wanted)
-        next_cursor = f"{more[0]}_{more[1]}" if more else None
-        return Page(data=await views(conn, moment, call.user_id, found), next_cursor=next_cursor)
-
-    return await call.read(query)
+    if schedule_id and wanted.user_id is None:
+        raise Invalid("user_id", "A schedule is one user's. Add ?user_id= to the address.")
+    after = position(cursor, wanted.order) if cursor else None
+    async with services.store.database.connection() as conn:
+        moment = await services.moment(conn)
+        found, more = await upcoming.search(conn, moment.timetable, wanted, after, limit)
+        data = await views(conn, moment, found)
+    return reply(Page(data=data, next_cursor=as_cursor(more, wanted.order) if more else None))
 
 
 @router.get("/{id}", operation_id="getPayment", response_model=PaymentOut)
 async def get_payment(call: TheCall, id: UUID) -> Response:
+    """Read a payment, even one that is only planned."""
+
     async def query(conn: Connection, moment: Moment) -> PaymentOut:
         return await view(
             conn, moment, await upcoming.find(conn, moment.timetable, call.user_id, id)
@@ -268,6 +154,8 @@ async def get_payment(call: TheCall, id: UUID) -> Response:
 
 @router.patch("/{id}", operation_id="amendPayment", response_model=PaymentOut)
 async def amend_payment(call: TheCall, id: UUID, body: AmendmentIn) -> Response:
+    """Change a payment that has not left. Its metadata can be changed at any time."""
+    call.check_metadata(body)
     items = as_line_items(body.line_items) if "line_items" in body.model_fields_set else None
     amendment = payment_commands.Amendment(
         body.amount_cents,
@@ -276,6 +164,7 @@ async def amend_payment(call: TheCall, id: UUID, body: AmendmentIn) -> Response:
         items,
         body.retry,
         body.payer_may_edit,
+        body.metadata if "metadata" in body.model_fields_set else None,
     )
     return await run_command(
         call,
@@ -287,11 +176,13 @@ async def amend_payment(call: TheCall, id: UUID, body: AmendmentIn) -> Response:
 
 @router.delete("/{id}", operation_id="cancelPayment", response_model=PaymentOut)
 async def cancel_payment(call: TheCall, id: UUID) -> Response:
+    """Cancel a payment that has not left."""
     return await run_command(call, lambda user_tx: payment_commands.cancel(user_tx, id))
 
 
 @router.post("/{id}/retry", operation_id="retryPayment", response_model=PaymentOut)
 async def retry_payment(call: KeyedCall, id: UUID, body: RetryIn | None = None) -> Response:
+    """Try an unpaid payment again now, on its own method or on another."""
     method_id = body.payment_method_id if body else None
     return await run_command(call, lambda user_tx: manual_retries.retry(user_tx, id, method_id))
 
@@ -323,12 +214,3 @@ async def authenticate_payment(call: TheCall, id: UUID) -> Response:
 async def dismiss_payment(call: KeyedCall, id: UUID) -> Response:
     """Dismiss a payment that was paid another way. Only an explicit retry will try it again."""
     return await run_command(call, lambda user_tx: payment_commands.dismiss(user_tx, id))
-
-
-def position(cursor: str) -> upcoming.Position:
-    """Parse a cursor into the value date and the id of the last payment shown."""
-    day, _, payment_id = cursor.partition("_")
-    try:
-        return date.fromisoformat(day), UUID(payment_id)
-    except ValueError:
-        raise Invalid("cursor", "Give the `next_cursor` of the page before.") from None

@@ -1,11 +1,10 @@
-"""The routes at /v1/user, for a user's profile, limits and choice of notices."""
+"""The routes at /v1/user, which read, change and erase a user."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import Response
 from pydantic import (
-    BaseModel,
     Field,
     StrictBool,
     StrictInt,
@@ -14,23 +13,25 @@ from pydantic import (
     WrapValidator,
 )
 
+from actors.commands import erasure
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.notices import MAY_BE_MUTED
-from actors.rules.refusals import Invalid
+from actors.rules.refusals import Invalid, Missing
+from actors.rules.schedules import intake
 from daemon.api.middleware import guarded_router
 from daemon.api.services import Moment
 from daemon.api.user.calls import TheCall
-from daemon.fields import Email, Line, Name, Strict, Zone
-from storage.crypto.vault import Vault
+from daemon.api.views.users import UserOut, view
+from daemon.fields import Email, Line, MetadataIn, Name, Strict, Zone
 from storage.model.notices import NoticeKind
 from storage.model.users import User, UserStatus
-from storage.postgres.database import Connection
+from storage.postgres.database import Connection, Transaction
 from storage.tables.users import users
 
 router = guarded_router("/v1/user", "user")
 
 _PROFILE = {"name", "email", "phone", "address"}
-_SERVICE_ONLY = {"daily_limit_cents", "status", "sends_daily"}
+_SERVICE_ONLY = {"daily_limit_cents", "status", "sends_daily", "metadata"}
 
 
 def _one_message(value: object, check: ValidatorFunctionWrapHandler) -> object:
@@ -63,26 +64,7 @@ class UserIn(Strict):
     notifications: dict[NoticeKind, StrictBool] | None = Field(
         None, description="Whether each kind is wanted. Kinds that are left out stay as they are."
     )
-
-
-class UserOut(BaseModel):
-    """A user's profile, limits and choice of notices."""
-
-    id: str
-    name: str | None
-    email: str | None
-    phone: str | None
-    address: str | dict[str, str] | None
-    time_zone: str
-    daily_limit_cents: int | None
-    status: UserStatus
-    sends_daily: bool
-    notifications: dict[NoticeKind, bool]
-
-
-def _view(vault: Vault, user: User) -> UserOut:
-    wanted = {"notifications": {kind: kind not in user.muted for kind in MAY_BE_MUTED}}
-    return UserOut.model_validate(asdict(user) | asdict(users.open_profile(vault, user)) | wanted)
+    metadata: MetadataIn = Field(default_factory=dict)
 
 
 def _muted(user: User, wanted: dict[NoticeKind, bool]) -> tuple[str, ...]:
@@ -97,14 +79,17 @@ def _muted(user: User, wanted: dict[NoticeKind, bool]) -> tuple[str, ...]:
 
 @router.get("", operation_id="getUser", response_model=UserOut)
 async def get_user(call: TheCall) -> Response:
+    """Read a user. One that Duly has not met has the defaults."""
+
     async def query(conn: Connection, _: Moment) -> UserOut:
-        return _view(call.services.store.vault, await users.get(conn, call.user_id))
+        return view(call.services.store.vault, await users.get(conn, call.user_id))
 
     return await call.read(query)
 
 
 @router.put("", operation_id="updateUser", response_model=UserOut)
 async def update_user(call: TheCall, body: UserIn) -> Response:
+    """Change the fields that are given, and make the user if need be."""
     vault, given = call.services.store.vault, body.model_dump(exclude_unset=True)
     for name in given.keys() & _SERVICE_ONLY:
         call.need_service(name)
@@ -113,13 +98,29 @@ async def update_user(call: TheCall, body: UserIn) -> Response:
             raise Invalid(name, "This cannot be null. Give a value, or leave it out.")
 
     async def change(user_tx: UserTransaction) -> UserOut:
-        user = user_tx.user
+        intake.check_not_erased(user := user_tx.user)
         if personal := {name: given.pop(name) for name in given.keys() & _PROFILE}:
             profile = replace(users.open_profile(vault, user), **personal)
             given["sealed_profile"] = users.seal_profile(vault, user.id, profile)
         muted = _muted(user, given.pop("notifications", {}))
         user = replace(user, muted=muted, **given)
         await users.save(user_tx.tx, [user])
-        return _view(vault, user)
+        return view(vault, user)
 
     return await call.write(change)
+
+
+@router.delete("", operation_id="eraseUser", response_model=UserOut)
+async def erase_user(call: TheCall) -> Response:
+    """Close a user for good, and erase their personal data. It is refused while money is moving."""
+    call.need_service("user_id")
+
+    async def change(tx: Transaction) -> UserOut:
+        user_tx = await call.lock_user(tx)
+        return view(user_tx.vault, await erasure.erase(user_tx))
+
+    async with call.services.store.database.connection() as conn:
+        if not await users.existing(conn, [call.user_id]):
+            raise Missing("user_id", "Duly has nothing of a user with this id. Check its spelling.")
+    async with call.services.long_work:
+        return await call.commit(change, 200, long=True)

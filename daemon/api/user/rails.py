@@ -16,7 +16,7 @@ from storage.tables.rails import rail_days
 from timers.rails import Rail
 
 router = guarded_router("/v1/rails", "rails")
-webhook_router = APIRouter(tags=["webhooks"])
+webhook_router = APIRouter(tags=["webhooks from providers"])
 
 
 class WindowOut(BaseModel):

@@ -1,43 +1,32 @@
 """The routes under /v1/schedules, which make, list, change and close schedules."""
 
-import dataclasses
 from collections.abc import Awaitable, Callable
-from datetime import date, datetime
-from typing import Annotated, Any
+from typing import Annotated
 from uuid import UUID
 
-import trio
 from fastapi import Query, Response
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from actors.commands import manual_retries
 from actors.commands import schedules as schedule_commands
 from actors.commands.conditions import triggers
-from actors.commands.locks import read_plans
-from actors.commands.upcoming import next_payments
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.schedules.plan import SchedulePlan
-from actors.rules.timing.dating import waiting_for, warnings
 from actors.rules.validation import rail_for
 from daemon.api.fields.schedules import EditIn, Preview, PreviewIn, ScheduleIn
 from daemon.api.middleware import TheCaller, TheServices, guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
 from daemon.api.services import Moment
 from daemon.api.user.calls import Call, ForUser, KeyedCall, RetryUnpaid, TheCall, user_of
+from daemon.api.views.schedules import ScheduleOut, view, views
 from daemon.fields import Date, Name, Strict
-from storage.model.conditions import Funding, Trigger
-from storage.model.payments import Direction, LineItem, Payment, State
-from storage.model.schedules import Schedule, ScheduleStatus
+from storage.model.schedules import ScheduleStatus
 from storage.postgres.database import Connection
 from storage.tables.payments import schedules
 from storage.tables.users import methods, users
-from timers.calendars import Convention
-from timers.local import local_date
 from timers.rails import Rail
 
 router = guarded_router("/v1/schedules", "schedules")
-
-_NEXT_PAYMENTS = 3
 
 
 class ResumeIn(Strict):
@@ -58,97 +47,6 @@ class SkipIn(Strict):
     due_date: Date
 
 
-class NextPayment(BaseModel, from_attributes=True):
-    """One of a schedule's coming payments."""
-
-    id: UUID
-    state: State
-    amount_cents: int
-    due_date: date
-    value_date: date
-    release_at: datetime
-    window: str | None = Field(validation_alias="window_name")
-    waiting_for: str | None = None
-
-
-class ScheduleOut(BaseModel):
-    """A schedule, with its next payments."""
-
-    id: UUID
-    user_id: str
-    name: str
-    status: ScheduleStatus
-    paused_until: date | None
-    merchant: str
-    reference: str | None
-    payment_method_id: UUID
-    amount_cents: int | None = Field(description="Null where it varies.")
-    effective_from: date | None = Field(description="Set while earlier dates have another amount.")
-    max_amount_cents: int | None
-    line_items: list[LineItem]
-    when: Trigger | None
-    funding: Funding | None
-    bill_missing: bool
-    shortfall_cents: int = Field(description="By which a bill was raised after it was paid.")
-    in_a_loop: bool = Field(description="It is stopped, since its deposits seem to be Duly's own.")
-    retry: bool
-    payer_may_edit: bool
-    start: date
-    repeat: dict[str, Any] | None
-    time: str
-    time_zone: str
-    rail: Rail
-    same_day: bool
-    window: str | None = Field(validation_alias="window_name")
-    payroll: bool
-    direction: Direction
-    convention: Convention
-    priority: int
-    captured_at: datetime
-    next_payments: list[NextPayment]
-    warnings: list[str]
-
-
-def _next(payment: Payment, now: datetime) -> NextPayment:
-    view = NextPayment.model_validate(payment)
-    view.waiting_for = waiting_for(payment, now)
-    return view
-
-
-def _view(plan: SchedulePlan, now: datetime) -> ScheduleOut:
-    schedule, series = plan.schedule, plan.schedule.series
-    repeat = dataclasses.asdict(series.repeat) if series.repeat else None
-    fields = {field.name: getattr(schedule, field.name) for field in dataclasses.fields(schedule)}
-    fields |= {
-        "amount_cents": None if schedule.varies else schedule.amount_cents,
-        "max_amount_cents": schedule.amount_cents if schedule.varies else None,
-        "when": schedule.trigger,
-        "start": series.start,
-        "repeat": repeat and {name: value for name, value in repeat.items() if value},
-        "time": schedule.time_of_day.isoformat(
-            "auto" if schedule.time_of_day.second else "minutes"
-        ),
-        "next_payments": [_next(payment, now) for payment in next_payments(plan, _NEXT_PAYMENTS)],
-    }
-    changes_on = max((each.before for each in schedule.earlier_amounts), default=date.min)
-    is_ahead = any(p.due_date < changes_on for p in plan.waiting())
-    fields["effective_from"] = changes_on if is_ahead else None
-    fields["warnings"] = warnings(plan.head, plan.timetable, now) if plan.head else []
-    today = local_date(now, schedule.time_zone)
-    fields["status"] = schedule.shown_status(today)
-    if not schedule.is_paused_on(today):
-        fields["paused_until"] = None
-    return ScheduleOut.model_validate(fields)
-
-
-async def _views(conn: Connection, moment: Moment, found: list[Schedule]) -> list[ScheduleOut]:
-    views = []
-    for plan in await read_plans(conn, moment.timetable, found, date.max):
-        await trio.lowlevel.checkpoint()  # a page of rules must not hold up the leases
-        views.append(_view(plan, moment.now))
-    return views
-
-
 async def _run_command(
     call: Call, command: Callable[[UserTransaction], Awaitable[SchedulePlan]], status: int = 200
 ) -> Response:
@@ -158,13 +56,14 @@ async def _run_command(
         plan = await command(user_tx)
         if status == 201 and await triggers.follows_credit(user_tx, plan.schedule):
             call.need_service("when")  # a refusal undoes it all
-        return _view(plan, user_tx.tx.now)
+        return view(plan, user_tx.tx.now)
 
     return await call.write(change, status)
 
 
 @router.post("", operation_id="scheduleTransaction", response_model=ScheduleOut, status_code=201)
 async def create_schedule(call: KeyedCall, body: ScheduleIn) -> Response:
+    """Make a schedule, on dates or with a trigger."""
     call.check_stated(body)
     terms = body.as_terms()
     return await _run_command(
@@ -180,6 +79,7 @@ async def preview_schedule(
     user_id: ForUser = None,
     count: Limit = 12,
 ) -> Response:
+    """List the dates on which a schedule would be paid, and save nothing."""
     async with services.store.database.connection() as conn:
         user = await users.get(conn, user_of(caller, user_id or caller.subject))
         moment = await services.moment(conn)
@@ -199,6 +99,8 @@ async def list_schedules(
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Response:
+    """List the user's schedules, closed ones too."""
+
     async def query(conn: Connection, moment: Moment) -> Page[ScheduleOut]:
         found = await schedules.page(
             conn,
@@ -210,17 +112,19 @@ async def list_schedules(
             limit=limit + 1,
         )
         page, next_cursor = cut_page(found, limit)
-        return Page(data=await _views(conn, moment, list(page)), next_cursor=next_cursor)
+        return Page(data=await views(conn, moment, list(page)), next_cursor=next_cursor)
 
     return await call.read(query)
 
 
 @router.get("/{id}", operation_id="getSchedule", response_model=ScheduleOut)
 async def get_schedule(call: TheCall, id: UUID) -> Response:
+    """Read a schedule, with its next payments."""
+
     async def query(conn: Connection, moment: Moment) -> ScheduleOut:
         if (schedule := await schedules.get(conn, call.user_id, id)) is None:
             raise schedule_commands.no_such_schedule()
-        return (await _views(conn, moment, [schedule]))[0]
+        return (await views(conn, moment, [schedule]))[0]
 
     return await call.read(query)
 
@@ -229,6 +133,7 @@ async def get_schedule(call: TheCall, id: UUID) -> Response:
 async def edit_schedule(
     call: TheCall, id: UUID, body: EditIn, retry: RetryUnpaid = True
 ) -> Response:
+    """Edit a schedule, and with it the payments that are still waiting."""
     call.check_stated(body)
     changed = body.as_edit()
     return await _run_command(
@@ -238,11 +143,13 @@ async def edit_schedule(
 
 @router.delete("/{id}", operation_id="deleteTransaction", response_model=ScheduleOut)
 async def close_schedule(call: TheCall, id: UUID) -> Response:
+    """Close a schedule for good, and cancel its payments that have not left."""
     return await _run_command(call, lambda user_tx: schedule_commands.close(user_tx, id))
 
 
 @router.post("/{id}/pause", operation_id="pauseSchedule", response_model=ScheduleOut)
 async def pause_schedule(call: KeyedCall, id: UUID, body: PauseIn | None = None) -> Response:
+    """Skip every payment that comes due, until a date or until the schedule is resumed."""
     until, agreed = (body.until, body.payer_agreed) if body else (None, False)
     return await _run_command(
         call, lambda user_tx: schedule_commands.pause(user_tx, id, until, payer_agreed=agreed)
@@ -251,6 +158,7 @@ async def pause_schedule(call: KeyedCall, id: UUID, body: PauseIn | None = None)
 
 @router.post("/{id}/resume", operation_id="resumeSchedule", response_model=ScheduleOut)
 async def resume_schedule(call: KeyedCall, id: UUID, body: ResumeIn | None = None) -> Response:
+    """End a pause. The dates that it covered stay skipped."""
     agreed = body is not None and body.payer_agreed
     return await _run_command(
         call, lambda user_tx: schedule_commands.resume(user_tx, id, payer_agreed=agreed)
@@ -259,6 +167,7 @@ async def resume_schedule(call: KeyedCall, id: UUID, body: ResumeIn | None = Non
 
 @router.post("/{id}/skip", operation_id="skipPayment", response_model=ScheduleOut)
 async def skip_payment(call: KeyedCall, id: UUID, body: SkipIn) -> Response:
+    """Skip the payment for one due date."""
     return await _run_command(
         call, lambda user_tx: schedule_commands.skip(user_tx, id, body.due_date)
     )

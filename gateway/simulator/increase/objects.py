@@ -240,7 +240,7 @@ class Bank:
 
     def _note_change(self, transfer: Json, change: parameters.Change, when: datetime) -> None:
         transfer["notifications_of_change"].append(
-            change.model_dump() | {"created_at": _stamp(when)}
+            change.model_dump() | {"change_code": change.code, "created_at": _stamp(when)}
         )
 
     def _save(self, resource: Json, when: datetime, next_change: datetime | None) -> Json:

@@ -172,6 +172,17 @@ class Change(Parameters):
     corrected_routing_number: Routing | None = None
     corrected_account_funding: Funding | None = None
 
+    @property
+    def code(self) -> str:
+        """Increase's name for the code that corrects these fields."""
+        routing, number = self.corrected_routing_number, self.corrected_account_number
+        if not self.corrected_account_funding:
+            fields = ["routing_number"] * bool(routing) + ["account_number"] * bool(number)
+            return f"incorrect_{'_and_'.join(fields) or 'account_number'}"
+        if routing:
+            return "incorrect_routing_number_account_number_and_transaction_code"
+        return f"incorrect_{'account_number_and_' if number else ''}transaction_code"
+
 
 class Listing(Parameters):
     """The filters and the cursor of a request for a list."""

@@ -8,6 +8,8 @@ with stamped as (
            coalesce($4, now())
     where not exists (select from installation)
     returning shards
+), fed as (
+    insert into feed_progress (only_row) select true from stamped
 )
 insert into leases (shard) select generate_series(0, shards - 1) from stamped returning shard;
 

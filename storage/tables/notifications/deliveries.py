@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from uuid import UUID
 
+from storage.model.feed import FeedItem
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
 from storage.postgres.rows import from_rows
@@ -24,7 +25,7 @@ class DeliveryState(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
-    """The sending of one notice to one channel, with its tries so far."""
+    """The sending of one notice, or one item of the feed, to one channel, with its tries so far."""
 
     user_id: str
     id: UUID
@@ -36,6 +37,7 @@ class Delivery:
     tries: int = 0
     finished_at: datetime | None = None
     error: str | None = None
+    item: FeedItem | None = None  # of the feed, in place of a notice
 
 
 async def add(tx: Transaction, deliveries: Sequence[Delivery]) -> None:

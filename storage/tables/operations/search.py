@@ -7,6 +7,7 @@ from uuid import UUID
 from storage.model.payments import Payment
 from storage.postgres.database import Connection
 from storage.postgres.rows import from_rows
+from storage.tables.payments.listing import Position
 
 _CONDITIONS = {
     "id": "id = {}",
@@ -33,7 +34,7 @@ class SearchFilter:
 
 
 async def find(
-    conn: Connection, search_filter: SearchFilter, before: tuple[date, UUID] | None, limit: int
+    conn: Connection, search_filter: SearchFilter, before: Position | None, limit: int
 ) -> list[Payment]:
     """Return the matching payments, latest value date first.
 
@@ -44,7 +45,7 @@ async def find(
     where = " and ".join(_CONDITIONS[name].format(f"${at}") for at, name in enumerate(given, 4))
     sql = f"""select * from (select * from payments where {where} offset 0) p
               where (value_date, id) < ($1, $2) order by value_date desc, id desc limit $3"""
-    position = before or (date.max, UUID(int=0))
+    position = (before.value_date, before.id) if before else (date.max, UUID(int=0))
     return from_rows(Payment, await conn.rows(sql, *position, limit, *given.values()))
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from uuid import UUID
 
@@ -10,6 +10,7 @@ import orjson
 
 from storage.crypto.vault import Vault
 from storage.model import identity
+from storage.model.metadata import Metadata
 from storage.model.payments import Direction, Payment, State
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
@@ -38,6 +39,8 @@ class Batch:
     terms_digest: bytes | None = None  # of its entries with their names, descriptions and funding
     replaces: UUID | None = None
     reverses: UUID | None = None
+    metadata: Metadata = field(default_factory=dict)
+    cancelled_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -238,3 +241,22 @@ async def attach(tx: Transaction, user_id: str, batch_id: UUID, ids: list[UUID])
 
 async def cancel_waiting(tx: Transaction, batch: Batch) -> None:
     await tx.value(_SQL["cancel_waiting"], batch.user_id, batch.id)
+
+
+async def several(conn: Connection, keys: Collection[tuple[str, UUID]]) -> list[Batch]:
+    return from_rows(Batch, await conn.rows(_SQL["several"], *zip(*keys, strict=True)))
+
+
+async def set_metadata(tx: Transaction, batch: Batch, metadata: Metadata) -> None:
+    await tx.value(_SQL["set_metadata"], batch.user_id, batch.id, metadata)
+
+
+async def mark_cancelled(tx: Transaction, batch: Batch) -> None:
+    await tx.value(_SQL["mark_cancelled"], batch.user_id, batch.id, tx.now)
+
+
+async def lock_waiting_reversals(tx: Transaction, batch: Batch) -> list[Payment]:
+    """Lock a page of the batch's reversals that have not left."""
+    return from_rows(
+        Payment, await tx.rows(_SQL["waiting_reversals"], batch.user_id, batch.id, _PAGE)
+    )

@@ -1,11 +1,21 @@
 -- name: add
 insert into batches (
     user_id, id, created_at, company_name, value_date, entries, debit_cents, credit_cents,
-    given_date, file_id, last_stated_date, terms_digest, replaces, reverses)
+    given_date, file_id, last_stated_date, terms_digest, replaces, reverses, metadata)
 select
     user_id, id, created_at, company_name, value_date, entries, debit_cents, credit_cents,
-    given_date, file_id, last_stated_date, terms_digest, replaces, reverses
+    given_date, file_id, last_stated_date, terms_digest, replaces, reverses, metadata
 from jsonb_populate_record(null::batches, $1);
+
+-- name: set_metadata
+update batches set metadata = $3 where user_id = $1 and id = $2;
+
+-- name: mark_cancelled
+update batches set cancelled_at = $3 where user_id = $1 and id = $2 and cancelled_at is null;
+
+-- name: several
+select b.* from unnest($1::text[], $2::uuid[]) as key (user_id, id),
+lateral (select * from batches where user_id = key.user_id and id = key.id limit 1) b;
 
 -- name: add_up
 update batches b
@@ -83,7 +93,9 @@ select not exists (select from payments
 -- They are of the batch's own reversals, and of the reversals of its entries.
 select coalesce(sum(amount_cents) filter (
            where state not in ('cancelled', 'failed', 'returned', 'parked')), 0)::bigint as reversed_cents,
-       coalesce(sum(amount_cents) filter (where state in ('failed', 'returned')), 0)::bigint
+       coalesce(sum(amount_cents) filter (where state in ('failed', 'returned') and exists (
+           select from payments where user_id = $1 and id = r.original_payment_id
+                                  and state in ('acknowledged', 'settled'))), 0)::bigint
            as unrecovered_cents
 from payments r
 where user_id = $1 and original_payment_id is not null and kind = 'reversal'
@@ -95,6 +107,11 @@ select * from payments
 where user_id = $1 and batch_id = $2 and capture_order > coalesce(
     (select capture_order from payments where user_id = $1 and id = $3), 0)
 order by capture_order limit $4;
+
+-- name: waiting_reversals
+select * from payments
+where user_id = $1 and batch_id = $2 and kind = 'reversal' and state in ('warehoused', 'parked')
+order by capture_order limit $3 for no key update;
 
 -- name: similar_entries
 -- An entry that has been reversed is owed again, as a cancelled one is.

@@ -1,10 +1,11 @@
 """Cardholders' disputes. The money that they move is in `postings`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
+from storage.model.payments import Payment
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
 from storage.postgres.rows import from_rows
@@ -30,9 +31,14 @@ class StoredDispute:
     read_at: datetime  # when the provider was asked, so that an older answer replaces no newer one
 
 
-async def of_payments(conn: Connection, user_id: str, ids: Sequence[UUID]) -> list[StoredDispute]:
+async def of_payments(conn: Connection, of: Collection[Payment]) -> list[StoredDispute]:
     """Return these payments' disputes, oldest first."""
-    return from_rows(StoredDispute, await conn.rows(_SQL["of_payments"], user_id, ids))
+    keys = [payment.user_id for payment in of], [payment.id for payment in of]
+    return from_rows(StoredDispute, await conn.rows(_SQL["of_payments"], *keys))
+
+
+async def several(conn: Connection, keys: Collection[tuple[str, str]]) -> list[StoredDispute]:
+    return from_rows(StoredDispute, await conn.rows(_SQL["several"], *zip(*keys, strict=True)))
 
 
 async def open_disputes(conn: Connection, after: str | None, limit: int) -> list[StoredDispute]:

@@ -1,5 +1,11 @@
 -- name: of_payments
-select * from disputes where user_id = $1 and payment_id = any($2) order by opened_at, id;
+select d.* from unnest($1::text[], $2::uuid[]) as key (user_id, id),
+lateral (select * from disputes where user_id = key.user_id and payment_id = key.id offset 0) d
+order by d.opened_at, d.id;
+
+-- name: several
+select d.* from unnest($1::text[], $2::text[]) as key (user_id, id),
+lateral (select * from disputes where user_id = key.user_id and id = key.id limit 1) d;
 
 -- name: open
 select * from disputes where stage <> 'closed' and id > $1 order by id limit $2;

@@ -24,6 +24,7 @@ returning a.provider_ref;
 with moved as (
     update payments p
     set state = o.state, reason = o.reason, check_at = null,
+        put_backs = p.put_backs + (o.state = 'warehoused')::integer,
         business_date = coalesce(o.business_date, p.business_date),
         value_date = coalesce(o.value_date, p.value_date),
         settlement_date = coalesce(o.settlement_date, p.settlement_date),

@@ -1,6 +1,6 @@
 """What is left of a payment, and the refunds and the reversal that go back on it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import date
 from uuid import UUID
 
@@ -32,6 +32,18 @@ async def going_back(conn: Connection, of: Collection[Payment]) -> list[Payment]
     """Return these payments' refunds and reversals, in any state, oldest first."""
     keys = [payment.user_id for payment in of], [payment.id for payment in of]
     return from_rows(Payment, await conn.rows(_SQL["going_back"], *keys)) if of else []
+
+
+async def sent_in_place_of(conn: Connection, reversals: Sequence[Payment]) -> Payment | None:
+    """Return any entry that one user has imported since, in place of one that these reverse."""
+    if not reversals:
+        return None
+    asked = (
+        [each.original_payment_id for each in reversals],
+        [each.captured_at for each in reversals],
+    )
+    rows = await conn.rows(_SQL["sent_in_place_of"], reversals[0].user_id, *asked)
+    return next(iter(from_rows(Payment, rows)), None)
 
 
 async def entries_like(

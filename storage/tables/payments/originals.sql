@@ -16,7 +16,7 @@ lateral (
                as reversed_cents,
            coalesce(sum(amount_cents) filter (where state = 'warehoused'), 0)::bigint as waiting_cents,
            coalesce(sum(amount_cents) filter (where state = 'parked'), 0)::bigint as parked_cents,
-           coalesce(sum(amount_cents) filter (where kind = 'reversal'
+           coalesce(sum(amount_cents) filter (where kind = 'reversal' and p.state in ('acknowledged', 'settled')
                                                 and state in ('failed', 'returned')), 0)::bigint
                as unrecovered_cents
     from (select *, state not in ('cancelled', 'failed', 'returned', 'parked') as stands
@@ -33,6 +33,21 @@ lateral (
 select p.* from unnest($1::text[], $2::uuid[]) as key (user_id, id),
 lateral (select * from payments where user_id = key.user_id and original_payment_id = key.id offset 0) p
 order by p.capture_order;
+
+-- name: sent_in_place_of
+-- An entry this near a reversed one would have been refused as its repeat, but for the reversal.
+with reversed as materialized (
+    select o.*, reversal.at as reversed_at
+    from unnest($2::uuid[], $3::timestamptz[]) as reversal (original_id, at),
+    lateral (select * from payments where user_id = $1 and id = reversal.original_id limit 1) o
+)
+select again.* from batches b
+join payments again on again.user_id = $1 and again.batch_id = b.id
+join reversed o on (o.payment_method_id, o.direction) = (again.payment_method_id, again.direction)
+where b.user_id = $1 and b.created_at >= (select min(reversed_at) from reversed)
+  and again.kind = 'payment' and again.id <> o.id and again.captured_at >= o.reversed_at
+  and abs(again.value_date - o.value_date) <= 5 and again.state not in ('cancelled', 'failed', 'returned')
+limit 1;
 
 -- name: entries_like
 select p.* from unnest($2::bigint[]) as asked (amount_cents),

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from uuid import UUID
 
 from storage.crypto.vault import Vault
-from storage.model.payments import Attempt, Payment, RecentRetries, State, StateChange
+from storage.model.metadata import Metadata
+from storage.model.payments import Attempt, Payment, RecentRetries, StateChange
 from storage.model.schedules import Schedule
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
@@ -53,19 +54,11 @@ async def schedule_of(conn: Connection, user_id: str, payment_id: UUID) -> UUID 
     return schedule_id
 
 
-async def page(
-    conn: Connection,
-    user_id: str,
-    *,
-    after: tuple[date, UUID],
-    through: date,
-    state: State | None,
-    schedule_id: UUID | None,
-    limit: int,
-) -> list[Payment]:
-    """Return a page of a user's payments, in order of value date and id."""
-    filters = (user_id, *after, through, state, schedule_id, limit)
-    return from_rows(Payment, await conn.rows(_SQL["page"], *filters))
+async def set_metadata(
+    tx: Transaction, user_id: str, payment_id: UUID, metadata: Metadata
+) -> Payment | None:
+    rows = await tx.rows(_SQL["set_metadata"], user_id, payment_id, metadata)
+    return next(iter(from_rows(Payment, rows)), None)
 
 
 async def of_schedules(
@@ -124,8 +117,9 @@ async def credits_use(conn: Connection, user_id: str, method_id: UUID, since: da
     return bool(await conn.value(_SQL["credits_use"], user_id, method_id, since))
 
 
-async def history(conn: Connection, user_id: str, ids: Sequence[UUID]) -> list[StateChange]:
-    return from_rows(StateChange, await conn.rows(_SQL["history"], user_id, ids))
+async def history(conn: Connection, of: Collection[Payment]) -> list[StateChange]:
+    keys = [payment.user_id for payment in of], [payment.id for payment in of]
+    return from_rows(StateChange, await conn.rows(_SQL["history"], *keys))
 
 
 async def attempts(conn: Connection, user_id: str, ids: Sequence[UUID]) -> list[Attempt]:
@@ -143,3 +137,8 @@ async def retries_like(conn: Connection, new: Payment) -> list[UUID]:
         return []
     terms = (new.reference, new.amount_cents, new.direction)
     return [row["id"] for row in await conn.rows(_SQL["retries_like"], new.user_id, *terms)]
+
+
+async def dismiss_unpaid_entries(tx: Transaction, user_id: str, batch_id: UUID) -> None:
+    """Keep a new method from paying the entries of a batch that have failed or come back."""
+    await tx.value(_SQL["dismiss_unpaid_entries"], user_id, batch_id)

@@ -4,12 +4,10 @@ select * from payments where user_id = $1 and id = $2;
 -- name: lock
 select * from payments where user_id = $1 and id = $2 for no key update;
 
--- name: page
-select * from payments
-where user_id = $1 and (value_date, id) > ($2, $3) and value_date <= $4
-  and ($5::text is null or state = $5)
-  and ($6::uuid is null or schedule_id = $6)
-order by value_date, id limit $7;
+-- name: set_metadata
+update payments
+set metadata = $3, amended = array_remove(amended, 'metadata') || '{metadata}'
+where user_id = $1 and id = $2 returning *;
 
 -- name: of_schedules
 -- What bears on a schedule's future: the unfinished payments, and any with a date still to come.
@@ -40,7 +38,9 @@ select exists (select from payments
                  and status <> 'closed');
 
 -- name: history
-select * from payment_history where user_id = $1 and payment_id = any($2) order by number;
+select h.* from unnest($1::text[], $2::uuid[]) as key (user_id, id),
+lateral (select * from payment_history where user_id = key.user_id and payment_id = key.id offset 0) h
+order by h.number;
 
 -- name: attempts
 select * from attempts where user_id = $1 and payment_id = any($2) order by number;
@@ -69,7 +69,7 @@ from payments p
 where user_id = $1 and (value_date >= $4 or (state = 'parked' and attempt_count = 0))
   and ($2::uuid is null or payment_method_id = $2) and ($3::uuid is null or schedule_id = $3)
   and payment_method_id is distinct from $5 and not dismissed and kind = 'payment'
-  and (state = 'parked' or (attempt_count > 0 and state not in ('settled', 'cancelled')))
+  and (state = 'parked' or (attempt_count > put_backs and state not in ('settled', 'cancelled')))
 order by value_date, id;
 
 -- name: follow_schedule
@@ -86,15 +86,20 @@ update payments set dismissed = true
 where user_id = $1 and value_date >= $4 and state = 'settled' and rail = 'ach' and not dismissed
   and ($2::uuid is null or payment_method_id = $2) and ($3::uuid is null or schedule_id = $3);
 
+-- name: dismiss_unpaid_entries
+update payments set dismissed = true
+where user_id = $1 and batch_id = $2 and state in ('failed', 'returned') and not dismissed;
+
 -- name: recent_retries
 select waiting + made.in_a_day as in_a_day, waiting + made.in_30_days as in_30_days
 from (select count(*) as waiting from payments
       where user_id = $1 and payment_method_id = $2 and id <> $3
-        and state = 'warehoused' and attempt_count > 0) planned,
+        and state = 'warehoused' and attempt_count > 0 and attempt_count > put_backs) planned,
      (select count(*) filter (where claimed_at > $4::timestamptz - interval '24 hours') as in_a_day,
              count(*) as in_30_days
       from attempts
       where user_id = $1 and payment_method_id = $2 and number > 1
+        and reason is distinct from 'account_trouble'
         and claimed_at > $4::timestamptz - interval '720 hours') made;
 
 -- name: archive
@@ -115,5 +120,6 @@ select count(*) from moved;
 -- name: retries_like
 select id from payments
 where user_id = $1 and reference = $2 and amount_cents = $3 and direction = $4
-  and state = 'warehoused' and attempt_count > 0 and not archived and kind = 'payment'
+  and state = 'warehoused' and attempt_count > 0 and attempt_count > put_backs and not archived
+  and kind = 'payment'
 order by id;

@@ -49,14 +49,14 @@ insert into schedules (
     amount_cents, rail, direction, convention, priority, time_of_day, time_zone, series, next_due,
     captured_at, sealed_import_digest, request_digest, same_day, window_name, payroll,
     varies, line_items, funding, trigger, disarmed, bill_expected_at, bill_missing, retry,
-    payer_may_edit, earlier_amounts, shortfall_cents, in_a_loop,
+    payer_may_edit, earlier_amounts, shortfall_cents, in_a_loop, metadata,
     capture_order)
 select
     user_id, id, name, status, paused, paused_until, merchant, reference, payment_method_id,
     amount_cents, rail, direction, convention, priority, time_of_day, time_zone, series, next_due,
     captured_at, sealed_import_digest, request_digest, same_day, window_name, payroll,
     varies, line_items, funding, trigger, disarmed, bill_expected_at, bill_missing, retry,
-    payer_may_edit, earlier_amounts, shortfall_cents, in_a_loop,
+    payer_may_edit, earlier_amounts, shortfall_cents, in_a_loop, metadata,
     nextval('capture_order')
 from jsonb_populate_recordset(null::schedules, $1);
 
@@ -73,7 +73,7 @@ set name = new.name, status = new.status, paused = new.paused, paused_until = ne
     bill_expected_at = new.bill_expected_at, bill_missing = new.bill_missing,
     paused_at = new.paused_at, paused_by_payer = new.paused_by_payer, retry = new.retry,
     payer_may_edit = new.payer_may_edit, earlier_amounts = new.earlier_amounts,
-    shortfall_cents = new.shortfall_cents, in_a_loop = new.in_a_loop
+    shortfall_cents = new.shortfall_cents, in_a_loop = new.in_a_loop, metadata = new.metadata
 from jsonb_populate_recordset(null::schedules, $1) new
 where schedules.user_id = new.user_id and schedules.id = new.id;
 

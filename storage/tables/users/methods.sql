@@ -16,11 +16,11 @@ select exists (select from payment_methods where user_id = $1 and customer = $2)
 insert into payment_methods (
     user_id, id, type, status, customer, token, last4, expires, brand, funding, sealed_name,
     sealed_holder, account_type, holder_type, mandate, verified_at, prenote_ref, debits_from,
-    created_at, account_digest, blocked_reason, awaits_correction, provider)
+    created_at, account_digest, blocked_reason, awaits_correction, provider, metadata)
 select
     user_id, id, type, status, customer, token, last4, expires, brand, funding, sealed_name,
     sealed_holder, account_type, holder_type, mandate, verified_at, prenote_ref, debits_from,
-    created_at, account_digest, blocked_reason, awaits_correction, provider
+    created_at, account_digest, blocked_reason, awaits_correction, provider, metadata
 from jsonb_populate_recordset(null::payment_methods, $1);
 
 -- name: lock
@@ -43,7 +43,8 @@ set status = new.status, token = new.token, last4 = new.last4, sealed_holder = n
     prenote_ref = new.prenote_ref, debits_from = new.debits_from,
     account_digest = new.account_digest, blocked_reason = new.blocked_reason,
     replaced_by = new.replaced_by, awaits_correction = new.awaits_correction,
-    expires = new.expires, brand = new.brand, to_detach = new.to_detach
+    expires = new.expires, brand = new.brand, to_detach = new.to_detach,
+    sealed_name = new.sealed_name, metadata = new.metadata, correction = new.correction
 from jsonb_populate_record(null::payment_methods, $1) new
 where m.user_id = new.user_id and m.id = new.id;
 

@@ -6,16 +6,18 @@ select * from users where id = $1 for no key update;
 
 -- name: add
 insert into users (
-    id, time_zone, status, daily_limit_cents, card_customer, sealed_profile, muted, sends_daily)
+    id, time_zone, status, daily_limit_cents, card_customer, sealed_profile, muted, sends_daily,
+    metadata)
 select
-    id, time_zone, status, daily_limit_cents, card_customer, sealed_profile, muted, sends_daily
+    id, time_zone, status, daily_limit_cents, card_customer, sealed_profile, muted, sends_daily,
+    metadata
 from jsonb_populate_recordset(null::users, $1) on conflict do nothing;
 
 -- name: save
 update users
 set time_zone = new.time_zone, status = new.status, daily_limit_cents = new.daily_limit_cents,
     card_customer = new.card_customer, sealed_profile = new.sealed_profile, muted = new.muted,
-    sends_daily = new.sends_daily
+    sends_daily = new.sends_daily, metadata = new.metadata, erased_at = new.erased_at
 from jsonb_populate_recordset(null::users, $1) new
 where users.id = new.id;
 

@@ -341,3 +341,83 @@ async def test_the_rest_of_an_instant_payment_can_come_back_later(world):
     assert (await world.service().payment(paid))["state"] == "returned"
     sums = (await world.services.engine.audit()).sums
     assert (sums.posted_cents, set(await world.findings())) == (0, {"break"})
+
+
+@pytest.mark.parametrize(("ending", "direction"), [("7701", "debit"), ("7702", "credit")])
+async def test_a_reversed_entry_that_comes_back_is_never_presented_again(world, ending, direction):
+    service = world.service()
+    account = await service.add_account(ending)
+    paid = await service.pay(using=account, value_date="2027-01-05", direction=direction)
+    await world.advance("2027-01-04T20:00:00Z")
+    await service.reverse(paid)
+    await world.advance("2027-01-12")
+    other = await service.add_account("9999")
+    await service.delete(f"/v1/payment-methods/{account}", replacement_id=other)
+    assert (
+        "not presented again"
+        in (await service.post(f"/v1/payments/{paid['id']}/retry", status=409))["detail"]
+    )
+    await world.advance("2027-01-25")
+
+    paid = await service.payment(paid)
+    assert (paid["state"], paid["unrecovered_cents"]) == ("returned", 0)
+    assert (len(world.provider.transfers()), await world.findings()) == (2, [])
+    assert "we will not try it again" in (await service.told("returned"))[0]["text"]
+
+
+async def test_reversals_cannot_be_cancelled_once_the_corrected_payroll_has_come(world):
+    service, path = world.service(), await paid_payroll(world)
+    await world.operator.post("/rail-holds", REASON)
+    made = await service.post(f"{path}/reversal", {"reason": "wrong_amount"}, key="k")
+    raised = [(code, account, cents + 1, name) for code, account, cents, name, *_ in WAGES]
+    corrected = await service.post("/v1/batches", payroll(raised, "270106", "2701051000"))
+    reversal, *_ = await service.all(f"/v1/batches/{made['id']}/payments")
+    for target in (f"/v1/batches/{made['id']}", f"/v1/payments/{reversal['id']}"):
+        assert "would pay it twice" in (await service.delete(target, 409))["detail"]
+
+    for batch_id in (corrected["batch_id"], made["id"]):
+        await world.operator.post(f"/batches/{batch_id}/cancel", {"user_id": "u1"})
+    assert (await world.notices()).count("not_reversed") == 3
+
+
+@by_either_provider
+async def test_a_restore_finds_a_reversal_that_its_backup_has_as_cancelled(
+    empty_world, bank, provider
+):
+    world, service = empty_world, empty_world.service()
+    other_end, paid = await start_with(provider, world, bank), await pay(world)
+    await world.advance("2027-01-05")
+    await world.operator.post("/rail-holds", REASON)
+    await service.delete(f"/v1/payments/{(await service.reverse(paid))['id']}")
+    await world.operator.post("/rail-holds/lift", REASON)
+    backup = world.database.dump()
+    await service.reverse(paid, "wrong_date")
+    await world.advance("2027-01-08")
+
+    await world.restore(backup, **other_end.settings)
+    await world.settle()
+    await world.lift_restore_hold()
+    await service.refund(paid, status=409)
+    assert (cents(other_end), await world.findings()) == ([4500, 4500], [])
+
+
+async def test_a_reversing_file_is_matched_to_the_payroll_that_has_gone_and_not_the_next(world):
+    service, path = world.service(), await paid_payroll(world)
+    await service.post("/v1/batches", payroll(WAGES, "270119", "2701050900"))
+    await service.post("/v1/batches", reversing(FLIPPED), reversal_reason="duplicate")
+    assert (await service.get(path))["reversed_cents"] == 159900
+
+
+async def test_a_returned_entry_of_a_reversed_payroll_is_not_paid_to_a_new_account(
+    empty_world, bank
+):
+    world, service = empty_world, empty_world.service()
+    other_end, path = await start_with("nacha", world, bank), await paid_payroll(world)
+    (sent,) = [entry for entry in other_end.sent() if entry.amount_cents == 150000]
+    await other_end.send_back((sent, "R02"))
+    wage, *_ = await service.all(f"{path}/payments")
+    await service.post(f"{path}/reversal", {"reason": "wrong_amount"}, 201, key="k")
+    other = await service.add_account("9999")
+    await service.delete(f"/v1/payment-methods/{wage['payment_method_id']}", replacement_id=other)
+    await world.advance("2027-01-11")
+    assert cents(other_end).count(150000) == 1

@@ -224,3 +224,35 @@ async def test_a_refund_stops_a_second_leg_that_would_pass_its_money_on(world):
     await world.advance("2027-01-12")
     assert (await service.payment(leg))["reason"] == "first_leg_returned"
     assert world.provider.transfers() == []
+
+
+@pytest.mark.parametrize("cents", [0, -5])
+async def test_a_refund_of_nothing_is_refused_and_is_not_one_of_everything(world, cents):
+    service, paid = world.service(), await world.paid_by_card()
+    refused = await service.refund(paid, status=422, amount_cents=cents)
+    assert (refused["errors"][0]["field"], len(await service.payments())) == ("amount_cents", 1)
+
+
+@pytest.mark.parametrize("metadata", [{}, {"duly_original_payment_id": "?", "duly_attempt": "one"}])
+async def test_a_refund_whose_metadata_is_edited_at_stripe_is_still_that_refund(world, metadata):
+    service, paid = world.service(), await world.paid_by_card()
+    refund = await service.refund(paid, 1000)
+    await world.settle()
+    (made,) = world.provider.ledger.newest("refund")
+    world.provider.ledger.put(made | {"metadata": metadata})
+    await world.services.engine.guard.compare(full=True)
+    await world.outside("refund-failure", refund)
+    await world.settle()
+    assert (await service.payment(paid))["refund_ids"] == [refund["id"]]
+    assert ((await service.payment(refund))["state"], await world.is_held()) == ("returned", False)
+
+
+async def test_a_second_leg_goes_after_all_if_the_refund_that_stopped_it_is_cancelled(world):
+    service, paid = world.service(), await world.paid_by_card()
+    await world.operator.post("/rail-holds", {"reason": "So that both wait"})
+    when = {"schedule_id": None, "payment_id": paid["id"]}
+    await make(service, "Landlord", using=await service.add_account(), when=when)
+    await service.delete(f"/v1/payments/{(await service.refund(paid, 1))['id']}")
+    await world.operator.post("/rail-holds/lift", {"reason": "Done"})
+    await world.advance("2027-01-08")
+    assert len(world.provider.transfers()) == 1

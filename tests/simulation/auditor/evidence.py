@@ -1,6 +1,7 @@
 """All that a run leaves to be judged: the ledgers, the diary, and Duly's rows."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 
@@ -17,6 +18,9 @@ select coalesce(json_agg(p), '[]') from (
         exists (select from payment_history h
                 where (h.user_id, h.payment_id, h.to_state) = (p.user_id, p.id, 'parked')
                ) as was_parked,
+        array(select coalesce(to_state, 'removed') from payment_history h
+              where (h.user_id, h.payment_id) = (p.user_id, p.id)
+                and from_state is distinct from to_state order by number) as moves,
         array(select kind from outbox o
               where (o.user_id, o.payment_id) = (p.user_id, p.id)) as told,
         (select coalesce(sum(case kind when 'return' then -1 else 1 end * amount_cents), 0)
@@ -78,6 +82,7 @@ class Payment:
     kind: str = "payment"
     original_payment_id: str | None = None
     disputed_cents: int = 0  # as posted
+    moves: Sequence[str] = ()  # each state that it has come to
 
 
 @dataclass(frozen=True)

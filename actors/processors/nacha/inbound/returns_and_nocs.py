@@ -94,7 +94,9 @@ class ReplyHandler:
                 seen.subject, cause
             )
             transfer = await self._transfer(sent, account)
-            await self._record(replace(transfer, correction=correction), account)
+            await self._record(
+                replace(transfer, correction=correction, noc_code=reply.code), account
+            )
         elif not replies.is_return(reply):
             return BreakKind.UNKNOWN_CODE, "was not applied"
         elif taken and sent.return_code in (None, reply.code):
@@ -124,7 +126,9 @@ class ReplyHandler:
         return replace(transfer, questionable=is_marked_questionable(reply.information))
 
     async def _record(self, transfer: Transfer, sent_to: BankAccount) -> None:
-        prenote = Prenote(transfer.ref, sent_to, transfer.return_code, transfer.correction)
+        prenote = Prenote(
+            transfer.ref, sent_to, transfer.return_code, transfer.correction, transfer.noc_code
+        )
         await self.updates.record(transfer if transfer.origin else prenote, sent_to)
 
 

@@ -1,0 +1,118 @@
+"""A schedule as the API shows it."""
+
+import dataclasses
+from datetime import date, datetime
+from typing import Any
+from uuid import UUID
+
+import trio
+from pydantic import BaseModel, Field
+
+from actors.commands.locks import read_plans
+from actors.commands.upcoming import next_payments
+from actors.rules.schedules.plan import SchedulePlan
+from actors.rules.timing.dating import waiting_for, warnings
+from daemon.api.services import Moment
+from storage.model.conditions import Funding, Trigger
+from storage.model.metadata import Metadata
+from storage.model.payments import Direction, LineItem, Payment, State
+from storage.model.schedules import Schedule, ScheduleStatus
+from storage.postgres.database import Connection
+from timers.calendars import Convention
+from timers.local import local_date
+from timers.rails import Rail
+
+_NEXT_PAYMENTS = 3
+
+
+class NextPayment(BaseModel, from_attributes=True):
+    """One of a schedule's coming payments."""
+
+    id: UUID
+    state: State
+    amount_cents: int
+    due_date: date
+    value_date: date
+    release_at: datetime
+    window: str | None = Field(validation_alias="window_name")
+    waiting_for: str | None = None
+
+
+class ScheduleOut(BaseModel):
+    """A schedule, with its next payments."""
+
+    id: UUID
+    user_id: str
+    name: str
+    status: ScheduleStatus
+    paused_until: date | None
+    merchant: str
+    reference: str | None
+    metadata: Metadata
+    payment_method_id: UUID
+    amount_cents: int | None = Field(description="Null where it varies.")
+    effective_from: date | None = Field(description="Set while earlier dates have another amount.")
+    max_amount_cents: int | None
+    line_items: list[LineItem]
+    when: Trigger | None
+    funding: Funding | None
+    bill_missing: bool
+    shortfall_cents: int = Field(description="By which a bill was raised after it was paid.")
+    in_a_loop: bool = Field(description="It is stopped, since its deposits seem to be Duly's own.")
+    retry: bool
+    payer_may_edit: bool
+    start: date
+    repeat: dict[str, Any] | None
+    time: str
+    time_zone: str
+    rail: Rail
+    same_day: bool
+    window: str | None = Field(validation_alias="window_name")
+    payroll: bool
+    direction: Direction
+    convention: Convention
+    priority: int
+    captured_at: datetime
+    next_payments: list[NextPayment]
+    warnings: list[str]
+
+
+def _next(payment: Payment, now: datetime) -> NextPayment:
+    shown = NextPayment.model_validate(payment)
+    shown.waiting_for = waiting_for(payment, now)
+    return shown
+
+
+def view(plan: SchedulePlan, now: datetime) -> ScheduleOut:
+    schedule, series = plan.schedule, plan.schedule.series
+    repeat = dataclasses.asdict(series.repeat) if series.repeat else None
+    fields = {field.name: getattr(schedule, field.name) for field in dataclasses.fields(schedule)}
+    fields |= {
+        "amount_cents": None if schedule.varies else schedule.amount_cents,
+        "max_amount_cents": schedule.amount_cents if schedule.varies else None,
+        "when": schedule.trigger,
+        "start": series.start,
+        "repeat": repeat and {name: value for name, value in repeat.items() if value},
+        "time": schedule.time_of_day.isoformat(
+            "auto" if schedule.time_of_day.second else "minutes"
+        ),
+        "next_payments": [_next(payment, now) for payment in next_payments(plan, _NEXT_PAYMENTS)],
+    }
+    changes_on = max((each.before for each in schedule.earlier_amounts), default=date.min)
+    is_ahead = any(p.due_date < changes_on for p in plan.waiting())
+    fields["effective_from"] = changes_on if is_ahead else None
+    fields["warnings"] = warnings(plan.head, plan.timetable, now) if plan.head else []
+    today = local_date(now, schedule.time_zone)
+    fields["status"] = schedule.shown_status(today)
+    if not schedule.is_paused_on(today):
+        fields["paused_until"] = None
+    return ScheduleOut.model_validate(fields)
+
+
+async def views(conn: Connection, moment: Moment, found: list[Schedule]) -> list[ScheduleOut]:
+    """Return one user's schedules as the API shows them."""
+    shown = []
+    for plan in await read_plans(conn, moment.timetable, found, date.max):
+        await trio.lowlevel.checkpoint()  # a page of rules must not hold up the leases
+        shown.append(view(plan, moment.now))
+    return shown

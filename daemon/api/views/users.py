@@ -1,0 +1,37 @@
+"""A user as the API shows them."""
+
+from dataclasses import asdict
+from datetime import datetime
+
+from pydantic import (
+    BaseModel,
+)
+
+from actors.rules.notices import MAY_BE_MUTED
+from storage.crypto.vault import Vault
+from storage.model.metadata import Metadata
+from storage.model.notices import NoticeKind
+from storage.model.users import User, UserStatus
+from storage.tables.users import users
+
+
+class UserOut(BaseModel):
+    """A user's profile, limits and choice of notices."""
+
+    id: str
+    name: str | None
+    email: str | None
+    phone: str | None
+    address: str | dict[str, str] | None
+    time_zone: str
+    daily_limit_cents: int | None
+    status: UserStatus
+    sends_daily: bool
+    notifications: dict[NoticeKind, bool]
+    metadata: Metadata
+    erased_at: datetime | None
+
+
+def view(vault: Vault, user: User) -> UserOut:
+    wanted = {"notifications": {kind: kind not in user.muted for kind in MAY_BE_MUTED}}
+    return UserOut.model_validate(asdict(user) | asdict(users.open_profile(vault, user)) | wanted)
