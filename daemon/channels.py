@@ -9,7 +9,7 @@ import httpx
 import structlog
 
 from actors.notifications.channels import Channel, Email, Webhook
-from daemon.api.feed_items import webhook_bodies
+from daemon.api.feed.items import webhook_bodies
 from daemon.errors import CannotProceed
 from daemon.settings.general import Settings
 from daemon.store import Store

@@ -62,5 +62,5 @@ def _check_can_be_dropped(payment: Payment) -> None:
         raise Conflict(
             None,
             f"Payment {payment.id} {why}, and has yet to go. Nothing was erased. Wait until it has "
-            "settled, or first cancel it or close its schedule.",
+            "settled, or first cancel it, with the rest of any batch or schedule that it is in.",
         )

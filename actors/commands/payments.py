@@ -21,7 +21,6 @@ from actors.rules.schedules import edits, intake, pauses
 from actors.rules.schedules.plan import cancelled
 from actors.rules.timing.dating import dated, parked, rewarehoused, soonest, with_amended
 from storage.model import identity
-from storage.model.metadata import Metadata
 from storage.model.methods import MethodType
 from storage.model.notices import NoticeKind
 from storage.model.payments import (
@@ -34,6 +33,7 @@ from storage.model.payments import (
     State,
 )
 from storage.model.reasons import Reason
+from storage.model.users import Metadata
 from storage.model.writes import Writes
 from storage.tables.notifications import outbox
 from storage.tables.payments import originals, payments

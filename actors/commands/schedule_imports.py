@@ -17,11 +17,10 @@ from actors.rules.schedules import edits, intake
 from actors.rules.schedules.plan import SchedulePlan, timing_for
 from storage.crypto.vault import Vault
 from storage.model import identity
-from storage.model.metadata import Metadata
 from storage.model.methods import MethodStatus, MethodType, PaymentMethod
 from storage.model.payments import Direction, Payment
 from storage.model.schedules import Schedule
-from storage.model.users import User
+from storage.model.users import Metadata, User
 from storage.model.writes import Writes
 from storage.postgres.database import Transaction
 from storage.tables.payments import schedules
@@ -257,6 +256,7 @@ class _Chunk:
             )
 
         user, given = self._user(row), row.method
+        intake.check_not_erased(user)
         method = (
             self._card(row, given)
             if isinstance(given, SavedCard)

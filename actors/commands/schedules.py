@@ -99,6 +99,7 @@ async def create(user_tx: UserTransaction, terms: intake.Terms, key: str | None)
 
 async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit) -> SchedulePlan:
     """Change a schedule and its waiting payments, if the caller may and any notice is met."""
+    intake.check_not_erased(user_tx.user)
     tx, changed = user_tx.tx, dict(asked.fields)
     async with _changing(user_tx, schedule_id) as plan:
         old, amounts = plan.schedule, {p.id: p.amount_cents for p in plan.waiting()}

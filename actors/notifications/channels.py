@@ -19,10 +19,10 @@ from gateway.rendering.emails import OutgoingEmail, compose
 from gateway.rendering.render_pool import RenderPool
 from storage.crypto.vault import Unreadable, Vault
 from storage.errors import Unavailable
-from storage.model.feed import FEED_TYPES, FeedItem
 from storage.model.notices import NoticeKind
 from storage.model.users import User
 from storage.postgres.database import Connection, Database
+from storage.tables.notifications.feed_items import FEED_TYPES, FeedItem
 from storage.tables.notifications.outbox import StoredNotice
 from storage.tables.payments import payments
 from storage.tables.users import users

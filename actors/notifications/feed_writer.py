@@ -18,6 +18,7 @@ _POLL_SECONDS = 1
 _BETWEEN_RUNS_SECONDS = 0.02
 _WHILE_TAKEN_SECONDS = 0.1
 _LONGEST_WAIT_SECONDS = 2
+_TIMEOUT_SECONDS = 600  # the largest import has millions of changes
 
 
 class FeedWriter:
@@ -50,7 +51,7 @@ class FeedWriter:
 
     async def _extend(self) -> None:
         while True:
-            async with self._database.connection(long=True) as conn:  # an import can have millions
+            async with self._database.connection(timeout_seconds=_TIMEOUT_SECONDS) as conn:
                 if await feed.extend(conn):
                     return
             await trio.sleep(_WHILE_TAKEN_SECONDS)

@@ -14,7 +14,6 @@ from actors.commands.batches.duplicates import find_duplicates, may_be_an_entry
 from actors.commands.locks import LockedPayment, lock_payment
 from actors.commands.methods.accounts import digest_of
 from actors.commands.user_transaction import UserTransaction
-from actors.pipeline import results
 from actors.rules.notices import notices_for
 from actors.rules.release import released
 from actors.rules.schedules.plan import SchedulePlan
@@ -92,9 +91,6 @@ async def write_in(
     if sent.moves_money or sent.attempt > (locked.payment.attempt_count if locked.payment else 0):
         method = await _method_of(user_tx, sent)
         payment = locked.payment or await _recreate(user_tx, locked, sent, method)
-        if attempts and _was_put_back(attempts[-1], payment, sent):
-            put_back = results.put_back(attempts[-1], Reason.ACCOUNT_TROUBLE)
-            (payment,) = await in_flight.record(tx, [put_back.outcome])
         if (
             payment.state is State.RELEASED
             and attempts[-1].provider == sent.provider
@@ -107,12 +103,6 @@ async def write_in(
         outcome, attempt = StrayOutcome.ADOPTED, replace(attempt, provider_ref=sent.ref)
         await in_flight.submit(tx, [attempt], despite_hold=True)
     return outcome, attempt
-
-
-def _was_put_back(last: Attempt, payment: Payment, sent: SentPayment) -> bool:
-    """Whether a later attempt was made of one that its provider, on being asked, does not have."""
-    is_unknown = payment.state is State.SUBMITTED and not last.provider_ref and last.checks > 0
-    return is_unknown and sent.attempt > last.number
 
 
 def _was_asked_for_again(payment: Payment) -> bool:

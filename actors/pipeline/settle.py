@@ -133,7 +133,7 @@ class Settler:
         assert locked.payment
         assert outcome.reason
         usual_at = await self._usual_retry_at(user_tx, locked.payment, result)
-        given_back_by = await given_back.how(tx, locked.payment)
+        given_back_by = await given_back.kind_asked_for(tx, locked.payment)
         again = None
         if given_back_by is None:
             again = await manual_retries.next_try(user_tx, locked, outcome.reason, usual_at)

@@ -9,8 +9,8 @@ import httpx
 import trio
 from pydantic import ValidationError
 
-from daemon.api.feed_items import FeedItemOut, as_webhook
-from daemon.api.user.feed import named_types, read_page
+from daemon.api.feed.items import FeedItemOut, as_webhook
+from daemon.api.feed.route import named_types, read_page
 from daemon.cli import display
 from daemon.cli.startup import command_settings, database_of, run_command
 from daemon.errors import CannotProceed

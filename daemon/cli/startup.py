@@ -57,6 +57,7 @@ def tune_garbage_collector() -> None:
 
 def run_command(command: Callable[[], Awaitable[T]]) -> T:
     """Run a command under trio, so that SIGTERM, like Ctrl-C, rolls back and cleans up."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job ignores it
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 
     async def main() -> T:

@@ -38,9 +38,8 @@ from gateway.money import dollars
 from gateway.nacha.reading import ParsedEntry, Reader
 from gateway.nacha.records import Totals
 from storage.model.conditions import Funding
-from storage.model.metadata import Metadata
 from storage.model.reasons import ReversalReason
-from storage.model.users import User
+from storage.model.users import Metadata, User
 from storage.postgres.database import Transaction
 from storage.tables.installation import installation
 from storage.tables.payments import batches

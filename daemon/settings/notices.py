@@ -10,7 +10,7 @@ from pydantic_settings import NoDecode
 from daemon.fields import Email, Name, Section
 from gateway.messaging.mail import Security
 from gateway.rendering.documents import Issuer
-from storage.model.feed import FEED_TYPES, NOTICE_TYPES, types_named
+from storage.tables.notifications.feed_items import FEED_TYPES, NOTICE_TYPES, types_named
 
 RELAY_PORTS = (25, 465, 587)
 _SECRET = r"whsec_([A-Za-z0-9+/]{4}){8,21}([A-Za-z0-9+/]{2,3}={0,2})?"

@@ -33,8 +33,8 @@ create index payment_history_by_transaction on payment_history (written_in) wher
 
 create or replace function changed_columns(was jsonb, becomes jsonb) returns table (changed jsonb)
 language sql stable as $$
-    select jsonb_object_agg(key, case when key like 'sealed%' or key like '%digest' or key = 'metadata'
-                                      then 'true' else value end)
+    select jsonb_object_agg(key, case when key like 'sealed%' or key like '%digest'
+                                           or key in ('metadata', 'stated_reason') then 'true' else value end)
     from jsonb_each(becomes)
     where value <> coalesce(was -> key, 'null') and key not in ('id', 'user_id', 'next_due', 'read_at')
     having count(*) > 0
@@ -68,6 +68,13 @@ create trigger created after insert on batches
     referencing new table as created execute function record_creations();
 create trigger recorded after update on batches for each row execute function record_change();
 
+drop trigger append_only on changes;
+create trigger append_only before delete or truncate on changes
+    execute function refuse('history is append-only');
+create trigger only_erased before update on changes for each row
+    when (to_jsonb(new) <> to_jsonb(old) #- '{changed, name}')
+    execute function refuse('history is append-only, but for the name that an erasure removes');
+
 drop function record_dismissal cascade;
 
 -- Any other change that the API would show is in `changes`.
@@ -80,12 +87,12 @@ create trigger recorded after update on payments for each row
              and (old.reason, old.merchant, old.reference, old.line_items, old.funding, old.metadata,
                   old.retry, old.payer_may_edit, old.priority, old.payroll, old.rail, old.due_date,
                   old.business_date, old.settlement_date, old.window_date, old.window_name,
-                  old.calendar_version, old.captured_zone)
+                  old.calendar_version, old.captured_zone, old.batch_id, old.stated_reason)
                  is distinct from
                  (new.reason, new.merchant, new.reference, new.line_items, new.funding, new.metadata,
                   new.retry, new.payer_may_edit, new.priority, new.payroll, new.rail, new.due_date,
                   new.business_date, new.settlement_date, new.window_date, new.window_name,
-                  new.calendar_version, new.captured_zone))
+                  new.calendar_version, new.captured_zone, new.batch_id, new.stated_reason))
     execute function record_change('payments');
 
 create trigger created after insert on disputes
@@ -187,7 +194,9 @@ begin
         return false;
     end if;
     select * into progress from feed_progress;
-    if progress.cluster_id <> (pg_control_system()).system_identifier then
+    -- A physical copy of a cluster has its id, and may be behind it.
+    if progress.cluster_id <> (pg_control_system()).system_identifier
+       or pg_snapshot_xmax(progress.seen) > pg_snapshot_xmax(pg_current_snapshot()) then
         begin
             lock table payment_history, changes in share mode nowait;
         exception when lock_not_available then

@@ -6,8 +6,8 @@ from enum import StrEnum
 from typing import Literal
 from uuid import UUID
 
-from storage.model.metadata import Metadata
 from storage.model.reasons import AnyReason, BankReason
+from storage.model.users import Metadata
 
 # `service` is one that the operator's backend holds, without saying how it was given.
 MandateKind = Literal["online", "written", "phone", "service"]

@@ -7,10 +7,9 @@ from typing import Any
 from uuid import UUID
 
 from storage.model.conditions import Funding
-from storage.model.metadata import Metadata
 from storage.model.methods import PaymentMethod
 from storage.model.reasons import AnyReason
-from storage.model.users import UserStatus
+from storage.model.users import Metadata, UserStatus
 from timers.rails import Rail
 from timers.timetable import Timing
 

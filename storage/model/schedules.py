@@ -6,8 +6,8 @@ from enum import StrEnum
 from uuid import UUID
 
 from storage.model.conditions import Funding, Trigger
-from storage.model.metadata import Metadata
 from storage.model.payments import Direction, LineItem
+from storage.model.users import Metadata
 from timers.calendars import Convention
 from timers.local import LocalTime
 from timers.rails import Rail

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from storage.model.metadata import Metadata
 from timers.local import DEFAULT_ZONE
+
+# The service's own keys and values, on a user or on anything of theirs. Duly never reads them.
+Metadata = dict[str, str]
 
 
 class UserStatus(StrEnum):

@@ -150,13 +150,16 @@ class Database:
             yield new
 
     @asynccontextmanager
-    async def connection(self, *, long: bool = False) -> AsyncIterator[Connection]:
+    async def connection(
+        self, *, long: bool = False, timeout_seconds: float | None = None
+    ) -> AsyncIterator[Connection]:
         """Lend a connection, for reads and for single statements that need no history.
 
-        A `long` one has no timeout.
+        A `long` one has no timeout, and any other has the usual one unless it is given its own.
         """
+        timeout_seconds = timeout_seconds or self.patience_seconds * 2
         async with self._connections.loan() as connection:
-            yield Connection(self, connection, None if long else self.patience_seconds * 2)
+            yield Connection(self, connection, None if long else timeout_seconds)
 
     @asynccontextmanager
     async def transaction(self, actor: str, *, long: bool = False) -> AsyncIterator[Transaction]:

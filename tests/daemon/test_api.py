@@ -122,7 +122,7 @@ async def test_another_users_objects_do_not_exist(world):
         assert (await other.request(method, path, body)).status_code == 404
     assert await other.payments(schedule_id=schedule.rpartition("/")[2], date="2027-02-05") == []
     await other.get("/v1/payments", status=403, user_id="u1")
-    await world.user(token=world.token("backend", "service")).get("/v1/payments", status=422)
+    await world.user(token=world.token("backend", "service")).get("/v1/schedules", status=422)
 
 
 async def test_a_repeated_post_is_replayed_and_another_body_under_its_key_is_refused(world):

@@ -117,6 +117,9 @@ async def test_payments_are_found_by_reference_and_dates_in_either_order_and_acr
     assert await found(payer, reference="INV-1") == [0]
     assert await found(payer, date="2027-01-06", reference="INV-3") == [3]
     assert await found(payer, kind="refund") == []
+    await everyone.get("/v1/payments", 422, user_id="")
+    assert [user["id"] for user in await everyone.all("/v1/users", limit=1)] == ["u1", "u2"]
+    await payer.get("/v1/users", 403)
     cursor = (await payer.get("/v1/payments", limit=1))["next_cursor"]
     for filters, field in (
         ({"cursor": cursor, "order": "newest"}, "cursor"),
@@ -205,4 +208,8 @@ async def test_an_employer_is_told_whose_entry_the_bank_corrected_and_what_to_co
         "account_number": "77702002",
         "account_type": None,
     }
+    next_month = payroll([("22", "55501001", 150000, "ANA SAMPLE")], "270205", "2701060900")
+    assert (
+        "has corrected this account" in (await service.post("/v1/batches", next_month))["notes"][0]
+    )
     assert "SAMPLE" not in world.database.dump()

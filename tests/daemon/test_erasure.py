@@ -36,10 +36,15 @@ async def test_nothing_personal_is_left_but_the_sent_files_and_a_late_return_sti
     body = {"type": "bank_account", "holder_name": HOLDER, "verified": True} | numbers
     account = (await service.post("/v1/payment-methods", body, key="account"))["id"]
     debit = await service.pay(using=account, value_date="2027-01-05", metadata=NOTE)
-    await service.schedule("2027-01-05", {"every": "month"}, using=card, metadata=NOTE)
+    await service.schedule(
+        "2027-01-05", {"every": "month"}, using=card, name=HOLDER, merchant="Gym", metadata=NOTE
+    )
     wages = payroll([("22", ACCOUNT[:-4] + "5678", 1000, HOLDER, ADDENDA)], "270105")
     await service.post("/v1/batches", wages, metadata='{"note": "Marked Metadata"}')
     await world.advance("2027-01-05")
+    charged = next(p for p in await service.payments(state="settled") if p["rail"] == "card")
+    await service.refund(charged, 1, reason=PROFILE["address"])
+    await world.settle()
     before, books = await all_that_can_be_read(world), await world.sql("select * from postings")
     assert all(secret in before for secret in SECRETS[1:])
     digests = await world.sql("select account_digest from payment_methods where last4 <> '4242'")
@@ -88,7 +93,7 @@ async def test_it_is_refused_while_money_is_on_its_way_and_changes_nothing(world
 
 async def test_only_the_service_erases_a_user_who_exists_and_that_is_for_good(world):
     service, paid = world.service(), await world.paid_by_card()
-    await service.pay(value_date="2027-02-01")
+    schedule = await service.monthly("2027-02-01")
     await world.user().delete("/v1/user", 403)
     await world.service("mistyped").delete("/v1/user", 404)
     await service.delete("/v1/user")
@@ -96,6 +101,9 @@ async def test_only_the_service_erases_a_user_who_exists_and_that_is_for_good(wo
     await service.put("/v1/user", {"status": "active"}, 409)
     await world.user().put("/v1/user", PROFILE, 409)
     await service.add_account(status=409)
+    await service.event("balance", 409, account="a", balance_cents=1, occurred_at=await world.now())
+    await service.patch(schedule, {"metadata": NOTE}, 409)
+    await service.refund(paid, status=409, metadata=NOTE)
     refund = await service.refund(paid)
     await world.settle()
     assert ((await service.payment(refund))["state"], await world.findings()) == ("settled", [])

@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from daemon.imports.nacha_file import NachaImport, import_payments
-from storage.model.feed import FEED_TYPES
+from storage.tables.notifications.feed_items import FEED_TYPES
 from tests.rig.clients import NO_FUNDS, STOLEN, eventually
 from tests.rig.nacha import payroll
 from tests.rig.receivers import SECRET, open_receiver
@@ -154,15 +154,17 @@ async def test_a_cursor_at_an_item_that_was_lost_is_refused_though_nothing_was_h
     await world.service(None).get("/v1/feed", 410, cursor=reader.cursor)
 
 
-async def test_transaction_ids_from_another_cluster_bring_no_item_twice(world):
+@pytest.mark.parametrize("cluster_id", ["1", "cluster_id"], ids=["another", "a copy"])
+async def test_transaction_ids_from_another_cluster_lose_and_repeat_no_item(world, cluster_id):
     reader = Reader(world)
     await world.user().put("/v1/user", {})
     await reader.read()
-    await world.sql("update feed_progress set cluster_id = 1, seen = '9000000000:9000000000:'")
+    ahead = "seen = '9000000000:9000000000:'"
+    await world.sql(f"update feed_progress set cluster_id = {cluster_id}, {ahead}")
     await world.service(None).get("/v1/feed", 410, cursor=reader.cursor)
     await world.sql("update feed_progress set seen = '3:3:'")  # as if its ids came round again
     await world.user("u2").put("/v1/user", {})
-    (reader := Reader(world)).cursor = ""
+    reader = Reader(world)
     await reader.read()
     assert [item["user_id"] for item in reader.items] == ["u1", "u2"]
 

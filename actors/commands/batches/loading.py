@@ -11,6 +11,7 @@ from actors.commands.methods.accounts import (
     AccountDrafts,
     NewAccount,
     corrected_numbers,
+    digest_of,
     why_barred,
     why_outdated,
 )
@@ -43,6 +44,7 @@ from timers.rails import RAIL_ZONE, Rail
 from timers.timetable import DEFAULT_PRIORITY, Timetable, Timing
 
 _MOST_IDENTICAL = 1000
+_CORRECTED = "The bank has corrected this account, so its new details are used."
 
 LineMessage = tuple[int, str]  # a line, and what is to be said of it
 
@@ -132,6 +134,8 @@ class BatchLoader:
                 method = saved[payment.payment_method_id] = self._method(each, known, drafts)
                 payment = self._numbered(payment, each.placed, digest, family)
                 result.notes += [(line, note) for note in self._check(payment, method)]
+                if known and self._has_old_details(each.placed, known):
+                    result.notes.append((line, _CORRECTED))
                 writes.new_payments[payment.id] = payment
             except Refusal as refusal:
                 result.findings.append((line, str(refusal)))
@@ -162,9 +166,14 @@ class BatchLoader:
             elif bank:
                 result.findings.append((line, why_outdated(correction)))
                 continue
-            result.notes.append(
-                (line, "The bank has corrected this account, so its new details are used.")
-            )
+            result.notes.append((line, _CORRECTED))
+
+    def _has_old_details(self, placed: ParsedEntry, method: PaymentMethod) -> bool:
+        if method.correction is None:
+            return False
+        stated = entries.account(placed)
+        details = (digest_of(self.vault, stated), stated.account_type)
+        return details != (method.account_digest, method.account_type)
 
     def _method_id(self, placed: ParsedEntry) -> UUID:
         return entries.method_id(
@@ -311,12 +320,12 @@ async def _cancel_unsent(tx: Transaction, batch: Batch) -> int:
     """Cancel the batch's unsent payments, and return how many could not be cancelled."""
     for _ in range(2):  # the second round takes any that was claimed between these two steps
         await ach_entries.withdraw_batch(tx, batch.user_id, batch.id)
+        await batches.cancel_waiting(tx, batch)
         while reversals := await batches.lock_waiting_reversals(tx, batch):
             await given_back.check_can_be_cancelled(tx, reversals)
             stopped = {each.id: cancelled(each, Reason.CANCELLED) for each in reversals}
             notices = [notice for each in stopped.values() for notice in notices_for(each)]
             await flush(tx, Writes(payments=stopped, notices=notices))
-        await batches.cancel_waiting(tx, batch)
         if State.RELEASED not in (states := await batches.states(tx, batch)):
             break
     if State.CANCELLED in states:

@@ -11,6 +11,7 @@ from actors.commands.user_transaction import UserTransaction
 from actors.rules.conditions import funding, triggers
 from actors.rules.conditions.triggered import triggered_payment, with_cap_applied
 from actors.rules.refusals import Conflict, Invalid
+from actors.rules.schedules import intake
 from actors.rules.schedules.plan import SchedulePlan
 from storage.model.conditions import Account, OnLowBalance
 from storage.model.events import BalanceEvent, BillEvent, Event
@@ -36,6 +37,7 @@ async def take(user_tx: UserTransaction, event: Event, *, is_separate: bool = Fa
 
     `is_separate` says that a bill is owed as well as any other that is due on its date.
     """
+    intake.check_not_erased(user_tx.user)
     tx, user_id = user_tx.tx, user_tx.user.id
     revision = event.revision if isinstance(event, BillEvent) else 0
     content = events.content_of(event)

@@ -27,9 +27,10 @@ from storage.model.reasons import Reason
 from storage.model.schedules import Schedule, ScheduleStatus
 from storage.model.writes import Writes
 from storage.postgres.database import Transaction
+from storage.tables.conditions import stranded_legs
 from storage.tables.operations import breaks
 from storage.tables.operations.breaks import Break, BreakKind
-from storage.tables.payments import originals, payments, schedules, stranded_legs
+from storage.tables.payments import originals, payments, schedules
 from storage.tables.payments.writes import flush
 from storage.tables.rails import ach_entries
 from timers.timetable import Timetable

@@ -25,10 +25,10 @@ from gateway.bank import (
 )
 from gateway.errors import Refused
 from storage.crypto.vault import Unreadable, Vault
-from storage.model.metadata import Metadata
 from storage.model.methods import AccountBlock, Mandate, MethodStatus, MethodType, PaymentMethod
 from storage.model.payments import Payment
 from storage.model.reasons import REVOKING
+from storage.model.users import Metadata
 from storage.postgres.database import Connection, Transaction
 from storage.tables.payments import payments
 from storage.tables.users import account_blocks, account_corrections, methods
@@ -247,7 +247,7 @@ async def numbers_of(
 ) -> BankAccount | None:
     """Return the method's numbers from wherever they are kept, or None if they cannot be found."""
     with suppress(Unreadable):
-        if kept := receiver_of(vault, method).account:
+        if method.sealed_holder and (kept := receiver_of(vault, method).account):
             return kept
     return await bank.account_of(method.token) if bank else None
 

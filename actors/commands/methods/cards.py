@@ -17,10 +17,9 @@ from actors.rules.schedules import intake
 from gateway.cards import NUMBERS_REFUSED, Card, CardNumber, CardProvider, Setup
 from gateway.errors import Refused
 from storage.errors import Duplicate
-from storage.model.metadata import Metadata
 from storage.model.methods import MethodStatus, MethodType, PaymentMethod
 from storage.model.reasons import BankReason
-from storage.model.users import User
+from storage.model.users import Metadata, User
 from storage.postgres.database import Database
 from storage.tables.users import methods, users
 from timers.local import local_date

@@ -9,10 +9,10 @@ from actors.commands.payments import no_such_payment
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.money_back import making
 from actors.rules.refusals import Conflict, Invalid
+from actors.rules.schedules import intake
 from storage.model import identity
-from storage.model.metadata import Metadata
 from storage.model.payments import Payment
-from storage.model.users import User, UserStatus
+from storage.model.users import Metadata, User, UserStatus
 from storage.model.writes import Writes
 from storage.tables.payments import originals, payments
 from storage.tables.payments.writes import flush
@@ -49,6 +49,8 @@ async def make(user_tx: UserTransaction, order: RefundOrder, idempotency_key: st
     if payment is None:
         raise no_such_payment()
     check_user(user_tx.user)
+    if order.metadata:
+        intake.check_not_erased(user_tx.user)
     original, closed = await originals.get(tx, payment), await user_tx.window_states(payment.rail)
     refund = making.refund(
         payment, original, refund_id, order.amount_cents, user_tx.timetable, tx.now, closed

@@ -13,6 +13,7 @@ from actors.commands.user_transaction import UserTransaction
 from actors.rules.money_back import making
 from actors.rules.notices import notice
 from actors.rules.refusals import Conflict
+from actors.rules.schedules import intake
 from actors.rules.timing.open_windows import WindowStates
 from storage.model import identity
 from storage.model.methods import PaymentMethod
@@ -107,6 +108,7 @@ class Reverser:
         """Return, by each entry's id, its new reversal or the reason that it can have none."""
         tx, user_id, writes = self.user_tx.tx, self.user_tx.user.id, Writes()
         check_user(self.user_tx.user)
+        intake.check_not_erased(self.user_tx.user)
         keys = [(user_id, entry.id) for entry in entries]
         # One call locks them in the order in which the banks' updates do.
         locked = await in_flight.lock(

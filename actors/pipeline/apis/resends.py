@@ -7,7 +7,7 @@ process that will still send. So "sent again" is committed before each repeat.
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from actors.pipeline import results
 from actors.pipeline.processor import Dependencies
@@ -16,6 +16,7 @@ from actors.rules.refusals import Conflict
 from storage.model.payments import Attempt
 from storage.model.reasons import Reason
 from storage.postgres.database import Transaction
+from storage.tables.installation import restore_holds
 from storage.tables.payments import in_flight, payments
 
 _LONGEST_SEND = timedelta(minutes=10)  # with every wait for a turn, every 429 and the timeout
@@ -40,6 +41,22 @@ async def settle_refusal(deps: Dependencies, refusal: Result) -> None:
             await deps.settler.settle(tx, [refusal])
 
 
+async def put_back_if_superseded(deps: Dependencies, absent: Attempt) -> bool:
+    """End an attempt that its provider has just been seen not to have, if a later one was made.
+
+    That is a stray which a restored database cannot adopt while this attempt is open. In the days
+    that were lost, this one must have been turned away.
+    """
+    async with deps.database.transaction(deps.actor) as tx:
+        current = await _lock_unfinished(tx, absent)
+        if current is None or current.provider_ref or tx.now < _quiet_at(current):
+            return False
+        if not await restore_holds.has_unmatched(tx, absent.user_id, absent.payment_id):
+            return False
+        await deps.settler.settle(tx, [results.put_back(current, Reason.ACCOUNT_TROUBLE)])
+    return True
+
+
 async def give_up(
     deps: Dependencies, operator: str, attempt: Attempt, find: Callable[[Attempt], Awaitable[bool]]
 ) -> None:
@@ -52,7 +69,7 @@ async def give_up(
         if (stopped := await _lock_unfinished(tx, attempt)) is None:
             raise Conflict(None, "This payment now has an outcome. Look at it again.")
         await in_flight.save_send_details(tx, [replace(stopped, given_up=True)])
-    if (quiet_at := (stopped.resent_at or stopped.claimed_at) + _LONGEST_SEND) > tx.now:
+    if (quiet_at := _quiet_at(stopped)) > tx.now:
         raise Conflict(
             None,
             "Duly will not send this again, but its last request may still be on the way. "
@@ -64,6 +81,11 @@ async def give_up(
         current = await _lock_unfinished(tx, stopped)
         if current and current.provider_ref == stopped.provider_ref:
             await deps.settler.settle(tx, [results.failed(current, Reason.NEVER_SENT)])
+
+
+def _quiet_at(attempt: Attempt) -> datetime:
+    """Return when the attempt's last send must have ended."""
+    return (attempt.resent_at or attempt.claimed_at) + _LONGEST_SEND
 
 
 async def _lock_unfinished(tx: Transaction, attempt: Attempt) -> Attempt | None:

@@ -128,6 +128,8 @@ class IncreaseProcessor(BankProcessor):
         transfer = None
         try:
             transfer = await self._find(attempt)
+            if transfer is None and await resends.put_back_if_superseded(self.deps, attempt):
+                return
             if transfer is None and receiver and await resends.mark_resent(self.deps, attempt):
                 transfer = await self.bank.send(_REQUEST.validate_python(attempt.request), receiver)
             await self.updates.record(transfer)

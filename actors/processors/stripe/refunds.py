@@ -156,6 +156,8 @@ class Refunder:
         try:
             if await self.find(attempt):
                 return
+            if await resends.put_back_if_superseded(self._deps, attempt):
+                return
             if (
                 may_send
                 and self._seconds_left(attempt)

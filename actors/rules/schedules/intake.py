@@ -9,11 +9,10 @@ from actors.rules import validation
 from actors.rules.refusals import Conflict, Invalid
 from actors.rules.schedules.plan import planned_payment
 from storage.model.conditions import Funding, OnDeposit, OnLowBalance, OnSettlement, Trigger
-from storage.model.metadata import Metadata
 from storage.model.methods import PaymentMethod
 from storage.model.payments import Direction, LineItem, Payment
 from storage.model.schedules import Schedule
-from storage.model.users import User, UserStatus
+from storage.model.users import Metadata, User, UserStatus
 from timers.calendars import ONE_DAY, Convention
 from timers.local import DEFAULT_TIME, LocalTime, local_date
 from timers.rails import Rail

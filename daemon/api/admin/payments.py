@@ -13,6 +13,7 @@ from actors.commands import payments as payment_commands
 from actors.commands import schedules
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Conflict, Invalid, Missing
+from actors.rules.schedules import intake
 from daemon.api.admin.staff import Operator, ReasonIn, Staff, staff_router
 from daemon.api.middleware import Ack, TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, as_cursor, cut_page, position
@@ -191,7 +192,8 @@ async def _set_status(services: Services, actor: str, user_id: str, status: User
     async with services.store.database.transaction(actor) as tx:
         if not await users.existing(tx, [user_id]):
             raise Missing("user_id", "There is no such user. Check the id.")
-        if (user := await users.lock(tx, user_id)).status is UserStatus.CLOSED:
+        intake.check_not_erased(user := await users.lock(tx, user_id))
+        if user.status is UserStatus.CLOSED:
             raise Conflict(None, "This user is closed, and only the service can change that.")
         await users.save(tx, [replace(user, status=status)])
     return reply(Ack())

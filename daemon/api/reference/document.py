@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from daemon.api.feed_items import FeedWebhook
+from daemon.api.calls import KEY_HEADER, NEEDS_A_KEY
+from daemon.api.feed.items import FeedWebhook
 from daemon.api.problems import SCHEMA_REFERENCE
-from daemon.api.user.calls import KEY_HEADER, NEEDS_A_KEY
 from daemon.api.user.notifications import NoticeData
 
 Json = dict[str, Any]

@@ -2,6 +2,7 @@
 
 from fastapi import FastAPI
 
+from daemon.api.feed import route as feed
 from daemon.api.middleware import build_app
 from daemon.api.reference import document, page
 from daemon.api.services import Services
@@ -9,7 +10,6 @@ from daemon.api.user import (
     batches,
     documents,
     events,
-    feed,
     history,
     methods,
     money_back,

@@ -15,10 +15,10 @@ from actors.commands.batches import loading
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Invalid
 from actors.rules.schedules import intake
+from daemon.api.calls import Key, TheCall
 from daemon.api.middleware import TAKES_A_FILE, guarded_router
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
 from daemon.api.services import Moment
-from daemon.api.user.calls import Key, TheCall
 from daemon.api.views.batches import BatchOut
 from daemon.api.views.payments import PaymentOut, views
 from daemon.fields import Date, MetadataIn, Name, Strict, check_metadata

@@ -12,8 +12,8 @@ from fastapi.responses import StreamingResponse
 from actors.commands import receipts, upcoming
 from actors.operations import statements
 from actors.rules.refusals import Conflict, Invalid
+from daemon.api.calls import Call, TheCall
 from daemon.api.middleware import guarded_router, reply
-from daemon.api.user.calls import Call, TheCall
 from gateway.rendering.documents import Issuer, PaymentDocument, Statement
 from gateway.rendering.render_pool import as_pdf
 from storage.model.payments import Payment

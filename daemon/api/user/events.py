@@ -11,9 +11,9 @@ from actors.commands.conditions import events
 from actors.commands.user_transaction import UserTransaction
 from actors.notifications import reminders
 from actors.rules.conditions.funding import USUAL_GOOD_FOR_DAYS
+from daemon.api.calls import KeyedCall
 from daemon.api.fields.conditions import AccountName, LineItems, Money, as_line_items
 from daemon.api.middleware import guarded_router
-from daemon.api.user.calls import KeyedCall
 from daemon.fields import Date, Instant, Name, Strict
 from storage.model.events import BalanceEvent, BillEvent, DepositEvent
 from storage.tables.installation import jobs

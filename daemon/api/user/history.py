@@ -10,10 +10,10 @@ from pydantic import BaseModel, Field
 
 from actors.commands.methods import lifecycle
 from actors.commands.schedules import no_such_schedule
+from daemon.api.calls import TheCall
 from daemon.api.middleware import guarded_router
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
 from daemon.api.services import Moment
-from daemon.api.user.calls import TheCall
 from daemon.api.views.methods import MethodOut
 from daemon.api.views.schedules import ScheduleOut
 from storage.postgres.database import Connection
@@ -108,6 +108,7 @@ def _view(change: Change, as_fields: Callable[[_Columns], _Columns]) -> ChangeOu
 
 
 def _schedule_fields(columns: _Columns) -> _Columns:
+    """Return those of a schedule's columns that the API shows, under the API's names."""
     fields = {_OF_A_SCHEDULE[name]: v for name, v in columns.items() if name in _OF_A_SCHEDULE}
     if series := columns.get("series"):
         repeat = series["repeat"] and {name: v for name, v in series["repeat"].items() if v}
@@ -116,4 +117,5 @@ def _schedule_fields(columns: _Columns) -> _Columns:
 
 
 def _method_fields(columns: _Columns) -> _Columns:
+    """Return those of a method's columns that the API shows."""
     return {name: value for name, value in columns.items() if name in _OF_A_METHOD}

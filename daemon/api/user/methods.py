@@ -15,10 +15,10 @@ from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Conflict, Invalid, Missing
 from actors.rules.schedules import intake
 from daemon import fields
+from daemon.api.calls import Call, KeyedCall, RetryUnpaid, TheCall
 from daemon.api.middleware import guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
 from daemon.api.services import Moment
-from daemon.api.user.calls import Call, KeyedCall, RetryUnpaid, TheCall
 from daemon.api.views.methods import MethodOut, view
 from daemon.fields import Date, Instant, MetadataIn, Name, Strict
 from gateway.bank import AccountType, BankAccount, HolderType

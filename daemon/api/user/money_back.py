@@ -9,10 +9,10 @@ from actors.commands.batches import loading
 from actors.commands.money_back import refunds, reversals
 from actors.commands.money_back.refunds import RefundOrder
 from actors.commands.user_transaction import UserTransaction
+from daemon.api.calls import NEEDS_A_KEY, KeyedCall
 from daemon.api.middleware import guarded_router
 from daemon.api.services import Services
 from daemon.api.user.batches import BatchDetailOut, detail
-from daemon.api.user.calls import NEEDS_A_KEY, KeyedCall
 from daemon.api.user.payments import run_command
 from daemon.api.views.payments import PaymentOut
 from daemon.fields import Cents, Line, MetadataIn, Strict

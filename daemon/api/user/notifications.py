@@ -14,10 +14,10 @@ from actors.commands.user_transaction import UserTransaction
 from actors.notifications.channels import as_json
 from actors.notifications.corrections import with_personal_facts
 from actors.notifications.resending import resend
+from daemon.api.calls import Call, KeyedCall, TheCall
 from daemon.api.middleware import guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
 from daemon.api.services import Moment
-from daemon.api.user.calls import Call, KeyedCall, TheCall
 from storage.model.notices import NoticeKind
 from storage.postgres.database import Connection
 from storage.tables.notifications import deliveries, outbox

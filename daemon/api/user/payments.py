@@ -11,12 +11,12 @@ from actors.commands import manual_retries, upcoming
 from actors.commands import payments as payment_commands
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Invalid
+from daemon.api.calls import NEEDS_A_KEY, Call, ForAnyUser, KeyedCall, TheCall, user_or_all
 from daemon.api.fields.conditions import LineItems, as_line_items
 from daemon.api.fields.schedules import PAYER_AGREED, RouteFields
 from daemon.api.middleware import TheCaller, TheServices, guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page, as_cursor, position
 from daemon.api.services import Moment
-from daemon.api.user.calls import NEEDS_A_KEY, Call, ForAnyUser, KeyedCall, TheCall, user_or_all
 from daemon.api.views.payments import PaymentOut, view, views
 from daemon.fields import Cents, Date, Instant, MetadataIn, Name, Strict
 from storage.model.payments import Payment, PaymentKind, State

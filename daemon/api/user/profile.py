@@ -1,9 +1,9 @@
-"""The routes at /v1/user, which read, change and erase a user."""
+"""The routes that read, change, list and erase users."""
 
 from dataclasses import replace
 from typing import Annotated
 
-from fastapi import Response
+from fastapi import Query, Response
 from pydantic import (
     Field,
     StrictBool,
@@ -16,19 +16,20 @@ from pydantic import (
 from actors.commands import erasure
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.notices import MAY_BE_MUTED
-from actors.rules.refusals import Invalid, Missing
+from actors.rules.refusals import Forbidden, Invalid, Missing
 from actors.rules.schedules import intake
-from daemon.api.middleware import guarded_router
+from daemon.api.calls import TheCall
+from daemon.api.middleware import TheCaller, TheServices, guarded_router, reply
+from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
 from daemon.api.services import Moment
-from daemon.api.user.calls import TheCall
 from daemon.api.views.users import UserOut, view
-from daemon.fields import Email, Line, MetadataIn, Name, Strict, Zone
+from daemon.fields import Email, Line, MetadataIn, Name, Strict, UserId, Zone
 from storage.model.notices import NoticeKind
 from storage.model.users import User, UserStatus
 from storage.postgres.database import Connection, Transaction
 from storage.tables.users import users
 
-router = guarded_router("/v1/user", "user")
+router = guarded_router("/v1", "users")
 
 _PROFILE = {"name", "email", "phone", "address"}
 _SERVICE_ONLY = {"daily_limit_cents", "status", "sends_daily", "metadata"}
@@ -77,7 +78,7 @@ def _muted(user: User, wanted: dict[NoticeKind, bool]) -> tuple[str, ...]:
     return tuple(kind for kind in MAY_BE_MUTED if not wanted.get(kind, kind not in user.muted))
 
 
-@router.get("", operation_id="getUser", response_model=UserOut)
+@router.get("/user", operation_id="getUser", response_model=UserOut)
 async def get_user(call: TheCall) -> Response:
     """Read a user. One that Duly has not met has the defaults."""
 
@@ -87,7 +88,7 @@ async def get_user(call: TheCall) -> Response:
     return await call.read(query)
 
 
-@router.put("", operation_id="updateUser", response_model=UserOut)
+@router.put("/user", operation_id="updateUser", response_model=UserOut)
 async def update_user(call: TheCall, body: UserIn) -> Response:
     """Change the fields that are given, and make the user if need be."""
     vault, given = call.services.store.vault, body.model_dump(exclude_unset=True)
@@ -110,7 +111,7 @@ async def update_user(call: TheCall, body: UserIn) -> Response:
     return await call.write(change)
 
 
-@router.delete("", operation_id="eraseUser", response_model=UserOut)
+@router.delete("/user", operation_id="eraseUser", response_model=UserOut)
 async def erase_user(call: TheCall) -> Response:
     """Close a user for good, and erase their personal data. It is refused while money is moving."""
     call.need_service("user_id")
@@ -124,3 +125,19 @@ async def erase_user(call: TheCall) -> Response:
             raise Missing("user_id", "Duly has nothing of a user with this id. Check its spelling.")
     async with call.services.long_work:
         return await call.commit(change, 200, long=True)
+
+
+@router.get("/users", operation_id="listUsers", response_model=Page[UserOut])
+async def list_users(
+    services: TheServices,
+    caller: TheCaller,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Annotated[UserId | None, Query()] = None,
+) -> Response:
+    """List every user, in order of id. Only the service may."""
+    if not caller.is_service:
+        raise Forbidden(None, "Only the service may list users. Use a token with that scope.")
+    async with services.store.database.connection() as conn:
+        found = await users.page(conn, cursor or "", limit + 1)
+    data = [view(services.store.vault, user) for user in found[:limit]]
+    return reply(Page(data=data, next_cursor=data[-1].id if found[limit:] else None))

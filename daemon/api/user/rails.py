@@ -5,11 +5,11 @@ from datetime import date, datetime
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel
 
+from daemon.api.calls import ForUser
 from daemon.api.middleware import TheCaller, TheServices, guarded_router, read_body, reply
 from daemon.api.pagination import Page
 from daemon.api.problems import as_problem
 from daemon.api.services import Services
-from daemon.api.user.calls import ForUser
 from gateway.errors import BadSignature
 from storage.model.rails import SessionState
 from storage.tables.rails import rail_days

@@ -13,11 +13,11 @@ from actors.commands.conditions import triggers
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.schedules.plan import SchedulePlan
 from actors.rules.validation import rail_for
+from daemon.api.calls import Call, ForUser, KeyedCall, RetryUnpaid, TheCall, user_of
 from daemon.api.fields.schedules import EditIn, Preview, PreviewIn, ScheduleIn
 from daemon.api.middleware import TheCaller, TheServices, guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
 from daemon.api.services import Moment
-from daemon.api.user.calls import Call, ForUser, KeyedCall, RetryUnpaid, TheCall, user_of
 from daemon.api.views.schedules import ScheduleOut, view, views
 from daemon.fields import Date, Name, Strict
 from storage.model.schedules import ScheduleStatus

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from pydantic import BaseModel, Field
 
-from storage.model.metadata import Metadata
+from storage.model.users import Metadata
 
 
 class BatchOut(BaseModel, from_attributes=True):

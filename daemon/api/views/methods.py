@@ -6,8 +6,8 @@ from uuid import UUID
 from pydantic import BaseModel, Field
 
 from storage.crypto.vault import Vault
-from storage.model.metadata import Metadata
 from storage.model.methods import Mandate, MethodStatus, MethodType, Noc, PaymentMethod
+from storage.model.users import Metadata
 from storage.tables.users import methods
 
 

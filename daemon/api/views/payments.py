@@ -11,8 +11,8 @@ from actors.rules.timing.dating import waiting_for, warnings
 from daemon.api.services import Moment
 from gateway.card_refunds import DisputeStage
 from storage.model.conditions import Funding
-from storage.model.metadata import Metadata
 from storage.model.payments import Direction, LineItem, Payment, PaymentKind, State
+from storage.model.users import Metadata
 from storage.postgres.database import Connection
 from storage.tables.payments import disputes, in_flight, originals, payments
 from timers.rails import Rail

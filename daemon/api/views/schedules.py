@@ -14,9 +14,9 @@ from actors.rules.schedules.plan import SchedulePlan
 from actors.rules.timing.dating import waiting_for, warnings
 from daemon.api.services import Moment
 from storage.model.conditions import Funding, Trigger
-from storage.model.metadata import Metadata
 from storage.model.payments import Direction, LineItem, Payment, State
 from storage.model.schedules import Schedule, ScheduleStatus
+from storage.model.users import Metadata
 from storage.postgres.database import Connection
 from timers.calendars import Convention
 from timers.local import local_date

@@ -9,9 +9,8 @@ from pydantic import (
 
 from actors.rules.notices import MAY_BE_MUTED
 from storage.crypto.vault import Vault
-from storage.model.metadata import Metadata
 from storage.model.notices import NoticeKind
-from storage.model.users import User, UserStatus
+from storage.model.users import Metadata, User, UserStatus
 from storage.tables.users import users
 
 

@@ -97,3 +97,8 @@ async def unmatched(conn: Connection, limit: int) -> list[Stray]:
 async def resolve(tx: Transaction, provider_ref: str, resolution: str) -> bool:
     """Resolve an unmatched stray, or return False if no such stray is waiting."""
     return await tx.value(_SQL["resolve"], provider_ref, resolution) is not None
+
+
+async def has_unmatched(conn: Connection, user_id: str, payment_id: UUID) -> bool:
+    """Whether a provider has made this payment by an attempt that could not be adopted."""
+    return bool(await conn.value(_SQL["has_unmatched"], user_id, payment_id))

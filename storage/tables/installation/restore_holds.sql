@@ -41,3 +41,6 @@ order by found_at limit $1;
 update strays set resolved_at = business_now(), resolved_by = current_actor(), resolution = $2
 where provider_ref = $1 and outcome = 'unmatched' and resolved_at is null
 returning provider_ref;
+
+-- name: has_unmatched
+select exists (select from strays where user_id = $1 and payment_id = $2 and outcome = 'unmatched');

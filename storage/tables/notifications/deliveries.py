@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from uuid import UUID
 
-from storage.model.feed import FeedItem
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
 from storage.postgres.rows import from_rows
+from storage.tables.notifications.feed_items import FeedItem
 
 _SQL = queries.load(__name__)
 

@@ -59,15 +59,18 @@ with revived as (
 select count(*) from revived;
 
 -- name: discard
-with discarded as (
+with chosen as materialized (
+    select id, channel from deliveries
+    where state = 'dead' and ($1::uuid is null or id = $1) and ($2::text is null or channel = $2)
+    limit $3
+), of_notices as (
     update deliveries set state = 'discarded'
-    where state = 'dead' and (id, channel) in (
-        select id, channel from deliveries
-        where state = 'dead' and ($1::uuid is null or id = $1) and ($2::text is null or channel = $2)
-        limit $3)
-    returning id
+    where state = 'dead' and item is null and (id, channel) in (select * from chosen)
+), of_items as (
+    delete from deliveries
+    where state = 'dead' and item is not null and (id, channel) in (select * from chosen)
 )
-select count(*) from discarded;
+select count(*) from chosen;
 
 -- name: close_channel
 insert into closed_channels (channel) values ($1) on conflict do nothing;

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
 
-from storage.model.feed import FeedItem
 from storage.postgres import queries
 from storage.postgres.database import Connection
 from storage.postgres.rows import from_rows
+from storage.tables.notifications.feed_items import FeedItem
 
 _SQL = queries.load(__name__)
 

@@ -44,7 +44,9 @@ on conflict do nothing;
 with reader as (
     select position as since, least(position + $3, last_position) as through
     from feed_readers, feed_progress
-    where channel = $1 and position < last_position for update of feed_readers skip locked
+    where channel = $1 and position < last_position
+      and not exists (select from closed_channels where channel = $1) -- it goes on once it is open
+    for update of feed_readers skip locked
 ), added as (
     insert into deliveries (user_id, id, channel, notice_id, state, tries, created_at, next_at, item)
     select user_id, id, $1, id, 'pending', 0, now, now + (position - since) * interval '1 microsecond',

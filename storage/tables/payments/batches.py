@@ -10,8 +10,8 @@ import orjson
 
 from storage.crypto.vault import Vault
 from storage.model import identity
-from storage.model.metadata import Metadata
 from storage.model.payments import Direction, Payment, State
+from storage.model.users import Metadata
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
 from storage.postgres.rows import from_rows

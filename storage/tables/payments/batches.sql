@@ -208,4 +208,4 @@ update payments set batch_id = $2 where user_id = $1 and id = any($3);
 
 -- name: cancel_waiting
 update payments set state = 'cancelled', reason = 'cancelled'
-where user_id = $1 and batch_id = $2 and state in ('warehoused', 'parked');
+where user_id = $1 and batch_id = $2 and state in ('warehoused', 'parked') and kind = 'payment';

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from uuid import UUID
 
 from storage.crypto.vault import Vault
-from storage.model.metadata import Metadata
 from storage.model.payments import Attempt, Payment, RecentRetries, StateChange
 from storage.model.schedules import Schedule
+from storage.model.users import Metadata
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
 from storage.postgres.rows import from_row, from_rows

@@ -17,7 +17,7 @@ async def unfinished(conn: Connection, user_id: str, limit: int) -> list[Payment
 
 
 async def disputed_payment(conn: Connection, user_id: str) -> UUID | None:
-    payment_id: UUID | None = await conn.value(_SQL["has_open_dispute"], user_id)
+    payment_id: UUID | None = await conn.value(_SQL["disputed_payment"], user_id)
     return payment_id
 
 

@@ -3,7 +3,7 @@ select * from payments
 where user_id = $1 and state in ('warehoused', 'parked', 'released', 'submitted', 'acknowledged')
 order by state in ('warehoused', 'parked'), value_date limit $2;
 
--- name: has_open_dispute
+-- name: disputed_payment
 select payment_id from disputes where user_id = $1 and stage <> 'closed' limit 1;
 
 -- name: has_unfiled_prenote
@@ -20,14 +20,17 @@ with of_methods as (
         to_detach = to_detach or (status <> 'deleted' and customer = $2) is true
     where user_id = $1
 ), of_schedules as (
-    update schedules set metadata = '{}', sealed_import_digest = null
-    where user_id = $1 and (metadata <> '{}' or sealed_import_digest is not null)
+    update schedules set name = 'Erased', metadata = '{}', sealed_import_digest = null where user_id = $1
+), of_their_history as (
+    update changes set changed = changed - 'name'
+    where user_id = $1 and subject = 'schedules' and changed ? 'name'
 ), of_payments as (
     -- A debit that has settled can still come back, and must not then be presented again.
     update payments
     set metadata = '{}', sealed_addenda = null,
+        stated_reason = case kind when 'reversal' then stated_reason end,
         retry = retry and not (rail = 'ach' and direction = 'debit' and state = 'settled')
-    where user_id = $1 and (metadata <> '{}' or sealed_addenda is not null
+    where user_id = $1 and (metadata <> '{}' or sealed_addenda is not null or kind = 'refund'
                             or retry and rail = 'ach' and direction = 'debit' and state = 'settled')
 ), of_batches as (
     update batches set metadata = '{}', terms_digest = null where user_id = $1

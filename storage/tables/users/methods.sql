@@ -64,6 +64,7 @@ with free as (
     select m.user_id, m.id, new.digest
     from unnest($1::text[], $2::uuid[], $3::text[], $4::bytea[]) as new (user_id, id, token, digest)
     join payment_methods m using (user_id, id, token)
+    where m.account_digest is null
     for no key update of m skip locked
 )
 update payment_methods m set account_digest = free.digest

@@ -43,6 +43,10 @@ async def existing(conn: Connection, ids: Collection[str]) -> dict[str, User]:
     return {user.id: user for user in from_rows(User, await conn.rows(_SQL["get"], list(ids)))}
 
 
+async def page(conn: Connection, after: str, limit: int) -> list[User]:
+    return from_rows(User, await conn.rows(_SQL["page"], after, limit))
+
+
 async def lock(tx: Transaction, user_id: str) -> User:
     """Lock a user, adding the row if need be.
 

@@ -25,3 +25,6 @@ where users.id = new.id;
 update users set sealed_profile = new.sealed_profile
 from jsonb_populate_recordset(null::users, $1) new
 where users.id = new.id;
+
+-- name: page
+select * from users where id > $1 order by id limit $2;

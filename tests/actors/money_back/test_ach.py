@@ -2,6 +2,7 @@
 
 import pytest
 
+from storage.tables.payments import schedules
 from tests.rig.nacha import REASON, assert_valid, pay, payroll, records
 from tests.rig.returning import by_either_provider, start_with
 
@@ -421,3 +422,13 @@ async def test_a_returned_entry_of_a_reversed_payroll_is_not_paid_to_a_new_accou
     await service.delete(f"/v1/payment-methods/{wage['payment_method_id']}", replacement_id=other)
     await world.advance("2027-01-11")
     assert cents(other_end).count(150000) == 1
+
+
+async def test_a_reversal_is_not_cancelled_while_an_import_may_be_paying_its_entry_again(world):
+    service, path = world.service(), await paid_payroll(world)
+    await world.operator.post("/rail-holds", REASON)
+    reversal = await service.reverse((await service.all(f"{path}/payments"))[0])
+    async with world.services.store.database.transaction("import", long=True) as tx:
+        await schedules.lock_imports(tx)
+        await service.delete(f"/v1/payments/{reversal['id']}", 409)
+    await service.delete(f"/v1/payments/{reversal['id']}")

@@ -23,8 +23,8 @@ from daemon.api.views.schedules import ScheduleOut
 from daemon.api.views.users import UserOut
 from daemon.store import Store
 from storage.errors import Unavailable
-from storage.model.feed import FEED_TYPES, FeedItem
 from storage.postgres.database import Connection, Database
+from storage.tables.notifications.feed_items import FEED_TYPES, FeedItem
 from storage.tables.payments import batches, disputes, payments, schedules
 from storage.tables.users import methods, users
 

@@ -8,15 +8,15 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from actors.rules.refusals import Forbidden, Gone, Invalid
-from daemon.api.feed_items import FeedItemOut, describe
+from daemon.api.calls import ForAnyUser
+from daemon.api.feed.items import FeedItemOut, describe
 from daemon.api.middleware import TheCaller, TheServices, guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit
-from daemon.api.user.calls import ForAnyUser
 from daemon.store import Store
-from storage.model.feed import FEED_TYPES, types_named
 from storage.postgres.database import Connection
 from storage.tables.notifications import feed
 from storage.tables.notifications.feed import FeedProgress
+from storage.tables.notifications.feed_items import FEED_TYPES, types_named
 
 router = guarded_router("/v1/feed", "feed")
 
@@ -59,7 +59,7 @@ async def read_feed(
 
 def named_types(patterns: str | None) -> Sequence[str] | None:
     try:
-        return None if patterns is None else types_named(patterns.split(","), FEED_TYPES)
+        return types_named((patterns or "").split(","), FEED_TYPES) or None
     except ValueError as error:
         raise Invalid("type", str(error)) from None
 

@@ -41,12 +41,12 @@ class FeedItem:
 def types_named(patterns: Iterable[str], known: tuple[str, ...]) -> tuple[str, ...]:
     """Return the types that patterns like `payment.settled`, `payment.*` and `*` name."""
     named: set[str] = set()
-    for pattern in map(str.strip, patterns):
+    for pattern in filter(None, map(str.strip, patterns)):
         its = {each for each in known if pattern in (each, f"{each.partition('.')[0]}.*", "*")}
         if not its:
             subject = pattern.partition(".")[0]
             choices = [each for each in known if each.startswith(f"{subject}.")]
             choices = choices or sorted({f"{each.partition('.')[0]}.*" for each in known})
-            raise ValueError(f"One of these is not a type. Choose from {', '.join(choices)}.")
+            raise ValueError(f"{pattern[:40]!r} is not a type. Choose from {', '.join(choices)}.")
         named |= its
     return tuple(sorted(named))

@@ -1,0 +1,1 @@
+"""The feed as the operator's backend reads it: its route, and each item with its object."""
