@@ -13,6 +13,7 @@ from actors.commands.batches.comparison import DateProximity
 from actors.commands.batches.duplicates import find_duplicates, may_be_an_entry
 from actors.commands.locks import LockedPayment, lock_payment
 from actors.commands.methods.accounts import digest_of
+from actors.commands.money_back import breaks as money_back_breaks
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.notices import notices_for
 from actors.rules.release import released
@@ -27,7 +28,7 @@ from storage.model.reasons import Reason
 from storage.model.writes import Writes
 from storage.tables.installation import restore_holds
 from storage.tables.installation.restore_holds import Stray, StrayOutcome
-from storage.tables.payments import batches, in_flight, payments
+from storage.tables.payments import batches, in_flight, originals, payments
 from storage.tables.payments.writes import flush
 from storage.tables.users import methods
 from timers.calendars import FIRST_DATE, LAST_DATE
@@ -102,6 +103,8 @@ async def write_in(
     if attempt:
         outcome, attempt = StrayOutcome.ADOPTED, replace(attempt, provider_ref=sent.ref)
         await in_flight.submit(tx, [attempt], despite_hold=True)
+        if await originals.going_back(tx, [payment]):  # its refund or reversal was found first
+            await money_back_breaks.review(tx, [(user_id, payment.id)])
     return outcome, attempt
 
 

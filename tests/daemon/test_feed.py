@@ -236,8 +236,10 @@ async def test_an_endpoint_that_does_not_answer_delays_no_other(empty_world):
         await world.start(webhooks={name: hook | {"types": "*"} for name, hook in hooks.items()})
         for number in range(40):
             await world.user(f"u{number}").put("/v1/user", {})
+            await eventually(lambda: slow.calls)
         await eventually(lambda: len(quick.calls) == 40)
-        assert len(slow.calls) < 40
+        waiting = "select count(*) from deliveries where state = 'pending' and channel like '%slow'"
+        assert world.database.query(waiting) == "40"
         slow.answers.set()
         await eventually(lambda: len({id for id, _ in slow.calls}) == 40)
 

@@ -166,9 +166,11 @@ async def test_an_independent_servers_tokens_work_before_and_after_it_changes_it
 
 
 async def walk(client, ids=None, **params):
-    """The status of every route. `ids` has one for each collection that is to be found."""
+    """The status of every route or, given an id for each collection, of those that take one."""
     found = {}
     for path, verbs in (await client.get("/openapi.json"))["paths"].items():
+        if ids and "{id}" not in path:  # one of the others would erase the client's own user
+            continue
         an_id = (ids or {}).get(path.partition("/{")[0], uuid4())
         url = path.format(id=an_id, **IN_PATHS)
         for verb in verbs:
@@ -220,7 +222,7 @@ async def test_no_route_shows_or_changes_another_users_object(world):
         "/v1/notifications": (await owner.told())[0]["id"],
     }
     for stranger in (world.user("u2"), world.service("u2")):
-        found = {route: s for route, s in (await walk(stranger, ids)).items() if "{id}" in route[1]}
+        found = await walk(stranger, ids)
         assert {path.partition("/{")[0] for _, path in found} <= ids.keys()
         assert {route: s for route, s in found.items() if s not in (403, 404)} == {}
     assert (await owner.get(f"/v1/schedules/{schedule['id']}"))["status"] == "active"

@@ -18,6 +18,8 @@ from storage.tables.payments import originals, payments
 
 _KINDS = (BreakKind.TAKEN_BACK_TWICE, BreakKind.REFUND_FAILED, BreakKind.NOT_RECOVERED)
 _GONE = (State.ACKNOWLEDGED, State.SETTLED)
+# After a restore, a refund may be found while its original's answer has yet to be read again.
+_PAID = (State.SUBMITTED, *_GONE)
 
 
 async def review(tx: Transaction, keys: Collection[tuple[str, UUID]]) -> None:
@@ -38,7 +40,7 @@ async def review(tx: Transaction, keys: Collection[tuple[str, UUID]]) -> None:
 def _of(payment: Payment, original: Original, going_back: Sequence[Payment]) -> Iterator[Break]:
     """`going_back` has the payment's refunds and reversal, oldest first."""
     gone_cents = sum(back.amount_cents for back in going_back if back.state in _GONE)
-    paid_cents = payment.amount_cents - original.disputed_cents if payment.state in _GONE else 0
+    paid_cents = payment.amount_cents - original.disputed_cents if payment.state in _PAID else 0
     if gone_cents > max(paid_cents, 0):
         twice_cents = gone_cents - max(paid_cents, 0)
         yield replace(_taken_back_twice(payment, gone_cents), amount_cents=twice_cents)
@@ -56,7 +58,7 @@ def _of(payment: Payment, original: Original, going_back: Sequence[Payment]) -> 
 
 def _taken_back_twice(payment: Payment, gone_cents: int) -> Break:
     fate, remedy = "came back", "Recover the money from whoever has it twice."
-    if payment.state in _GONE:
+    if payment.state in _PAID:
         fate, remedy = (
             "was disputed",
             "Give the refund as evidence or, if it is lost, ask the payer.",

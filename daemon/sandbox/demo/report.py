@@ -64,8 +64,10 @@ def _show_paid(paid: list[Total]) -> None:
         return [name, rails.pop() if len(rails) == 1 else "", *map(str, dates), *figures]
 
     paid = sorted(paid, key=lambda total: -total.amount_cents)
-    shown, rest = (paid, []) if len(paid) <= _ROWS else (paid[: _ROWS - 1], paid[_ROWS - 1 :])
-    rows = [cells(total.merchant, [total]) for total in shown]
+    largest_of_rail = {total.rail: total for total in reversed(paid)}
+    ranked = sorted(paid, key=lambda total: total is not largest_of_rail[total.rail])
+    rest = ranked[_ROWS - 1 :] if len(paid) > _ROWS else []
+    rows = [cells(total.merchant, [total]) for total in paid if total not in rest]
     rows += [cells(f"{len(rest):,} others", rest)] if rest else []
     headings = ["Paid to", "By", "First", "Last", "Payments", "Total"]
     display.table(headings, rows, cells("All", paid), figures_from=4)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from uuid import uuid4
 
 import httpx
 import orjson
@@ -108,7 +108,9 @@ async def _post(daemon: Daemon, url: str, body: object) -> None:
     token = sandbox_token(daemon.services.settings, "demo", [Scope.OPERATOR, Scope.SERVICE])
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     async with httpx.AsyncClient(headers=headers, timeout=None, trust_env=False) as client:
-        key = {"Idempotency-Key": str(uuid4())}
-        response = await client.post(url, content=orjson.dumps(body), headers=key)
+        content = orjson.dumps(body)
+        # A refund's receipt number comes from its key, and every run must print the same one.
+        key = {"Idempotency-Key": sha256(content).hexdigest()}
+        response = await client.post(url, content=content, headers=key)
     if response.is_error:
         raise CannotProceed(orjson.loads(response.content)["detail"])

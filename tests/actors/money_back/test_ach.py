@@ -258,14 +258,17 @@ async def test_a_duplicate_is_reversed_once_though_its_reversing_file_comes_twic
 
 
 @by_either_provider
+@pytest.mark.parametrize("backed_up", ["before they are made", "while they wait"])
 async def test_after_a_restore_a_refund_and_a_reversal_lead_back_to_their_originals(
-    empty_world, bank, provider
+    empty_world, bank, provider, backed_up
 ):
     world, service = empty_world, empty_world.service()
     other_end = await start_with(provider, world, bank)
     account = await service.add_account()
     backup = world.database.dump()
     refunded, reversed_ = [await service.pay(using=account, value_date="2027-01-05") for _ in "12"]
+    if backed_up == "while they wait":
+        backup = world.database.dump()
     await world.advance("2027-01-05")
     refund, reversal = (
         await service.refund(refunded, 1000, key="k"),
