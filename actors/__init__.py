@@ -3,7 +3,7 @@
 Each of these imports only from those below it:
 
     engine.py        starts and stops all the tasks of one daemon
-    operations/      alerts, the audit, the forecast, statements and the daily file
+    operations/      alerts, the audit, the forecast, statements and the books
     business_day/    kick-off, cutoffs, end of day and reconciliation
     recovery/        the restore guard
     notifications/   delivery from the outbox, and reminders

@@ -841,6 +841,8 @@ create table postings (
 );
 create index postings_by_date on postings (user_id, date, number);
 create index postings_in_order on postings (posted_at, number);
+-- Postings are written nearly in order of date, so block ranges find a day at almost no cost.
+create index postings_by_day on postings using brin (date) with (autosummarize = on);
 
 create trigger append_only before update or delete or truncate on postings
     execute function refuse('a posting is reversed, never changed');

@@ -27,6 +27,7 @@ from daemon.settings.general import Bind
 from gateway.simulator.faults import Faults
 from storage.model.payments import Direction
 from storage.model.reasons import ReversalReason
+from storage.tables.operations.audit_log import ActionFilter, ActionOutcome
 from timers.rails import Rail
 
 app = typer.Typer(
@@ -78,6 +79,8 @@ DirectionOption = Annotated[
 ]
 Hidden = Annotated[HiddenRows | None, typer.Option(help="What to do with a sheet's hidden rows.")]
 OneUser = Annotated[str | None, _checked(fields.UserId, "ID", "Only this user's.")]
+_FROM = _checked(fields.Date, "DATE", "The first day, in New York.", "--from")
+_TO = _checked(fields.Date, "DATE", "The last day.", "--to")
 
 
 def _refuse_unless(needed: str, **options: object) -> None:
@@ -217,12 +220,17 @@ def import_file(
         order = nacha_file.NachaImport(
             user, content, *options, allow_repeat, replaces, reversal_reason
         )
-        if not file_commands.import_nacha(order, as_json):
+        if not file_commands.import_nacha(file.name, order, as_json):
             raise typer.Exit(1)
 
 
-export = typer.Typer(help="Print schedules or payments as CSV.", no_args_is_help=True)
+export = typer.Typer(help="Print Duly's records as CSV.", no_args_is_help=True)
 app.add_typer(export, name="export")
+
+
+def _check_order(first: date | None, last: date | None) -> None:
+    if first and last and last < first:
+        raise CannotProceed("--to is before --from. Swap them.")
 
 
 @export.command("schedules")
@@ -239,9 +247,43 @@ def export_payments(
     user: OneUser = None,
 ) -> None:
     """Print the payments for a range of value dates."""
-    if last < first:
-        raise CannotProceed("--to is before --from. Swap them.")
+    _check_order(first, last)
     file_commands.export_payments(user, first, last)
+
+
+@export.command("settlement")
+def export_settlement(first: Annotated[date, _FROM], last: Annotated[date, _TO]) -> None:
+    """Print what each provider's statement should show for each day."""
+    _check_order(first, last)
+    file_commands.export_settlement(first, last)
+
+
+@export.command("audit-log")
+def export_audit_log(
+    first: Annotated[date | None, _FROM] = None,
+    last: Annotated[date | None, _TO] = None,
+    actor: Annotated[str | None, _checked(fields.Line, "NAME", "Only this person's.")] = None,
+    action: Annotated[str | None, _checked(fields.Name, "NAME", "Such as releaseParked.")] = None,
+    outcome: Annotated[ActionOutcome | None, typer.Option(help="Only those that ended so.")] = None,
+) -> None:
+    """Print what staff have done, newest first."""
+    _check_order(first, last)
+    file_commands.export_audit_log(ActionFilter(first, last, actor, action, outcome))
+
+
+@app.command()
+def books(
+    day: Annotated[str | None, typer.Argument(metavar="[DATE]", help="One day.")] = None,
+    first: Annotated[date | None, _FROM] = None,
+    last: Annotated[date | None, _TO] = None,
+) -> None:
+    """Print all that was posted on a day, or on a range of days, as CSV with control totals."""
+    if day and not (first or last):
+        first = last = _parser(fields.Date)(day)
+    elif day or not (first and last):
+        raise CannotProceed("Give either one date, or both --from and --to.")
+    _check_order(first, last)
+    file_commands.export_books(first, last)
 
 
 @app.command()
@@ -318,14 +360,6 @@ def listen(
 ) -> None:
     """Print every change as it happens, until Ctrl-C."""
     Listener(cursor, user, type, forward_to, secret, as_json).run()
-
-
-@app.command()
-def books(
-    day: Annotated[str, typer.Argument(metavar="DATE", help="A day in New York.")],
-) -> None:
-    """Print one day's settlements and returns as CSV, with control totals."""
-    commands.books(_parser(fields.Date)(day))
 
 
 @app.command()

@@ -4,7 +4,6 @@ import signal
 import sys
 from dataclasses import asdict
 from datetime import UTC, date, datetime, timedelta
-from getpass import getuser
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -15,7 +14,6 @@ import trio
 from pydantic import ValidationError
 
 from actors.commands.reference_data import load_list
-from actors.operations import daily_file
 from actors.operations import forecast as forecasts
 from actors.operations.audit import AuditReport, run_audit
 from actors.operations.long_references import credits_that_will_park
@@ -23,6 +21,7 @@ from daemon.api.fields.schedules import PreviewIn
 from daemon.api.middleware import MAX_BODY_BYTES
 from daemon.api.tokens import Scope, sandbox_token
 from daemon.cli import display
+from daemon.cli.audited import audited, command_actor
 from daemon.cli.check import check_all
 from daemon.cli.rekey import rekey as rekey_all
 from daemon.cli.startup import command_settings, database_of, run_command
@@ -75,6 +74,8 @@ def migrate(as_json: bool) -> None:
             open_store(settings, migrate=True) as store,
             store.database.connection(long=True) as conn,
         ):
+            if applied := ", ".join(store.migrations_applied):
+                await audit_log.record_action(conn, command_actor(), "migrate", applied)
             return store, [
                 {"kind": credit.kind, "user_id": credit.user_id, "id": str(credit.id), "why": why}
                 async for credit, why in credits_that_will_park(conn)
@@ -121,7 +122,7 @@ def hold(rails: list[Rail], reason: str, restored: bool) -> None:
             await audit_log.record_action(tx, actor, "hold", subject, {"reason": reason})
             return [hold for hold in await rail_holds.in_force(tx) if hold.rail in rails]
 
-    settings, actor = command_settings(), f"command:{getuser()}"
+    settings, actor = command_settings(), command_actor()
     where = database_of(settings)
     in_force = run_command(lambda: run(settings))
     lift = "lift-restore-hold" if restored else "lift"
@@ -143,7 +144,7 @@ def reshard(count: int, as_json: bool) -> None:
             await audit_log.record_action(tx, actor, "reshard", counted(count, "shard"))
         return moved
 
-    settings, actor = command_settings(), f"command:{getuser()}"
+    settings, actor = command_settings(), command_actor()
     where = database_of(settings)
     moved = run_command(lambda: run(settings))
     if as_json:
@@ -225,19 +226,9 @@ def audit(since: date | None, as_json: bool) -> bool:
     return not report.finding_count
 
 
-def books(day: date) -> None:
-    async def run(settings: Settings) -> None:
-        async with open_store(settings) as store:
-            async for chunk in daily_file.as_csv(store.database, day):
-                sys.stdout.buffer.write(chunk)
-
-    settings = command_settings()
-    run_command(lambda: run(settings))
-
-
 def rekey(as_json: bool) -> None:
     async def run(settings: Settings) -> int:
-        async with open_store(settings) as store:
+        async with open_store(settings) as store, audited(store, "rekey", "all encrypted data"):
             return await rekey_all(settings, store, display.Progress("Encrypted {:,} values"))
 
     where = database_of(settings := command_settings())
@@ -275,7 +266,8 @@ def sanctions(sdn: Path, alt: Path | None, allow_shorter: bool, as_json: bool) -
         names = read_sdn(sdn, alt)
         async with (
             open_store(settings) as store,
-            store.database.transaction(f"command:{getuser()}", long=True) as tx,
+            audited(store, "sanctions", sdn.name),
+            store.database.transaction(command_actor(), long=True) as tx,
         ):
             return await load_list(tx, names, allow_shorter=allow_shorter)
 

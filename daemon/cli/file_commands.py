@@ -1,7 +1,8 @@
-"""What `duly import` and `duly export` do."""
+"""What `duly import`, `duly export` and `duly books` do."""
 
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from datetime import date
 from functools import partial
@@ -9,7 +10,9 @@ from typing import Any, TypeVar
 
 from actors.commands.methods.providers import MethodProviders
 from actors.commands.schedule_imports import AddedSchedule, Missed
+from actors.operations import audit_log_file, books, settlement_report
 from daemon.cli import display, exports
+from daemon.cli.audited import audited
 from daemon.cli.startup import command_settings, run_command
 from daemon.imports.nacha_file import NachaImport, Report, import_payments
 from daemon.imports.rows import ScheduleFile, repeat_as_text
@@ -22,7 +25,7 @@ from gateway.money import dollars
 from gateway.rendering.spreadsheets import amount, csv_rows
 from gateway.rendering.words import counted
 from storage.model.schedules import Schedule
-from storage.postgres.database import Transaction
+from storage.tables.operations.audit_log import ActionFilter
 
 T = TypeVar("T")
 
@@ -106,7 +109,7 @@ def import_schedules(
             on_new_cards=partial(register_cards, settings),
         )
 
-    summary = _with_providers(load)
+    summary = _import(load, None if dry_run else file.path.name)
     notes = rows.notes()
     if file.sheets_not_read:
         others = ", ".join(f'"{name}"' for name in file.sheets_not_read)
@@ -123,7 +126,7 @@ def import_schedules(
         (display.progress if listing else display.say)(note)
 
 
-def import_nacha(order: NachaImport, as_json: bool) -> bool:
+def import_nacha(name: str, order: NachaImport, as_json: bool) -> bool:
     """Import a Nacha file, and return whether it was accepted or, in a dry run, would be."""
 
     async def load(_: Settings, store: Store, providers: MethodProviders) -> Report:
@@ -133,7 +136,7 @@ def import_nacha(order: NachaImport, as_json: bool) -> bool:
         ):
             return await import_payments(tx, store, providers, order, display.Progress(_READ))
 
-    report = _with_providers(load)
+    report = _import(load, None if order.dry_run else f"{name} for {order.user_id}")
     if as_json:
         display.json(report)
         return not report.findings
@@ -156,30 +159,69 @@ def export_schedules(user: str | None) -> bool:
         omissions += 1
         display.progress(f'"{schedule.name}" of {schedule.user_id}: {why}')
 
-    _export(lambda conn, store: exports.schedules_as_csv(conn, store.vault, user, on_omission))
+    async def write(_: Settings, store: Store) -> None:
+        async with store.database.snapshot(long=True) as tx:
+            await _print(exports.schedules_as_csv(tx, store.vault, user, on_omission))
+
+    _export("exportSchedules", user or "every user", write)
     if omissions:
         display.progress(f"The export is incomplete: it has {counted(omissions, 'omission')}.")
     return not omissions
 
 
 def export_payments(user: str | None, first: date, last: date) -> None:
-    _export(lambda conn, _: exports.payments_as_csv(conn, user, first, last))
+    async def write(_: Settings, store: Store) -> None:
+        async with store.database.snapshot(long=True) as tx:
+            await _print(exports.payments_as_csv(tx, user, first, last))
+
+    _export("exportPayments", f"{user or 'every user'}, {first} to {last}", write)
 
 
-def _export(chunks: Callable[[Transaction, Store], AsyncIterator[bytes]]) -> None:
+def export_books(first: date, last: date) -> None:
+    async def write(settings: Settings, store: Store) -> None:
+        await _print(books.as_csv(store.database, first, last, settings.ledger.accounts))
+
+    _export("getBooks", f"{first} to {last}", write)
+
+
+def export_settlement(first: date, last: date) -> None:
+    async def write(_: Settings, store: Store) -> None:
+        await _print(settlement_report.as_csv(store.database, first, last))
+
+    _export("getSettlementReport", f"{first} to {last}", write)
+
+
+def export_audit_log(only: ActionFilter) -> None:
+    async def write(_: Settings, store: Store) -> None:
+        await _print(audit_log_file.as_csv(store.database, only))
+
+    asked = [f"{name} {value}" for name, value in asdict(only).items() if value]
+    _export("exportAuditLog", ", ".join(asked) or "every line", write)
+
+
+def _export(action: str, subject: str, write: Callable[[Settings, Store], Awaitable[None]]) -> None:
     async def run() -> None:
-        async with open_store(settings) as store, store.database.snapshot(long=True) as tx:
-            async for chunk in chunks(tx, store):
-                sys.stdout.buffer.write(chunk)
+        async with open_store(settings) as store, audited(store, action, subject):
+            await write(settings, store)
 
     settings = command_settings()
     run_command(run)
 
 
-def _with_providers(load: Callable[[Settings, Store, MethodProviders], Awaitable[T]]) -> T:
+async def _print(chunks: AsyncIterator[bytes]) -> None:
+    async for chunk in chunks:
+        sys.stdout.buffer.write(chunk)
+
+
+def _import(
+    load: Callable[[Settings, Store, MethodProviders], Awaitable[T]], subject: str | None
+) -> T:
+    """Run an import. A dry run has no `subject`, and no line in the audit log."""
+
     async def run() -> T:
         async with (
             open_store(settings) as store,
+            audited(store, "import", subject) if subject else nullcontext(),
             open_processors(settings, store, store.database) as deps,
         ):
             return await load(settings, store, deps.processors.for_methods)

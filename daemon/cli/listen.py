@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from daemon.api.feed.items import FeedItemOut, as_webhook
 from daemon.api.feed.route import named_types, read_page
 from daemon.cli import display
+from daemon.cli.audited import command_actor
 from daemon.cli.startup import command_settings, database_of, run_command
 from daemon.errors import CannotProceed
 from daemon.fields import explain
@@ -21,6 +22,7 @@ from daemon.store import Store, open_store
 from gateway.errors import Undelivered
 from gateway.messaging.webhooks import Endpoint
 from storage.tables.notifications import feed
+from storage.tables.operations import audit_log
 
 _PAGE = 100
 _POLL_SECONDS = 0.25
@@ -46,6 +48,9 @@ class Listener:
 
         async def listen() -> None:
             async with open_store(settings) as store, httpx.AsyncClient(trust_env=False) as http:
+                async with store.database.connection() as conn:
+                    whose = self.user_id or "every user"
+                    await audit_log.record_action(conn, command_actor(), "listen", whose)
                 endpoint = Endpoint(http, str(hook.url), hook.secrets) if hook else None
                 await self._follow(store, endpoint, place)
 

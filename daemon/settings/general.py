@@ -45,6 +45,7 @@ def split_bind(bind: str) -> tuple[str, int]:
 
 Bind = Annotated[str, AfterValidator(lambda bind: split_bind(bind) and bind)]
 Rate = Annotated[float, Field(ge=0.01, allow_inf_nan=False)]
+LedgerAccount = Annotated[str, Field(min_length=1, max_length=50, coerce_numbers_to_str=True)]
 
 
 class Provider(Section):
@@ -99,6 +100,19 @@ class Sanctions(Section):
 
     folder: Path | None = None
     screened_by_bank: bool = False
+
+
+class Ledger(Section):
+    """The numbers that Duly's accounts have in the operator's general ledger."""
+
+    customer: LedgerAccount | None = None
+    clearing: dict[Rail, LedgerAccount] = Field(default={})
+
+    @property
+    def accounts(self) -> dict[str, str]:
+        """Each number, by the name that postings give its account."""
+        clearing = {f"clearing:{rail}": number for rail, number in self.clearing.items()}
+        return clearing | ({"customer": self.customer} if self.customer else {})
 
 
 class OAuth(Section):
@@ -187,6 +201,7 @@ class Settings(Section):
     nacha: Nacha = Nacha()
     rails: Rails = Rails()
     sanctions: Sanctions = Sanctions()
+    ledger: Ledger = Ledger()
     notices: Notices = Notices()
     mail: Mail = Mail()
     webhooks: dict[EndpointName, WebhookEndpoint] = Field(default={})

@@ -10,6 +10,7 @@ from daemon.api.admin import (
     money_back,
     payments,
     rails,
+    reports,
     sandbox,
     status,
 )
@@ -19,7 +20,7 @@ from daemon.api.services import Services
 
 def admin_app(services: Services, *console: APIRouter) -> FastAPI:
     """Build the admin API, with the console's pages beside it."""
-    modules = (health, status, breaks, files, payments, money_back, dead_letters, rails)
+    modules = (health, status, breaks, files, payments, money_back, dead_letters, rails, reports)
     routers = [module.router for module in modules]
     routers += [sandbox.router] if services.settings.is_sandbox else []
     return build_app("Duly admin", services, *routers, *console)

@@ -1,21 +1,19 @@
-"""The admin API: dead letters, and the daily file for the books."""
+"""The admin API: dead letters."""
 
 from uuid import UUID
 
 from fastapi import Response
 from pydantic import BaseModel, Field
 
-from actors.operations import daily_file
 from actors.rules.refusals import Invalid
 from daemon.api.admin.staff import Operator, Staff, staff_router
 from daemon.api.middleware import TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
-from daemon.api.user.documents import csv_reply
-from daemon.fields import Date, Name, Strict, clean_text
+from daemon.fields import Name, Strict, clean_text
 from storage.tables.notifications import deliveries
 from storage.tables.notifications.deliveries import Delivery
 
-router = staff_router(tag="notices and books")
+router = staff_router(tag="notices")
 
 _AT_ONCE = 10_000
 
@@ -63,16 +61,6 @@ async def discard_dead_letters(
     async with services.store.database.transaction(operator) as tx:
         count = await deliveries.discard(tx, body.id, body.channel, _AT_ONCE)
     return reply(CountOut(count=count))
-
-
-@router.get(
-    "/books/{date}",
-    operation_id="getDailyFile",
-    response_class=Response,
-    responses={200: {"content": {"text/csv": {}}}},
-)
-async def get_daily_file(services: TheServices, _: Operator, date: Date) -> Response:
-    return await csv_reply(daily_file.as_csv(services.store.database, date), f"books-{date}.csv")
 
 
 def _position(cursor: str) -> tuple[UUID, str]:

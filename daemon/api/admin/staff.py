@@ -16,7 +16,11 @@ from storage.errors import Unavailable
 from storage.tables.operations import audit_log
 
 _LONGEST_SUBJECT = 300
-_AUDITED_READS = ("getDailyFile", "getFileContent")  # reading these counts as an action
+# Reading these counts as an action.
+_AUDITED_READS = (
+    *("getBooks", "getDailyFile", "getSettlementReport"),
+    *("exportAuditLog", "getFileContent"),
+)
 
 
 def _needs(*scopes: Scope) -> Callable[[TheCaller, TheServices], Awaitable[str]]:
@@ -85,9 +89,15 @@ class _AuditedRoute(GuardedRoute):
 
 
 async def _subject(request: Request) -> str:
-    """Return the audit log's subject: the path, with any user or rail that the body names."""
+    """Return the audit log's subject: the path, with any user or rail that the body names.
+
+    A download's query is kept too, since it says what was taken.
+    """
     body = await request.json()
     named = [body.get(name) for name in ("user_id", "rail")] if isinstance(body, dict) else []
-    words = [request.scope["raw_path"].decode("ascii", "replace")]
+    target = request.scope["raw_path"]
+    if request.method == "GET" and request.scope["query_string"]:
+        target += b"?" + request.scope["query_string"]
+    words = [target.decode("ascii", "replace")]
     words += [word for word in named if isinstance(word, str) and word.isprintable()]
     return " ".join(words)[:_LONGEST_SUBJECT]

@@ -1,4 +1,4 @@
-"""The admin API: processes, alerts, the forecast, rail holds and the audit log."""
+"""The admin API: processes, alerts, the forecast and rail holds."""
 
 from dataclasses import asdict
 from datetime import datetime, timedelta
@@ -12,12 +12,11 @@ from actors.operations.alert_monitor import Alert
 from actors.rules.rail_holds import holds_to_lift
 from daemon.api.admin.staff import Operator, ReasonIn, Staff, add_to_audit_log, staff_router
 from daemon.api.middleware import TheServices, reply
-from daemon.api.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page
+from daemon.api.pagination import Page
 from storage.tables.installation import installation, jobs, leases
 from storage.tables.installation.jobs import OwnedJob
 from storage.tables.installation.leases import Lease, RunningProcess
-from storage.tables.operations import audit_log, monitoring
-from storage.tables.operations.audit_log import StaffAction
+from storage.tables.operations import monitoring
 from storage.tables.rails import rail_holds
 from timers.rails import Rail
 
@@ -146,14 +145,3 @@ async def lift_rail_holds(
     named = (f'{hold.rail}, held by {hold.placed_by} for "{hold.reason}"' for hold in lifted)
     add_to_audit_log(request, lifted="; ".join(named))
     return await list_rail_holds(services, operator)
-
-
-@router.get("/audit-log", operation_id="listAuditLog", response_model=Page[StaffAction])
-async def list_audit_log(
-    services: TheServices, _: Staff, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None
-) -> Response:
-    """List what staff have done, newest first."""
-    async with services.store.database.connection() as conn:
-        found = await audit_log.actions(conn, cursor, limit + 1)
-    next_cursor = str(found[limit - 1].number) if found[limit:] else None
-    return reply(Page[StaffAction](data=found[:limit], next_cursor=next_cursor))

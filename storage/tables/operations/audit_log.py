@@ -1,12 +1,13 @@
 """The audit log, which records what staff have done."""
 
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import astuple, dataclass
+from datetime import date, datetime
 from typing import Any, Literal
 
 from storage.postgres import queries
 from storage.postgres.database import Connection
 from storage.postgres.rows import from_rows
+from timers.rails import RAIL_ZONE
 
 _SQL = queries.load(__name__)
 
@@ -24,6 +25,17 @@ class StaffAction:
     subject: str
     outcome: ActionOutcome | None
     detail: dict[str, Any] | None
+
+
+@dataclass(frozen=True, slots=True)
+class ActionFilter:
+    """Which lines of the audit log are wanted. Its dates are days in New York."""
+
+    first: date | None = None
+    last: date | None = None
+    actor: str | None = None  # with its role or without
+    action: str | None = None
+    outcome: ActionOutcome | None = None
 
 
 async def begin_action(conn: Connection, actor: str, action: str, subject: str) -> int:
@@ -44,6 +56,9 @@ async def record_action(
     await conclude_action(conn, await begin_action(conn, actor, action, subject), "done", detail)
 
 
-async def actions(conn: Connection, before: int | None, limit: int) -> list[StaffAction]:
+async def actions(
+    conn: Connection, only: ActionFilter, before: int | None, limit: int
+) -> list[StaffAction]:
     """Return a page of the audit log, newest first."""
-    return from_rows(StaffAction, await conn.rows(_SQL["actions"], before, limit))
+    rows = await conn.rows(_SQL["actions"], before, limit, RAIL_ZONE, *astuple(only))
+    return from_rows(StaffAction, rows)

@@ -61,6 +61,37 @@ class Posting:
 
 
 @dataclass(frozen=True, slots=True)
+class TracedPosting(Posting):
+    """A posting, with what finds its payment in the provider's own records."""
+
+    provider: str
+    trace_number: str | None
+    file: str | None  # the name of its Nacha file
+    company_id: str | None  # as that file had it
+
+
+@dataclass(frozen=True, slots=True)
+class Settlement:
+    """The money that moved on one day, through one provider on one rail."""
+
+    provider: str
+    rail: Rail
+    count: int
+    debit_cents: int
+    credit_cents: int
+    returned_debit_cents: int
+    returned_credit_cents: int
+    disputed_cents: int
+    reinstated_cents: int
+
+    @property
+    def net_cents(self) -> int:
+        """By how much the operator's balance at the provider rose."""
+        came_in = self.debit_cents + self.returned_credit_cents + self.reinstated_cents
+        return came_in - self.credit_cents - self.returned_debit_cents - self.disputed_cents
+
+
+@dataclass(frozen=True, slots=True)
 class Subtotal:
     """The count and sum of a user's postings or pending payments of one kind and direction."""
 
@@ -114,6 +145,11 @@ async def subtotals(conn: Connection, user_id: str, first: date, last: date) -> 
 
 async def in_order(
     conn: Connection, after: tuple[datetime, int], before: datetime, limit: int
-) -> list[Posting]:
+) -> list[TracedPosting]:
     """Return a page of all users' postings, in the order in which they were posted."""
-    return from_rows(Posting, await conn.rows(_SQL["in_order"], *after, before, limit))
+    return from_rows(TracedPosting, await conn.rows(_SQL["in_order"], *after, before, limit))
+
+
+async def settlements(conn: Connection, day: date) -> list[Settlement]:
+    """Return the sums of all the money that moved on this day, whenever it was posted."""
+    return from_rows(Settlement, await conn.rows(_SQL["settlements"], day))

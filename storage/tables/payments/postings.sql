@@ -70,5 +70,31 @@ where user_id = $1 and value_date between $2 and $3
 group by 2, 3;
 
 -- name: in_order
-select * from postings where (posted_at, number) > ($1, $2) and posted_at < $3
-order by posted_at, number limit $4;
+select p.*, a.provider, coalesce(filed.trace_number, a.trace_number) as trace_number, filed.file,
+       filed.company_id
+from (select * from postings where (posted_at, number) > ($1, $2) and posted_at < $3
+      order by posted_at, number limit $4) p
+cross join lateral (select * from attempts
+                    where (user_id, payment_id, number) = (p.user_id, p.payment_id, p.attempt)
+                    limit 1) a
+left join lateral (select e.trace_number, f.name as file, e.batch::jsonb ->> 'company_id' as company_id
+                   from ach_entries e join ach_files f on f.number = e.file_number
+                   where e.ref = a.provider_ref limit 1) filed on true
+order by p.posted_at, p.number;
+
+-- name: settlements
+with sums as (
+    select a.provider, p.rail, p.kind, p.direction, count(*), sum(p.amount_cents) as cents
+    from postings p,
+    lateral (select provider from attempts
+             where (user_id, payment_id, number) = (p.user_id, p.payment_id, p.attempt) limit 1) a
+    where p.date = $1 group by 1, 2, 3, 4
+)
+select provider, rail, sum(count)::bigint as count,
+       sum(cents * (kind = 'settlement' and direction = 'debit')::int)::bigint as debit_cents,
+       sum(cents * (kind = 'settlement' and direction = 'credit')::int)::bigint as credit_cents,
+       sum(cents * (kind = 'return' and direction = 'debit')::int)::bigint as returned_debit_cents,
+       sum(cents * (kind = 'return' and direction = 'credit')::int)::bigint as returned_credit_cents,
+       sum(cents * (kind = 'dispute')::int)::bigint as disputed_cents,
+       sum(cents * (kind = 'reinstatement')::int)::bigint as reinstated_cents
+from sums group by 1, 2 order by 1, 2;

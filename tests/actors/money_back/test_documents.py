@@ -6,7 +6,7 @@ from io import BytesIO
 
 from pypdf import PdfReader
 
-from actors.operations import daily_file
+from actors.operations import books
 from tests.rig.nacha import pay, payroll
 
 
@@ -50,7 +50,7 @@ async def test_the_books_say_what_each_entry_goes_back_on(world):
     await world.settle()
     await world.outside("dispute", paid, amount_cents=500)
     await world.settle()
-    chunks = daily_file.as_csv(world.services.store.database, date(2027, 1, 1))
+    chunks = books.as_csv(world.services.store.database, date(2027, 1, 1), date(2027, 1, 1), {})
     rows = csv.DictReader(b"".join([chunk async for chunk in chunks]).decode().splitlines())
     names = ("kind", "payment_kind", "original_payment_id", "debit_account", "amount")
     assert [tuple(row[name] for name in names) for row in rows if row["record"] == "entry"] == [

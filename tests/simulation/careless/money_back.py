@@ -83,7 +83,8 @@ async def refund_again_after_a_failure(person):
         await person.wait_until(person.next_day, MORNING)
         if await _if_settled(person, first):
             await person.act_at_the_provider("refund-failure", first)
-            await person.wait_until(person.next_day, BEFORE_MIDNIGHT)
+            # After a stoppage it is already late, and Duly needs time to hear of the failure.
+            await person.wait_until(await person.today() + timedelta(1), MORNING)
             person.expect(await refund(person, debt, payment, debt.cents), 201)
 
 

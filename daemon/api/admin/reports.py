@@ -1,0 +1,92 @@
+"""The admin API: the books, the settlement report and the audit log."""
+
+from datetime import date
+from typing import Annotated, Any
+
+from fastapi import Depends, Query, Response
+
+from actors.operations import audit_log_file, books, settlement_report
+from actors.rules.refusals import Invalid
+from daemon.api.admin.staff import Operator, Staff, staff_router
+from daemon.api.middleware import TheServices, reply
+from daemon.api.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page
+from daemon.api.user.documents import csv_reply
+from daemon.fields import Date, Line, Name
+from storage.tables.operations import audit_log
+from storage.tables.operations.audit_log import ActionFilter, ActionOutcome, StaffAction
+
+router = staff_router(tag="reports")
+
+_CSV: dict[str, Any] = {
+    "response_class": Response,
+    "responses": {200: {"content": {"text/csv": {}}}},
+}
+_FROM = Query(alias="from", description="The first day.")
+_TO = Query(alias="to", description="The last day.")
+
+
+def _check_order(first: date | None, last: date | None) -> None:
+    if first and last and last < first:
+        raise Invalid("to", "`to` is before `from`. Swap them.")
+
+
+async def _filter(
+    first: Annotated[Date | None, _FROM] = None,
+    last: Annotated[Date | None, _TO] = None,
+    actor: Line | None = None,
+    action: Name | None = None,
+    outcome: ActionOutcome | None = None,
+) -> ActionFilter:
+    _check_order(first, last)
+    return ActionFilter(first, last, actor, action, outcome)
+
+
+Filter = Annotated[ActionFilter, Depends(_filter)]
+
+
+@router.get("/books", operation_id="getBooks", **_CSV)
+async def get_books(
+    services: TheServices, _: Operator, first: Annotated[Date, _FROM], last: Annotated[Date, _TO]
+) -> Response:
+    """Download all that was posted on these days."""
+    _check_order(first, last)
+    chunks = books.as_csv(services.store.database, first, last, services.settings.ledger.accounts)
+    days = first if first == last else f"{first}-to-{last}"
+    return await csv_reply(chunks, f"books-{days}.csv")
+
+
+@router.get("/books/{date}", operation_id="getDailyFile", **_CSV)
+async def get_daily_file(services: TheServices, operator: Operator, date: Date) -> Response:
+    """Download all that was posted on one day."""
+    return await get_books(services, operator, date, date)
+
+
+@router.get("/settlement-report", operation_id="getSettlementReport", **_CSV)
+async def get_settlement_report(
+    services: TheServices, _: Operator, first: Annotated[Date, _FROM], last: Annotated[Date, _TO]
+) -> Response:
+    """Download what each provider's statement should show for each of these days."""
+    _check_order(first, last)
+    chunks = settlement_report.as_csv(services.store.database, first, last)
+    return await csv_reply(chunks, f"settlement-{first}-to-{last}.csv")
+
+
+@router.get("/audit-log", operation_id="listAuditLog", response_model=Page[StaffAction])
+async def list_audit_log(
+    services: TheServices,
+    _: Staff,
+    only: Filter,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: NumberCursor = None,
+) -> Response:
+    """List what staff have done, newest first."""
+    async with services.store.database.connection() as conn:
+        found = await audit_log.actions(conn, only, cursor, limit + 1)
+    next_cursor = str(found[limit - 1].number) if found[limit:] else None
+    return reply(Page[StaffAction](data=found[:limit], next_cursor=next_cursor))
+
+
+@router.get("/audit-log/export", operation_id="exportAuditLog", **_CSV)
+async def export_audit_log(services: TheServices, _: Operator, only: Filter) -> Response:
+    """Download what staff have done, newest first."""
+    return await csv_reply(audit_log_file.as_csv(services.store.database, only), "audit-log.csv")
