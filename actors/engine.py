@@ -54,6 +54,7 @@ class EngineOptions:
     reminder_lead: timedelta
     sanctions_folder: Path | None
     capacities: Mapping[Rail, Capacity]
+    own_company_id: str | None
 
 
 class Engine:
@@ -74,7 +75,9 @@ class Engine:
         self.feed = FeedWriter(background)
         self.delivery = DeliveryWorker(background, deps.vault, options.channels)
         self.reminders = Reminders(background, deps.reference_cache, options.reminder_lead)
-        self.alert_monitor = AlertMonitor(deps.reference_cache, deps.clearance, options.capacities)
+        self.alert_monitor = AlertMonitor(
+            deps.reference_cache, deps.clearance, options.capacities, options.own_company_id
+        )
         steps = DaySteps(deps, options.sanctions_folder)
         self.rails = {
             rail: RailJob(rail, deps.database, leaseholder.me, deps.reference_cache, steps)

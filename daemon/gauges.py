@@ -10,9 +10,10 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from actors.engine import Engine
+from actors.operations import return_rates
 from actors.operations.alert_monitor import Alert
 from actors.operations.alerts import KINDS
-from actors.rules.returns import RATED
+from actors.operations.return_rates import ReturnRate
 from storage.errors import Unavailable
 from storage.model.rails import RailSession, SessionState
 from storage.postgres.database import Connection, Database
@@ -68,6 +69,7 @@ async def _of_database(gauges: Gauges, conn: Connection, engine: Engine) -> None
     _of_backlog(gauges, await monitoring.backlog(conn, now))
     _of_alerts(gauges, await engine.alerts(conn))
     _of_vitals(gauges, await monitoring.vitals(conn, now))
+    _of_returns(gauges, await return_rates.current(conn, own_company_id=None))
     span = (now - _AROUND).date(), (now + _AROUND).date()
     _of_sessions(gauges, await rail_days.sessions(conn, None, *span))
 
@@ -94,15 +96,17 @@ def _of_alerts(gauges: Gauges, alerts: list[Alert]) -> None:
 def _of_vitals(gauges: Gauges, vitals: HealthMeasures) -> None:
     gauges.one("payments_unknown", "Submitted, with no answer yet.", vitals.unknown)
     gauges.one("outbox_age_seconds", "Age of the oldest undelivered notice.", vitals.outbox_seconds)
-    gauges.one(
-        "ach_debits", "ACH debits sent on the closed business dates of 60 days.", vitals.ach_debits
-    )
-    kinds = RATED | {"overall": set(vitals.ach_returns)}
-    rates = {
-        (kind,): sum(vitals.ach_returns.get(r, 0) for r in reasons) / max(vitals.ach_debits, 1)
-        for kind, reasons in kinds.items()
+
+
+def _of_returns(gauges: Gauges, rates: list[ReturnRate]) -> None:
+    """Add the whole site's rates. Each originator's are in the admin API."""
+    debits = sum(rate.debits for rate in rates if rate.kind == "overall")
+    gauges.one("ach_debits", "ACH debits sent on the closed business dates of 60 days.", debits)
+    ratios = {
+        (kind,): sum(rate.returns for rate in rates if rate.kind == kind) / max(debits, 1)
+        for kind in return_rates.LEVELS
     }
-    gauges.many("ach_return_ratio", "Returns in 60 days, over those debits.", "kind", rates)
+    gauges.many("ach_return_ratio", "Returns in 60 days, over those debits.", "kind", ratios)
 
 
 def _of_sessions(gauges: Gauges, sessions: list[RailSession]) -> None:

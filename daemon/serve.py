@@ -95,6 +95,7 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
             reminder_lead=timedelta(days=settings.notices.reminder_days),
             sanctions_folder=settings.sanctions.folder,
             capacities=settings.capacities,
+            own_company_id=settings.nacha.company_id,
         )
         engine = await enter(run_engine(deps, leaseholder, options))
         services = Services(

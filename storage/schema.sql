@@ -747,8 +747,6 @@ create trigger of_a_payment after insert on attempts for each row execute functi
 
 create index attempts_by_business_date on attempts (rail, business_date, user_id, payment_id, number);
 create index attempts_by_trace on attempts (trace_number) where trace_number is not null;
-create index attempts_returned on attempts (finished_at, reason)
-    where outcome = 'returned' and rail = 'ach' and direction = 'debit';
 create index attempts_retries on attempts (user_id, payment_method_id, claimed_at) where number > 1;
 
 create function check_cutoff() returns trigger language plpgsql as $$
@@ -1115,6 +1113,39 @@ begin
 end $$;
 
 create trigger recorded after delete on rail_holds for each row execute function record_lifted_hold();
+
+-- How many ACH debits each originator sent on a closed business date. The company id is that of
+-- an imported file, and is empty for the operator's own payments.
+create table debits_sent (
+    business_date date not null,
+    company_id text not null,
+    company_name text not null,
+    count bigint not null,
+    primary key (business_date, company_id)
+);
+
+-- A narrow copy of each ACH debit's return, so that return rates read no attempts.
+create table debits_returned (
+    returned_on date not null,
+    number bigint generated always as identity,
+    company_id text not null,
+    code text not null,
+    primary key (returned_on, number)
+);
+
+create function record_returned_debit() returns trigger language plpgsql as $$
+begin
+    insert into debits_returned (returned_on, company_id, code)
+    values ((new.finished_at at time zone 'America/New_York')::date,
+            coalesce(new.request #>> '{company,id}', ''), coalesce(new.return_code, ''));
+    return null;
+end
+$$;
+
+create trigger returned_debit after update on attempts for each row
+    when (new.outcome = 'returned' and old.outcome is distinct from 'returned'
+          and new.rail = 'ach' and new.direction = 'debit')
+    execute function record_returned_debit();
 
 -- A row is here for as long as credits wait for the operator's account at that provider.
 create table short_balances (

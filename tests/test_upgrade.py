@@ -209,6 +209,8 @@ async def test_a_site_with_cards_and_increase_pays_on_after_its_upgrade(site):
     assert (await blocked.states())["2027-01-15"] == ("parked", "method_blocked")
     assert (await busy.payment(unfit))["state"] == "parked"
     assert [p["return_code"] for p in await blocked.payments(state="returned")][:1] == ["R02"]
+    rates = (await world.operator.get("/return-rates"))["data"]
+    assert {rate["kind"]: rate["returns"] for rate in rates}["administrative"] == 1
     history = [change["type"] for change in await paused.all(f"{pause}/history")]
     assert history[:2] == ["schedule.created", "schedule.paused"]
     settled = (await paused.get("/v1/feed", type="payment.settled"))["data"]

@@ -20,8 +20,9 @@ from storage.model.rails import RailSession, SessionState
 from storage.postgres.database import Transaction
 from storage.tables.operations import breaks
 from storage.tables.operations.breaks import Break, BreakKind
-from storage.tables.rails import rail_days
+from storage.tables.rails import debit_counts, rail_days
 from storage.tables.rails.rail_days import Day, Step
+from timers.rails import Rail
 from timers.timetable import Timetable
 
 log = structlog.get_logger()
@@ -79,6 +80,8 @@ class DaySteps:
                 if any(s.state is SessionState.DRAINING for s in await _sessions(tx, day)):
                     return None
             case Step.STATEMENT:
+                if day.rail is Rail.ACH:
+                    await debit_counts.record_day(tx, day.business_date)
                 return replace(day, statement=tuple(await rail_days.statement(tx, day)))
             case Step.CLOSE:
                 return replace(day, closed_at=day.closed_at or tx.now)

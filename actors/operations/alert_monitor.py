@@ -11,7 +11,7 @@ from datetime import timedelta
 import trio
 
 from actors.commands.reference_data import ReferenceCache
-from actors.operations import forecast
+from actors.operations import forecast, return_rates
 from actors.operations.alerts import KINDS, Severity
 from actors.operations.forecast import Capacity
 from actors.runtime.restore_clearance import RestoreClearance
@@ -41,15 +41,18 @@ class AlertMonitor:
         reference_cache: ReferenceCache,
         clearance: RestoreClearance,
         capacities: Mapping[Rail, Capacity],
+        own_company_id: str | None,
     ) -> None:
         self._reference_cache = reference_cache
         self._clearance = clearance
         self._capacities = capacities
+        self._own_company_id = own_company_id
         self._overfull: list[AlertTotal] = []
         self._forecast_again_at = -math.inf
 
     async def alerts(self, conn: Connection) -> list[Alert]:
         troubles = [*await monitoring.alert_totals(conn), *await self._capacity(conn)]
+        troubles += return_rates.alerts(await return_rates.current(conn, self._own_company_id))
         if (rail := self._clearance.failing_on) is not None and not self._clearance.has_cleared():
             backlog = await monitoring.backlog(conn, (await installation.status(conn)).now)
             cents = sum(shard.due_cents for shard in backlog)

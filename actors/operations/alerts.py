@@ -117,6 +117,12 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "their cutoffs. `duly ops forecast` has the figures. Release the payments earlier, or ask "
         "the provider to raise the limit.",
     ),
+    "return_rate": (
+        "ticket",
+        "These originators' ACH returns have reached four fifths of a level that Nacha sets, or "
+        "are over it. `duly ops return-rates` has the figures. Find out why the debits come back, "
+        "and call your bank before it calls you.",
+    ),
     "overrides_frequent": (
         "ticket",
         "Operators have overridden a window or a step at least three times in 30 days. `duly ops "

@@ -38,11 +38,6 @@ _REASONS = {
     "R24": BankReason.DUPLICATE,
     "R29": BankReason.UNAUTHORIZED,
 }
-# The kinds of return that Nacha limits by themselves, and the reasons that they come to.
-RATED = {
-    "unauthorized": {_REASONS[code] for code in ("R05", "R07", "R10", "R11", "R29")},
-    "administrative": {_REASONS[code] for code in ("R02", "R03", "R04")},
-}
 _MAY_PRESENT_AGAIN = {"R01", "R09"}
 # These are about the account or its mandate, so every later entry would come back too.
 _BLOCKING = REVOKING | {

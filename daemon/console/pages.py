@@ -42,7 +42,7 @@ class Section:
 SECTIONS = {
     "parked": Section("Parked", ("parked",)),
     "breaks": Section("Breaks", ("breaks", "strays")),
-    "disputes": Section("Disputes and reversals", ("disputes",), ("reverse-batch",)),
+    "disputes": Section("Disputes and reversals", ("disputes", "return-rates"), ("reverse-batch",)),
     "dead-letters": Section("Dead letters", ("dead-letters",), ("replay",)),
     "rails": Section("Rails", ("holds", "overrides", "days", "sessions"), ("hold", "override")),
     "forecast": Section("Forecast", ("forecast",)),
@@ -71,7 +71,7 @@ _NEXT = {
     "files": ("file_in_doubt", "file_unsent"),
     "breaks": ("break", "stray_charge"),
     "forecast": ("capacity", "short_balance"),
-    "disputes": ("dispute",),
+    "disputes": ("dispute", "return_rate"),
     "dead-letters": ("dead_letters",),
     "parked": ("parked",),
 }

@@ -33,6 +33,10 @@ def count(number: int) -> str:
     return f"{number:,}"
 
 
+def percent(share: float) -> str:
+    return f"{share:.2%}"
+
+
 def span(seconds: float) -> str:
     """Write a duration in the largest unit of which it has at least two."""
     for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):

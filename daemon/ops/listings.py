@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from daemon.ops.client import Json
-from daemon.ops.formats import count, listed, minute, moment, pairs, rail, span, words, yes
+from daemon.ops.formats import count, listed, minute, moment, pairs, percent, rail, span, words, yes
 from gateway.money import dollars
 
 
@@ -21,7 +21,7 @@ class Column:
 
     @property
     def is_figure(self) -> bool:
-        return self.show in (count, dollars, span)
+        return self.show in (count, dollars, percent, span)
 
     def value(self, row: Json) -> Any:
         return reduce(lambda inner, name: inner[name], self.key.split("."), row)
@@ -249,6 +249,21 @@ LISTINGS = {
         "/disputes",
         (Column("Payment", "payment_id", link=_PAYMENT_PAGE), _USER, *_OF_A_DISPUTE),
         "No dispute is open.",
+    ),
+    "return-rates": Listing(
+        "ACH return rates over 60 days",
+        "/return-rates",
+        (
+            Column("Company id", "company_id"),
+            Column("Company", "company_name"),
+            Column("Kind", "kind"),
+            Column("Debits", "debits", count),
+            Column("Returns", "returns", count),
+            Column("Rate", "rate", percent),
+            Column("Level", "level", percent),
+            Column("Standing", "standing"),
+        ),
+        "No ACH debits were sent.",
     ),
     "breaks": Listing(
         "Breaks",

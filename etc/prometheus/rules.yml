@@ -159,6 +159,12 @@ groups:
         annotations:
           summary: A card payment is disputed, and evidence is due.
           runbook_url: docs/runbook.md#dispute
+      - alert: DulyOriginatorReturnRate
+        expr: max(duly_alerts{kind="return_rate"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: An originator's ACH return rate is near or over Nacha's level.
+          runbook_url: docs/runbook.md#return_rate
       - alert: DulyCardEventsUnread
         expr: max(duly_alerts{kind="card_events_unread"}) > 0
         labels: {severity: ticket}

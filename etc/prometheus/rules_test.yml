@@ -145,6 +145,8 @@ tests:
         values: 0 0 1x9
       - series: 'duly_alerts{kind="short_balance",severity="page"}'
         values: 0 0 1x9
+      - series: 'duly_alerts{kind="return_rate",severity="ticket"}'
+        values: 0 0 1x9
       - series: 'duly_alerts{kind="dispute",severity="ticket"}'
         values: 0 0 1x9
       - series: 'duly_alerts{kind="card_events_unread",severity="ticket"}'
@@ -191,6 +193,7 @@ tests:
           - {labels: '{alertname="DulyBreak", severity="page"}', value: 1}
           - {labels: '{alertname="DulyAccountTrouble", severity="page"}', value: 1}
           - {labels: '{alertname="DulyShortBalance", severity="page"}', value: 1}
+          - {labels: '{alertname="DulyOriginatorReturnRate", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyDispute", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyCardEventsUnread", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyRailHeld", severity="ticket"}', value: 1}

@@ -1,11 +1,12 @@
-"""The admin API: the books, the settlement report and the audit log."""
+"""The admin API: the books, the settlement report, return rates and the audit log."""
 
 from datetime import date
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Response
 
-from actors.operations import audit_log_file, books, settlement_report
+from actors.operations import audit_log_file, books, return_rates, settlement_report
+from actors.operations.return_rates import ReturnRate
 from actors.rules.refusals import Invalid
 from daemon.api.admin.staff import Operator, Staff, staff_router
 from daemon.api.middleware import TheServices, reply
@@ -69,6 +70,14 @@ async def get_settlement_report(
     _check_order(first, last)
     chunks = settlement_report.as_csv(services.store.database, first, last)
     return await csv_reply(chunks, f"settlement-{first}-to-{last}.csv")
+
+
+@router.get("/return-rates", operation_id="listReturnRates", response_model=Page[ReturnRate])
+async def list_return_rates(services: TheServices, _: Staff) -> Response:
+    """List each originator's three ACH return rates, those nearest to Nacha's levels first."""
+    async with services.store.database.connection() as conn:
+        rates = await return_rates.current(conn, services.settings.nacha.company_id)
+    return reply(Page[ReturnRate](data=rates))
 
 
 @router.get("/audit-log", operation_id="listAuditLog", response_model=Page[StaffAction])

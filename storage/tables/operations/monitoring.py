@@ -26,12 +26,10 @@ class Backlog:
 
 @dataclass(frozen=True, slots=True)
 class HealthMeasures:
-    """The measures of unknown outcomes, of the outbox's delay and of ACH returns."""
+    """The measures of unknown outcomes and of the outbox's delay."""
 
     unknown: int
     outbox_seconds: float
-    ach_debits: int
-    ach_returns: dict[str, int]  # by reason
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,20 +19,11 @@ lateral (select count(*) as due, coalesce(sum(amount_cents), 0)::bigint as due_c
 order by shard;
 
 -- name: vitals
--- Nacha measures return rates over sixty days. The debits come from each day's stored statement.
 select (select count(*) from payments where state = 'submitted') as unknown,
        coalesce(extract(epoch from $1::timestamptz - least(
            (select created_at from outbox where not fanned_out order by number limit 1),
            (select min(created_at) from deliveries where state = 'pending'))), 0)::float
-           as outbox_seconds,
-       (select coalesce(sum((line ->> 'count')::bigint), 0)::bigint
-        from rail_days, jsonb_array_elements(statement) line
-        where rail = 'ach' and business_date > $1::date - 60
-          and line ->> 'direction' = 'debit' and line ->> 'outcome' <> 'failed') as ach_debits,
-       (select coalesce(jsonb_object_agg(reason, count), '{}')
-        from (select reason, count(*) from attempts
-              where outcome = 'returned' and rail = 'ach' and direction = 'debit'
-                and finished_at > $1 - interval '60 days' group by 1) returns) as ach_returns;
+           as outbox_seconds;
 
 -- name: alert_totals
 select kind, count(*), sum(amount_cents)::bigint as amount_cents, min(since) as since,
