@@ -20,6 +20,7 @@ from actors.operations import housekeeping
 from actors.operations.alert_monitor import Alert, AlertMonitor
 from actors.operations.audit import AuditReport, run_audit
 from actors.operations.forecast import Capacity
+from actors.operations.return_rates import ReturnRate
 from actors.pipeline.apis import own_account
 from actors.pipeline.banks import update_job
 from actors.pipeline.banks.update_job import BankUpdateJob
@@ -135,6 +136,9 @@ class Engine:
 
     async def alerts(self, conn: Connection) -> list[Alert]:
         return await self.alert_monitor.alerts(conn)
+
+    async def return_rates(self, conn: Connection) -> list[ReturnRate]:
+        return await self.alert_monitor.return_rates(conn)
 
     async def audit(self, since: date = date.min) -> AuditReport:
         return await run_audit(self.deps.database, self.deps.processors, since)

@@ -69,7 +69,7 @@ async def _of_database(gauges: Gauges, conn: Connection, engine: Engine) -> None
     _of_backlog(gauges, await monitoring.backlog(conn, now))
     _of_alerts(gauges, await engine.alerts(conn))
     _of_vitals(gauges, await monitoring.vitals(conn, now))
-    _of_returns(gauges, await return_rates.current(conn, own_company_id=None))
+    _of_returns(gauges, await engine.return_rates(conn))
     span = (now - _AROUND).date(), (now + _AROUND).date()
     _of_sessions(gauges, await rail_days.sessions(conn, None, *span))
 

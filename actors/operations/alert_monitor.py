@@ -14,6 +14,7 @@ from actors.commands.reference_data import ReferenceCache
 from actors.operations import forecast, return_rates
 from actors.operations.alerts import KINDS, Severity
 from actors.operations.forecast import Capacity
+from actors.operations.return_rates import ReturnRate
 from actors.runtime.restore_clearance import RestoreClearance
 from storage.postgres.database import Connection
 from storage.tables.installation import installation
@@ -22,7 +23,8 @@ from storage.tables.operations.monitoring import AlertTotal
 from timers.rails import Rail
 
 _LOOK_AHEAD = timedelta(days=7)
-_MOST_TIME_ON_FORECASTS = 0.01
+_SLOW_SECONDS = 0.25
+_MOST_TIME_ON_A_SLOW_QUERY = 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +51,12 @@ class AlertMonitor:
         self._own_company_id = own_company_id
         self._overfull: list[AlertTotal] = []
         self._forecast_again_at = -math.inf
+        self._rates: list[ReturnRate] = []
+        self._rates_again_at = -math.inf
 
     async def alerts(self, conn: Connection) -> list[Alert]:
         troubles = [*await monitoring.alert_totals(conn), *await self._capacity(conn)]
-        troubles += return_rates.alerts(await return_rates.current(conn, self._own_company_id))
+        troubles += return_rates.alerts(await self.return_rates(conn))
         if (rail := self._clearance.failing_on) is not None and not self._clearance.has_cleared():
             backlog = await monitoring.backlog(conn, (await installation.status(conn)).now)
             cents = sum(shard.due_cents for shard in backlog)
@@ -62,6 +66,15 @@ class AlertMonitor:
             Alert(t.kind, t.count, t.amount_cents, t.since, t.examples, *KINDS[t.kind])
             for t in sorted(troubles, key=lambda trouble: order.index(trouble.kind))
         ]
+
+    async def return_rates(self, conn: Connection) -> list[ReturnRate]:
+        """Return each originator's rates. If that is slow, the last answer is kept for a while."""
+        if (began := trio.current_time()) >= self._rates_again_at:
+            try:
+                self._rates = await return_rates.current(conn, self._own_company_id)
+            finally:
+                self._rates_again_at = _again_at(began)
+        return self._rates
 
     async def _capacity(self, conn: Connection) -> list[AlertTotal]:
         """Find the windows whose stored payments will not drain in time.
@@ -75,10 +88,15 @@ class AlertMonitor:
         try:
             loads = await monitoring.coming(conn, status.now + _LOOK_AHEAD)
         finally:  # one that times out must not take every scrape with it
-            if (took := trio.current_time() - began) > 0.25:
-                self._forecast_again_at = began + took / _MOST_TIME_ON_FORECASTS
+            self._forecast_again_at = _again_at(began)
         self._overfull = _overfull(forecast.lines(loads, timetable, self._capacities, status.now))
         return self._overfull
+
+
+def _again_at(began: float) -> float:
+    """Return when a query that has just ended may be run again, which is at once unless slow."""
+    took = trio.current_time() - began
+    return began + took / _MOST_TIME_ON_A_SLOW_QUERY if took > _SLOW_SECONDS else began
 
 
 def _overfull(lines: list[forecast.Line]) -> list[AlertTotal]:

@@ -10,17 +10,19 @@ from storage.tables.installation import installation
 from storage.tables.installation.jobs import Job
 from storage.tables.notifications import feed
 from storage.tables.payments import payments
+from storage.tables.rails import debit_counts
 from storage.tables.users import api_replies
 
 NAME = "housekeeping"
 
 _EVERY = timedelta(minutes=10)
 _ARCHIVED_AFTER = timedelta(days=7)  # by when nearly all returns have come
+_RETURNS_COUNTED_FOR = timedelta(days=62)  # return rates need sixty
 _PAGE = 200
 
 
 class Housekeeper:
-    """The job that prunes stored API replies and the feed, and archives finished payments."""
+    """The job that prunes what is kept only for a while, and archives finished payments."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -31,6 +33,8 @@ class Housekeeper:
         before = (now - _ARCHIVED_AFTER).date()
         await self._in_pages(lambda conn: api_replies.prune(conn, _PAGE))
         await self._in_pages(lambda conn: feed.prune(conn, _PAGE))
+        counted_from = (now - _RETURNS_COUNTED_FOR).date()
+        await self._in_pages(lambda conn: debit_counts.prune(conn, counted_from, _PAGE))
         await self._in_pages(lambda conn: payments.archive(conn, before, _PAGE))
         return now + _EVERY
 

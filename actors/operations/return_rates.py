@@ -53,7 +53,8 @@ async def current(conn: Connection, own_company_id: str | None) -> list[ReturnRa
 def rates_of(count: DebitCount) -> Iterator[ReturnRate]:
     for kind, (level, codes) in LEVELS.items():
         returns = sum(n for code, n in count.returns.items() if codes is None or code in codes)
-        rate = Fraction(returns, count.debits) if count.debits else Fraction(0)
+        # Late returns can outnumber the debits of an originator that has stopped sending.
+        rate = Fraction(returns, max(count.debits, returns, 1))
         standing: Standing = "over" if rate > level else "near" if rate >= level * _NEAR else "ok"
         yield ReturnRate(
             company_id=count.company_id,
@@ -69,7 +70,11 @@ def rates_of(count: DebitCount) -> Iterator[ReturnRate]:
 
 def alerts(rates: Sequence[ReturnRate]) -> list[AlertTotal]:
     """Return the alert for the rates that are near or over their levels, if any are."""
-    high = [each for each in rates if each.standing != "ok" and each.debits >= _FEWEST_TO_ALERT]
+    high = [
+        each
+        for each in rates
+        if each.standing != "ok" and max(each.debits, each.returns) >= _FEWEST_TO_ALERT
+    ]
     examples = [
         f"{each.company_name or 'Your own debits'}: {each.rate:.2%} {each.kind}, "
         f"against {each.level:.1%}"

@@ -30,6 +30,7 @@ from storage.tables.installation import restore_holds
 from storage.tables.installation.restore_holds import Stray, StrayOutcome
 from storage.tables.payments import batches, in_flight, originals, payments
 from storage.tables.payments.writes import flush
+from storage.tables.rails import debit_counts
 from storage.tables.users import methods
 from timers.calendars import FIRST_DATE, LAST_DATE
 from timers.local import DEFAULT_TIME, LocalTime
@@ -103,6 +104,8 @@ async def write_in(
     if attempt:
         outcome, attempt = StrayOutcome.ADOPTED, replace(attempt, provider_ref=sent.ref)
         await in_flight.submit(tx, [attempt], despite_hold=True)
+        if attempt.rail is Rail.ACH and attempt.direction is Direction.DEBIT:
+            await debit_counts.add_adopted(tx, attempt)
         if await originals.going_back(tx, [payment]):  # its refund or reversal was found first
             await money_back_breaks.review(tx, [(user_id, payment.id)])
     return outcome, attempt

@@ -39,7 +39,7 @@ insert into debits_sent
 select a.business_date, coalesce(request #>> '{company,id}', ''),
        coalesce(max(request #>> '{company,name}'), ''), count(*)
 from rail_days d join attempts a using (rail, business_date)
-where d.rail = 'ach' and d.business_date > business_now()::date - 62 and d.closed_at is not null
+where d.rail = 'ach' and d.business_date > business_now()::date - 62 and d.statement is not null
   and direction = 'debit' and coalesce(outcome, '') not in ('failed', 'parked')
 group by 1, 2;
 

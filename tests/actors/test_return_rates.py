@@ -21,7 +21,7 @@ DUES = [("27", f"20{number:02}", 100 + number, f"MEMBER {number}") for number in
         (1000, {"R02": 8, "R03": 8, "R04": 8, "R01": 96}, "ok near near", True),
         (1000, {"R01": 150, "R08": 1}, "ok ok over", True),
         (9, {"R10": 1}, "over ok ok", False),
-        (0, {"R10": 1}, "ok ok ok", False),
+        (0, {"R10": 10}, "over ok over", True),
     ],
 )
 def test_a_rate_is_near_from_four_fifths_of_its_level(debits, returns, standings, alerts):
@@ -72,3 +72,17 @@ async def test_files_under_the_operators_own_company_id_count_as_its_own(empty_w
     await world.service("gym").post("/v1/batches", payroll(DUES, "270105", about="DUES"))
     await world.advance("2027-01-07")
     assert await rates(world, "overall") == {None: (11, 0)}
+
+
+@by_either_provider
+async def test_a_restore_counts_the_debits_that_it_finds_again(empty_world, bank, provider):
+    world = empty_world
+    other_end = await start_with(provider, world, bank)
+    backup = world.database.dump()
+    await world.service("gym").post("/v1/batches", payroll(DUES, "270105", about="DUES"))
+    await world.advance("2027-01-07")
+    await world.restore(backup, **other_end.settings)
+    await world.settle()
+    await world.lift_restore_hold()
+    await world.advance("2027-01-12")
+    assert list((await rates(world, "overall")).values()) == [(10, 0)]

@@ -123,7 +123,10 @@ async def test_the_audit_log_is_filtered_and_exported(world):
     assert await outcomes(actor="support:night-shift") == ["done"]
     assert await outcomes(actor="shift") == []
     [last] = (await world.operator.get("/audit-log", limit=1))["data"]
-    assert last["subject"] == "/audit-log/export?action=freezeUser&actor=shift"
+    assert (last["action"], last["detail"]) == (
+        "exportAuditLog",
+        {"action": "freezeUser", "actor": "shift"},
+    )
 
 
 async def test_commands_print_the_same_reports_and_are_in_the_audit_log(world, command):

@@ -1,14 +1,15 @@
 """The admin API: the books, the settlement report, return rates and the audit log."""
 
+from dataclasses import asdict
 from datetime import date
 from typing import Annotated, Any
 
-from fastapi import Depends, Query, Response
+from fastapi import Depends, Query, Request, Response
 
 from actors.operations import audit_log_file, books, return_rates, settlement_report
 from actors.operations.return_rates import ReturnRate
 from actors.rules.refusals import Invalid
-from daemon.api.admin.staff import Operator, Staff, staff_router
+from daemon.api.admin.staff import Operator, Staff, add_to_audit_log, staff_router
 from daemon.api.middleware import TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page
 from daemon.api.user.documents import csv_reply
@@ -47,27 +48,39 @@ Filter = Annotated[ActionFilter, Depends(_filter)]
 
 @router.get("/books", operation_id="getBooks", **_CSV)
 async def get_books(
-    services: TheServices, _: Operator, first: Annotated[Date, _FROM], last: Annotated[Date, _TO]
+    request: Request,
+    services: TheServices,
+    _: Operator,
+    first: Annotated[Date, _FROM],
+    last: Annotated[Date, _TO],
 ) -> Response:
     """Download all that was posted on these days."""
     _check_order(first, last)
+    add_to_audit_log(request, first=str(first), last=str(last))
     chunks = books.as_csv(services.store.database, first, last, services.settings.ledger.accounts)
     days = first if first == last else f"{first}-to-{last}"
     return await csv_reply(chunks, f"books-{days}.csv")
 
 
 @router.get("/books/{date}", operation_id="getDailyFile", **_CSV)
-async def get_daily_file(services: TheServices, operator: Operator, date: Date) -> Response:
+async def get_daily_file(
+    request: Request, services: TheServices, operator: Operator, date: Date
+) -> Response:
     """Download all that was posted on one day."""
-    return await get_books(services, operator, date, date)
+    return await get_books(request, services, operator, date, date)
 
 
 @router.get("/settlement-report", operation_id="getSettlementReport", **_CSV)
 async def get_settlement_report(
-    services: TheServices, _: Operator, first: Annotated[Date, _FROM], last: Annotated[Date, _TO]
+    request: Request,
+    services: TheServices,
+    _: Operator,
+    first: Annotated[Date, _FROM],
+    last: Annotated[Date, _TO],
 ) -> Response:
     """Download what each provider's statement should show for each of these days."""
     _check_order(first, last)
+    add_to_audit_log(request, first=str(first), last=str(last))
     chunks = settlement_report.as_csv(services.store.database, first, last)
     return await csv_reply(chunks, f"settlement-{first}-to-{last}.csv")
 
@@ -96,6 +109,9 @@ async def list_audit_log(
 
 
 @router.get("/audit-log/export", operation_id="exportAuditLog", **_CSV)
-async def export_audit_log(services: TheServices, _: Operator, only: Filter) -> Response:
+async def export_audit_log(
+    request: Request, services: TheServices, _: Operator, only: Filter
+) -> Response:
     """Download what staff have done, newest first."""
+    add_to_audit_log(request, **{name: str(v) for name, v in asdict(only).items() if v})
     return await csv_reply(audit_log_file.as_csv(services.store.database, only), "audit-log.csv")

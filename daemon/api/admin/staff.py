@@ -89,15 +89,9 @@ class _AuditedRoute(GuardedRoute):
 
 
 async def _subject(request: Request) -> str:
-    """Return the audit log's subject: the path, with any user or rail that the body names.
-
-    A download's query is kept too, since it says what was taken.
-    """
+    """Return the audit log's subject: the path, with any user or rail that the body names."""
     body = await request.json()
     named = [body.get(name) for name in ("user_id", "rail")] if isinstance(body, dict) else []
-    target = request.scope["raw_path"]
-    if request.method == "GET" and request.scope["query_string"]:
-        target += b"?" + request.scope["query_string"]
-    words = [target.decode("ascii", "replace")]
+    words = [request.scope["raw_path"].decode("ascii", "replace")]
     words += [word for word in named if isinstance(word, str) and word.isprintable()]
     return " ".join(words)[:_LONGEST_SUBJECT]

@@ -67,7 +67,7 @@ class TracedPosting(Posting):
     provider: str
     trace_number: str | None
     file: str | None  # the name of its Nacha file
-    company_id: str | None  # as that file had it
+    company_id: str | None  # as that file had it, or else as it was imported
 
 
 @dataclass(frozen=True, slots=True)

@@ -71,7 +71,7 @@ group by 2, 3;
 
 -- name: in_order
 select p.*, a.provider, coalesce(filed.trace_number, a.trace_number) as trace_number, filed.file,
-       filed.company_id
+       coalesce(filed.company_id, nullif(a.request #>> '{company,id}', '')) as company_id
 from (select * from postings where (posted_at, number) > ($1, $2) and posted_at < $3
       order by posted_at, number limit $4) p
 cross join lateral (select * from attempts

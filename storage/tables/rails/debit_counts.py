@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from uuid import UUID
 
+from storage.model.payments import Attempt
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
 from storage.postgres.rows import from_rows
@@ -34,9 +35,21 @@ async def record_day(tx: Transaction, business_date: date) -> None:
             counts[row["company_id"]] += row["count"]
             names[row["company_id"]] = row["company_name"]
         after = rows[0][:3]
+    await tx.value(_SQL["clear_day"], business_date)
     if ids := list(names):
         columns = ids, [names[id] for id in ids], [counts[id] for id in ids]
         await tx.value(_SQL["save_sent"], business_date, *columns)
+
+
+async def add_adopted(tx: Transaction, attempt: Attempt) -> None:
+    """Count an ACH debit that a restore had lost, since its day may have closed without it."""
+    await tx.value(_SQL["add_adopted"], attempt.user_id, attempt.payment_id, attempt.number)
+
+
+async def prune(conn: Connection, before: date, limit: int) -> int:
+    """Delete some of the returns from before this day, and return how many."""
+    pruned: int = await conn.value(_SQL["prune"], before, limit)
+    return pruned
 
 
 async def since(conn: Connection, first: date, own_company_id: str | None) -> list[DebitCount]:

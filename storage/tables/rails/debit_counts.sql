@@ -11,11 +11,30 @@ select last.*, coalesce(request #>> '{company,id}', '') as company_id,
 from page, (select user_id, payment_id, number from page order by 1 desc, 2 desc, 3 desc limit 1) last
 group by 1, 2, 3, 4;
 
+-- name: clear_day
+delete from debits_sent where business_date = $1;
+
 -- name: save_sent
 insert into debits_sent
 select $1, * from unnest($2::text[], $3::text[], $4::bigint[]) as sent (id, name, count)
 where count > 0
 on conflict (business_date, company_id) do update set count = excluded.count;
+
+-- name: add_adopted
+insert into debits_sent
+select business_date, coalesce(request #>> '{company,id}', ''),
+       coalesce(request #>> '{company,name}', ''), 1
+from attempts
+where (user_id, payment_id, number) = ($1, $2, $3)
+on conflict (business_date, company_id) do update set count = debits_sent.count + 1;
+
+-- name: prune
+with pruned as (
+    delete from debits_returned where (returned_on, number) in (
+        select returned_on, number from debits_returned where returned_on < $1 limit $2)
+    returning 1
+)
+select count(*) from pruned;
 
 -- name: since
 with sent as (
