@@ -35,7 +35,7 @@ create trigger returned_debit after update on attempts for each row
           and new.rail = 'ach' and new.direction = 'debit')
     execute function record_returned_debit();
 
-insert into debits_sent
+insert into debits_sent (business_date, company_id, company_name, count)
 select a.business_date, coalesce(request #>> '{company,id}', ''),
        coalesce(max(request #>> '{company,name}'), ''), count(*)
 from rail_days d join attempts a using (rail, business_date)

@@ -15,13 +15,13 @@ group by 1, 2, 3, 4;
 delete from debits_sent where business_date = $1;
 
 -- name: save_sent
-insert into debits_sent
+insert into debits_sent (business_date, company_id, company_name, count)
 select $1, * from unnest($2::text[], $3::text[], $4::bigint[]) as sent (id, name, count)
 where count > 0
 on conflict (business_date, company_id) do update set count = excluded.count;
 
 -- name: add_adopted
-insert into debits_sent
+insert into debits_sent (business_date, company_id, company_name, count)
 select business_date, coalesce(request #>> '{company,id}', ''),
        coalesce(request #>> '{company,name}', ''), 1
 from attempts
