@@ -119,6 +119,7 @@ async def test_payments_are_found_by_reference_and_dates_in_either_order_and_acr
     assert await found(payer, kind="refund") == []
     await everyone.get("/v1/payments", 422, user_id="")
     assert [user["id"] for user in await everyone.all("/v1/users", limit=1)] == ["u1", "u2"]
+    assert [user["id"] for user in await everyone.all("/v1/users", user_id="u2")] == ["u2"]
     await payer.get("/v1/users", 403)
     cursor = (await payer.get("/v1/payments", limit=1))["next_cursor"]
     for filters, field in (

@@ -18,7 +18,7 @@ from actors.commands.user_transaction import UserTransaction
 from actors.rules.notices import MAY_BE_MUTED
 from actors.rules.refusals import Forbidden, Invalid, Missing
 from actors.rules.schedules import intake
-from daemon.api.calls import TheCall
+from daemon.api.calls import ForAnyUser, TheCall
 from daemon.api.middleware import TheCaller, TheServices, guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
 from daemon.api.services import Moment
@@ -131,6 +131,7 @@ async def erase_user(call: TheCall) -> Response:
 async def list_users(
     services: TheServices,
     caller: TheCaller,
+    user_id: ForAnyUser = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Annotated[UserId | None, Query()] = None,
 ) -> Response:
@@ -138,6 +139,9 @@ async def list_users(
     if not caller.is_service:
         raise Forbidden(None, "Only the service may list users. Use a token with that scope.")
     async with services.store.database.connection() as conn:
-        found = await users.page(conn, cursor or "", limit + 1)
+        if user_id:
+            found = list((await users.existing(conn, [user_id])).values())
+        else:
+            found = await users.page(conn, cursor or "", limit + 1)
     data = [view(services.store.vault, user) for user in found[:limit]]
     return reply(Page(data=data, next_cursor=data[-1].id if found[limit:] else None))
