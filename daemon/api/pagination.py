@@ -59,3 +59,9 @@ def position(cursor: str, order: Sequence[str] = _BY_ID) -> Position:
                 date.fromisoformat(day), UUID(payment_id), *map(parse_instant, captured)
             )
     raise Invalid("cursor", "Give the `next_cursor` of the page before, with the same parameters.")
+
+
+def check_range(first: date | None, last: date | None) -> None:
+    """Refuse a `to` that comes before its `from`."""
+    if first and last and last < first:
+        raise Invalid("to", "This is before `from`. Swap them.")

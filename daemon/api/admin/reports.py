@@ -1,17 +1,15 @@
 """The admin API: the books, the settlement report, return rates and the audit log."""
 
 from dataclasses import asdict
-from datetime import date
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request, Response
 
 from actors.operations import audit_log_file, books, return_rates, settlement_report
 from actors.operations.return_rates import ReturnRate
-from actors.rules.refusals import Invalid
 from daemon.api.admin.staff import Operator, Staff, add_to_audit_log, staff_router
 from daemon.api.middleware import TheServices, reply
-from daemon.api.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page
+from daemon.api.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page, check_range
 from daemon.api.user.documents import csv_reply
 from daemon.fields import Date, Line, Name
 from storage.tables.operations import audit_log
@@ -27,11 +25,6 @@ _FROM = Query(alias="from", description="The first day.")
 _TO = Query(alias="to", description="The last day.")
 
 
-def _check_order(first: date | None, last: date | None) -> None:
-    if first and last and last < first:
-        raise Invalid("to", "`to` is before `from`. Swap them.")
-
-
 async def _filter(
     first: Annotated[Date | None, _FROM] = None,
     last: Annotated[Date | None, _TO] = None,
@@ -39,7 +32,7 @@ async def _filter(
     action: Name | None = None,
     outcome: ActionOutcome | None = None,
 ) -> ActionFilter:
-    _check_order(first, last)
+    check_range(first, last)
     return ActionFilter(first, last, actor, action, outcome)
 
 
@@ -55,7 +48,7 @@ async def get_books(
     last: Annotated[Date, _TO],
 ) -> Response:
     """Download all that was posted on these days."""
-    _check_order(first, last)
+    check_range(first, last)
     add_to_audit_log(request, first=str(first), last=str(last))
     chunks = books.as_csv(services.store.database, first, last, services.settings.ledger.accounts)
     days = first if first == last else f"{first}-to-{last}"
@@ -79,7 +72,7 @@ async def get_settlement_report(
     last: Annotated[Date, _TO],
 ) -> Response:
     """Download what each provider's statement should show for each of these days."""
-    _check_order(first, last)
+    check_range(first, last)
     add_to_audit_log(request, first=str(first), last=str(last))
     chunks = settlement_report.as_csv(services.store.database, first, last)
     return await csv_reply(chunks, f"settlement-{first}-to-{last}.csv")

@@ -15,7 +15,7 @@ from daemon.api.calls import NEEDS_A_KEY, Call, ForAnyUser, KeyedCall, TheCall, 
 from daemon.api.fields.conditions import LineItems, as_line_items
 from daemon.api.fields.schedules import PAYER_AGREED, RouteFields
 from daemon.api.middleware import TheCaller, TheServices, guarded_router, reply
-from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page, as_cursor, position
+from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page, as_cursor, check_range, position
 from daemon.api.services import Moment
 from daemon.api.views.payments import PaymentOut, view, views
 from daemon.fields import Cents, Date, Instant, MetadataIn, Name, Strict
@@ -118,8 +118,7 @@ async def list_payments(
     """List payments by value date. The service lists every user's if it names none."""
     if date and (first or last):
         raise Invalid("date", "Give this, or `from` and `to`, and not both.")
-    if first and last and last < first:
-        raise Invalid("to", "This is before `from`. Swap them.")
+    check_range(first, last)
     wanted = PaymentFilter(
         user_id=user_or_all(caller, user_id),
         first=date or first,

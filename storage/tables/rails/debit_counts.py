@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date
-from uuid import UUID
 
 from storage.model.payments import Attempt
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
 from storage.postgres.rows import from_rows
+from storage.tables.rails.rail_days import FIRST_ATTEMPT
 
 _SQL = queries.load(__name__)
 
@@ -29,7 +29,7 @@ async def record_day(tx: Transaction, business_date: date) -> None:
     """Count a day's debits for each originator, a page at a time. A repeat counts them afresh."""
     counts: Counter[str] = Counter()
     names: dict[str, str] = {}
-    after = ("", UUID(int=0), 0)
+    after = FIRST_ATTEMPT
     while rows := await tx.rows(_SQL["page_sent"], business_date, *after, PAGE):
         for row in rows:
             counts[row["company_id"]] += row["count"]

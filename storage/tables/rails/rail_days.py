@@ -19,7 +19,7 @@ _SQL = queries.load(__name__)
 _MOVED_PER_PAGE = 128
 
 STATEMENT_PAGE = 20_000
-_FIRST_ATTEMPT = ("", UUID(int=0), 0)
+FIRST_ATTEMPT = ("", UUID(int=0), 0)
 
 
 class Step(StrEnum):
@@ -206,7 +206,7 @@ async def statement(conn: Connection, day: Day) -> list[StatementLine]:
     """
     counts: Counter[tuple[str, str]] = Counter()
     cents: Counter[tuple[str, str]] = Counter()
-    of_day, after = (day.rail, day.business_date), _FIRST_ATTEMPT
+    of_day, after = (day.rail, day.business_date), FIRST_ATTEMPT
     while rows := await conn.rows(_SQL["statement"], *of_day, *after, STATEMENT_PAGE):
         for row in rows:
             counts[row["direction"], row["outcome"]] += row["count"]
@@ -224,6 +224,6 @@ async def sent_summary(conn: Connection, day: Day, provider: str) -> tuple[int, 
 async def sent(
     conn: Connection, day: Day, provider: str, after: Attempt | None, limit: int
 ) -> list[Attempt]:
-    position = (after.user_id, after.payment_id, after.number) if after else _FIRST_ATTEMPT
+    position = (after.user_id, after.payment_id, after.number) if after else FIRST_ATTEMPT
     rows = await conn.rows(_SQL["sent"], day.rail, day.business_date, *position, limit, provider)
     return from_rows(Attempt, rows)
