@@ -9,6 +9,7 @@ from pathlib import Path
 import structlog
 import trio
 
+from actors.business_day import originator_job
 from actors.business_day.rail_job import RailJob
 from actors.business_day.steps import DaySteps
 from actors.notifications import reminders
@@ -76,6 +77,7 @@ class Engine:
         self.feed = FeedWriter(background)
         self.delivery = DeliveryWorker(background, deps.vault, options.channels)
         self.reminders = Reminders(background, deps.reference_cache, options.reminder_lead)
+        self.originators = originator_job.OriginatorJob(background, deps.reference_cache)
         self.alert_monitor = AlertMonitor(
             deps.reference_cache, deps.clearance, options.capacities, options.own_company_id
         )
@@ -90,6 +92,7 @@ class Engine:
             update_job.NAME: BankUpdateJob(deps).run_once,
             own_account.NAME: own_account.OwnAccountJob(deps).run_once,
             reminders.NAME: self.reminders.run_once,
+            originator_job.NAME: self.originators.run_once,
             housekeeping.NAME: housekeeping.Housekeeper(background).run_once,
         }
         self.jobs = JobRunner(deps.database, leaseholder, deps.clock, runners)
@@ -184,7 +187,8 @@ async def run_engine(
     """Run an engine. On a clean exit, calls in flight are finished and the leases handed over."""
     async with trio.open_nursery() as nursery:
         engine = Engine(deps, leaseholder, options, nursery)
-        await engine.jobs.register()
+        # A site that has never had a core keeps no business days for book payments.
+        await engine.jobs.register(but=() if Rail.BOOK in deps.processors.by_rail else [Rail.BOOK])
         await engine.delivery.register()
         await leaseholder.join()
         engine.start(nursery)

@@ -1,6 +1,7 @@
 """Errors that a command reports in a sentence, with no traceback."""
 
 from actors.rules.refusals import Refusal
+from gateway.core.conformance import Nonconforming
 from gateway.errors import OutcomeUnknown
 from gateway.ofac import BadList
 from storage.errors import Unavailable, WrongDatabase
@@ -22,7 +23,14 @@ def sole_cause(error: BaseException) -> BaseException:
 def expected_error_message(raised: BaseException) -> str | None:
     """Return the message for an expected error, or None for one that needs its traceback."""
     match error := sole_cause(raised):
-        case CannotProceed() | ClusterError() | WrongDatabase() | BadList() | RecordError():
+        case (
+            CannotProceed()
+            | ClusterError()
+            | WrongDatabase()
+            | BadList()
+            | RecordError()
+            | Nonconforming()
+        ):
             return str(error)
         case Refusal():
             return f"{error.field}: {error}" if error.field else str(error)

@@ -10,6 +10,7 @@ from email_validator import EmailNotValidError, validate_email
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictInt
 
 from gateway.bank import is_routing_number
+from gateway.remittance import ADDENDA_WIDTH, in_ascii
 from timers.calendars import FIRST_DATE, LAST_DATE
 from timers.local import zone_names
 
@@ -105,6 +106,18 @@ def check_account_number(text: str) -> str:
     return digits
 
 
+def check_company_id(text: str) -> str:
+    if not re.fullmatch("[ -~]{1,10}", text.strip()):
+        raise ValueError("Give up to ten characters, as a Nacha file's batch header has them.")
+    return text.strip()
+
+
+def check_remittance(text: str) -> str:
+    if not 0 < len(in_ascii(text)) <= ADDENDA_WIDTH:
+        raise ValueError(f"Give up to {ADDENDA_WIDTH} characters, as they are spelt in ASCII.")
+    return text
+
+
 def check_date_range(day: date) -> date:
     if not FIRST_DATE <= day <= LAST_DATE:
         raise ValueError(f"Give a date from {FIRST_DATE} to {LAST_DATE}.")
@@ -163,6 +176,8 @@ def _time_of_day(value: object) -> time:
 
 Name = Annotated[str, Field(max_length=MAX_NAME), AfterValidator(clean_text)]
 Line = Annotated[str, Field(max_length=500), AfterValidator(clean_text)]
+Remittance = Annotated[Line, AfterValidator(check_remittance)]
+CompanyId = Annotated[str, AfterValidator(check_company_id)]
 UserId = Annotated[str, AfterValidator(check_user_id)]
 Zone = Annotated[str, AfterValidator(check_zone)]
 RoutingNumber = Annotated[str, AfterValidator(check_routing_number)]

@@ -8,6 +8,7 @@ from actors.commands.reference_data import ReferenceCache
 from actors.runtime.clock import Clock
 from daemon.sandbox import local_keys
 from daemon.settings.general import Settings, decode_keys
+from gateway.nacha.records import Originator
 from storage.crypto.vault import Vault
 from storage.postgres.asyncio_bridge import open_bridge
 from storage.postgres.cluster import embedded_cluster
@@ -32,6 +33,7 @@ class Store:
     clock: Clock
     reference_cache: ReferenceCache
     migrations_applied: list[str]
+    originator: Originator
 
     def another_pool(
         self, size: int, patience_seconds: float
@@ -65,4 +67,6 @@ async def open_store(settings: Settings, *, migrate: bool = False) -> AsyncItera
             stamp = await installation.verify(conn, vault, settings.mode)
             clock = Clock((await installation.status(conn)).now)
         reference_cache = ReferenceCache(settings.timetable)
-        yield Store(url, database, vault, stamp, clock, reference_cache, applied)
+        yield Store(
+            url, database, vault, stamp, clock, reference_cache, applied, settings.originator
+        )

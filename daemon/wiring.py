@@ -9,8 +9,10 @@ from functools import partial
 import anyio
 import trio
 
+from actors.commands.methods.providers import OwnAccounts
 from actors.pipeline.processor import Dependencies, Processors
 from actors.pipeline.settle import Settler
+from actors.processors.core.processor import CoreProcessor
 from actors.processors.increase.processor import IncreaseProcessor
 from actors.processors.nacha.context import NachaContext
 from actors.processors.nacha.processor import NachaProcessor
@@ -24,15 +26,18 @@ from daemon.sandbox.simulator import with_simulator
 from daemon.settings.general import Provider, Settings
 from daemon.settings.nacha import Nacha
 from daemon.store import Store
+from gateway.core.client import Core
 from gateway.http_pool import HttpPool
 from gateway.increase import client as increase
 from gateway.increase.formats import Originator
 from gateway.nacha.exchange import Exchange, Folder
+from gateway.simulator.core.api import SETTLEMENT_ACCOUNT, SUSPENSE_ACCOUNT
 from gateway.simulator.nacha_bank import SimulatedBank
 from gateway.simulator.server import KEY as SIMULATOR_KEY
 from gateway.stripe import client as stripe
 from storage.file_record import FileRecord
 from storage.postgres.database import Database
+from storage.tables.core import core_transfers
 from storage.tables.rails import ach_entries, ach_files
 from storage.tables.users import methods
 from timers.rails import Rail
@@ -69,7 +74,7 @@ async def _open_increase(wiring: Wiring) -> None:
     us = Originator(
         ours.account_id or "account_sandbox",
         ours.account_number_id or "account_number_sandbox",
-        ours.originator_name or "Duly Sandbox",
+        wiring.settings.originator.company_name,
     )
     http, key = await wiring.connect(ours, increase.LIVE_URL)
     bank = increase.Increase(http, key, wiring.store.installation.id, us, _webhook_secret(ours))
@@ -92,7 +97,7 @@ async def _open_nacha(wiring: Wiring) -> None:
     nacha = NachaContext(
         wiring.deps,
         store.installation.id,
-        settings.nacha.originator(settings.bank.originator_name or "Duly Sandbox"),
+        settings.originator,
         _exchange(settings, store),
         await open_record(settings, store),
         settings.nacha.acknowledgement or "file",
@@ -101,8 +106,33 @@ async def _open_nacha(wiring: Wiring) -> None:
     wiring.deps.processors.add(processor, [Rail.ACH] if settings.sends_files else [])
 
 
+async def _open_core(wiring: Wiring) -> None:
+    ours = wiring.settings.core
+    if ours.url is None:
+        async with wiring.store.database.connection() as conn:
+            if await core_transfers.is_core_in_use(conn):
+                raise CannotProceed(
+                    "This site has core accounts, or money that has yet to move in its core. "
+                    "Keep its DULY_CORE__ settings."
+                )
+        return
+    own = OwnAccounts(
+        ours.suspense_account or SUSPENSE_ACCOUNT, ours.settlement_account or SETTLEMENT_ACCOUNT
+    )
+    core = Core(*await wiring.connect(ours, str(ours.url)))
+    processor = CoreProcessor(
+        wiring.deps, ours.max_in_flight, core, wiring.store.installation.id, own
+    )
+    wiring.deps.processors.add(processor, processor.rails)
+
+
 # Each adds its processor, if the settings call for it. A later one takes a rail from an earlier.
-PROVIDERS: list[Callable[[Wiring], Awaitable[None]]] = [_open_stripe, _open_increase, _open_nacha]
+PROVIDERS: list[Callable[[Wiring], Awaitable[None]]] = [
+    _open_stripe,
+    _open_increase,
+    _open_nacha,
+    _open_core,
+]
 
 
 @asynccontextmanager
@@ -115,7 +145,8 @@ async def open_processors(
 ) -> AsyncIterator[Dependencies]:
     """Open every provider. They use `database` for their payments and their shared rate limits."""
     metrics, shared = metrics or Metrics(), (database, store.reference_cache, store.vault)
-    settler = Settler(*shared, actor, metrics, sorted(settings.card.retry_days))
+    retry_days = {Rail.CARD: settings.card.retry_days, Rail.BOOK: settings.core.retry_days}
+    settler = Settler(*shared, actor, metrics, retry_days)
     deps = Dependencies(
         *shared, store.clock, RestoreClearance(database), settler, metrics, Processors(), actor
     )
@@ -142,7 +173,9 @@ async def open_processors(
             await open_provider(Wiring(settings, store, deps, connect))
         by_rail = deps.processors.by_rail
         store.reference_cache.set_rails(
-            by_rail, (rail for rail in by_rail if by_rail[rail].sends_files)
+            by_rail,
+            (rail for rail in by_rail if by_rail[rail].sends_files),
+            by_rail[Rail.ACH].lacks_sec_codes if Rail.ACH in by_rail else (),
         )
         yield deps
         nursery.cancel_scope.cancel()

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
 from hashlib import sha256
-from typing import Literal, Protocol
+from typing import Literal, Protocol, get_args
 from urllib.parse import quote
 from uuid import UUID
 
 from gateway.events import Event, EventSource
 from timers.rails import Rail
 
-AccountType = Literal["checking", "savings"]
+AccountType = Literal["checking", "savings", "loan", "general_ledger"]
 HolderType = Literal["individual", "business"]
 
 ACCOUNT_NUMBER = "[0-9A-Za-z-]{1,17}"
@@ -25,6 +25,12 @@ MAX_ESCAPED_USER = 120
 def own_token(name: str) -> str:
     """Return the token of an account whose numbers Duly itself keeps, as Nacha files need."""
     return "nacha_" + sha256(name.encode()).hexdigest()[:32]
+
+
+def account_type_of(name: str | None) -> AccountType:
+    """Return the type that is stored or reported under this name. The usual one is checking."""
+    types: tuple[AccountType, ...] = get_args(AccountType)
+    return next((each for each in types if each == name), "checking")
 
 
 def escaped_user(user_id: str) -> str:
@@ -76,7 +82,10 @@ class EntryClass(StrEnum):
     """The SEC code of an ACH entry."""
 
     CCD = "CCD"
+    CIE = "CIE"  # a consumer's bill payment
+    CTX = "CTX"  # between businesses, with many addenda
     PPD = "PPD"
+    TEL = "TEL"  # a debit that was authorised by telephone
     WEB = "WEB"
 
 
@@ -100,6 +109,9 @@ class Receiver:
     account: BankAccount | None = None
     addenda: str | None = None
     is_business: bool = False
+    payer_name: str | None = (
+        None  # only a bill payment has one, by which the biller knows its customer
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,7 +207,9 @@ class BankProvider(Protocol):
     """
 
     name: str  # stored with each token that it makes
-    keeps_accounts: bool  # if it does not, Duly keeps their numbers
+
+    def keeps(self, account: BankAccount) -> bool:
+        """Whether it keeps this account's numbers behind a token. If it does not, Duly does."""
 
     async def tokenise(self, account: BankAccount, name: str) -> str: ...
 

@@ -118,8 +118,15 @@ create table users (
     muted text[] not null, -- the kinds of notice that they do not want
     sends_daily boolean not null default false, -- so one day's Nacha file may look like the last
     metadata jsonb not null default '{}',
-    erased_at timestamptz
+    erased_at timestamptz,
+    -- What they may do as an originator.
+    company_ids text[] not null default '{}',
+    may_originate_debits boolean not null default false,
+    exposure_limit_cents bigint check (exposure_limit_cents >= 0),
+    approval_over_cents bigint check (approval_over_cents >= 0)
 );
+create index users_by_company_id on users using gin (company_ids) where company_ids <> '{}';
+create index users_who_approve on users (id) where approval_over_cents is not null;
 
 create function is_reason(reason text) returns boolean language sql immutable as $$
     select reason in (
@@ -132,8 +139,9 @@ create function is_reason(reason text) returns boolean language sql immutable as
         'over_cap', 'over_daily_limit', 'over_mandate', 'over_rail_limit', 'paid_elsewhere', 'paused',
         'possible_duplicate', 'prenote', 'rail_not_served', 'reference_too_long', 'refused',
         'rejected', 'retry', 'return_period', 'review', 'schedule_closed', 'schedule_ended',
-        'schedule_paused', 'schedule_replaced', 'short_balance', 'skipped', 'stale_balance',
-        'too_late', 'too_late_to_reverse', 'user_closed', 'user_frozen',
+        'schedule_paused', 'schedule_replaced', 'sec_code_not_served', 'short_balance', 'skipped',
+        'stale_balance', 'too_late', 'too_late_to_reverse', 'user_closed', 'user_frozen',
+        'awaiting_approval', 'awaiting_core', 'awaiting_deposit', 'core_refused', 'over_exposure_limit',
         -- A decline's, a return's or a dispute's.
         'account_closed', 'account_frozen', 'authentication_required', 'authorization_revoked',
         'card_details', 'card_expired', 'deceased', 'declined', 'disputed', 'duplicate',
@@ -145,7 +153,7 @@ $$;
 create table payment_methods (
     user_id text not null references users,
     id uuid not null,
-    type text not null check (type in ('card', 'bank_account')),
+    type text not null check (type in ('card', 'bank_account', 'core_account')),
     status text not null check (status in ('active', 'blocked', 'deleted')),
     customer text,
     token text not null,
@@ -154,10 +162,10 @@ create table payment_methods (
     brand text,
     funding text,
     sealed_name bytea,
-    -- Only a bank account has these.
+    -- Only an account has these.
     sealed_holder bytea constraint has_its_holder -- unless its user has been erased
         check (sealed_holder is null and (type = 'card' or status = 'deleted')
-               or sealed_holder is not null and type = 'bank_account'),
+               or sealed_holder is not null and type <> 'card'),
     account_type text,
     holder_type text,
     mandate jsonb,
@@ -181,6 +189,8 @@ create index payment_methods_by_provider on payment_methods (provider)
     where type = 'bank_account' and status <> 'deleted';
 create index payment_methods_by_expiry on payment_methods (expires, id)
     where type = 'card' and status = 'active';
+create index payment_methods_in_core on payment_methods (id)
+    where type = 'core_account' and status <> 'deleted';
 create index payment_methods_to_detach on payment_methods (id) where to_detach;
 create index payment_methods_prenote on payment_methods (prenote_ref) where prenote_ref is not null;
 create index payment_methods_by_account on payment_methods (account_digest, user_id, id)
@@ -270,6 +280,11 @@ create table schedules (
     shortfall_cents bigint not null default 0, -- by which bills were raised too late to be paid
     in_a_loop boolean not null default false, -- its deposits seem to be Duly's own payments
     metadata jsonb not null default '{}',
+    purpose text check (purpose in ('bill_payment', 'purchase')),
+    sealed_remittance bytea,
+    total_cents bigint check (total_cents > 0), -- at which it stops
+    planned_cents bigint not null default 0, -- with a total, the sum of its uncancelled payments
+    core_account_id uuid,
     primary key (user_id, id),
     foreign key (user_id, payment_method_id) references payment_methods
 );
@@ -327,7 +342,7 @@ language sql stable as $$
     select jsonb_object_agg(key, case when key like 'sealed%' or key like '%digest'
                                            or key in ('metadata', 'stated_reason') then 'true' else value end)
     from jsonb_each(becomes)
-    where value <> coalesce(was -> key, 'null') and key not in ('id', 'user_id', 'next_due', 'read_at')
+    where value <> coalesce(was -> key, 'null') and key not in ('id', 'user_id', 'next_due', 'planned_cents', 'read_at')
     having count(*) > 0
 $$;
 
@@ -420,7 +435,7 @@ create table payments (
     dismissed boolean not null default false, -- so that only a retry by name tries it again
     funds_deadline timestamptz,
     awaiting_funds boolean not null,
-    rail text not null check (rail in ('card', 'ach', 'wire', 'instant')),
+    rail text not null check (rail in ('card', 'ach', 'wire', 'instant', 'book')),
     direction text not null check (direction in ('debit', 'credit')),
     priority smallint not null check (priority between 1 and 9),
     payroll boolean not null,
@@ -463,6 +478,11 @@ create table payments (
     -- Its attempts that met trouble with the operator's own account, and so were no tries of its method.
     put_backs smallint not null default 0,
     metadata jsonb not null default '{}',
+    purpose text check (purpose in ('bill_payment', 'purchase')),
+    sealed_remittance bytea,
+    -- That a credit is paid from, or a debit is paid into. No foreign key: a restore may lose it.
+    core_account_id uuid,
+    is_funded boolean not null default false, -- its money is in the core's suspense account
     foreign key (user_id, payment_method_id) references payment_methods,
     constraint goes_back_on_an_original check ((kind = 'payment') = (original_payment_id is null)),
     constraint settled_has_receipt
@@ -545,7 +565,7 @@ create index payments_retrying on payments (user_id, payment_method_id)
 create view queues as
 select shard, priority::smallint, rail
 from leases, generate_series(1, 9) as priority,
-     (values ('card'), ('ach'), ('wire'), ('instant')) as rails (rail);
+     (values ('card'), ('ach'), ('wire'), ('instant'), ('book')) as rails (rail);
 
 create function is_legal_move(was text, becomes text) returns boolean language sql immutable as $$
     select (was, becomes) in (
@@ -690,12 +710,14 @@ create trigger recorded after update on payments for each row
              and (old.reason, old.merchant, old.reference, old.line_items, old.funding, old.metadata,
                   old.retry, old.payer_may_edit, old.priority, old.payroll, old.rail, old.due_date,
                   old.business_date, old.settlement_date, old.window_date, old.window_name,
-                  old.calendar_version, old.captured_zone, old.batch_id, old.stated_reason)
+                  old.calendar_version, old.captured_zone, old.batch_id, old.stated_reason,
+                  old.purpose, old.sealed_remittance, old.core_account_id)
                  is distinct from
                  (new.reason, new.merchant, new.reference, new.line_items, new.funding, new.metadata,
                   new.retry, new.payer_may_edit, new.priority, new.payroll, new.rail, new.due_date,
                   new.business_date, new.settlement_date, new.window_date, new.window_name,
-                  new.calendar_version, new.captured_zone, new.batch_id, new.stated_reason))
+                  new.calendar_version, new.captured_zone, new.batch_id, new.stated_reason,
+                  new.purpose, new.sealed_remittance, new.core_account_id))
     execute function record_change('payments');
 
 create table attempts (
@@ -705,7 +727,7 @@ create table attempts (
     payment_method_id uuid,
     last4 text, -- as it was then: a correction can change the method's
     request jsonb not null,
-    rail text not null check (rail in ('card', 'ach', 'wire', 'instant')),
+    rail text not null check (rail in ('card', 'ach', 'wire', 'instant', 'book')),
     direction text not null check (direction in ('debit', 'credit')),
     amount_cents bigint not null check (amount_cents > 0),
     business_date date not null,
@@ -918,6 +940,182 @@ create function is_reversed(whose text, original_id uuid) returns boolean langua
     select exists (select from payments
                    where user_id = whose and original_payment_id = original_id and kind = 'reversal'
                      and state not in ('cancelled', 'failed', 'returned', 'parked'))
+$$;
+
+---------------------------------------------------------------------------------------------------
+-- Originators
+
+-- A payment that waits for one of these has left its window, and is due again only when too late.
+create function is_out_of_line(reason text) returns boolean language sql immutable as $$
+    select reason in ('awaiting_approval', 'awaiting_core', 'awaiting_deposit', 'over_exposure_limit',
+                      'short_balance')
+$$;
+create index payments_held_for_originators on payments (user_id, id)
+    where state = 'warehoused' and reason in ('awaiting_approval', 'over_exposure_limit');
+
+-- Who submitted a batch, a payment or a schedule, and who approved it. A schedule is not approved:
+-- each of its payments is, by someone who is not among the schedule's submitters.
+create table approvals (
+    user_id text not null,
+    id uuid not null,
+    subject text not null check (subject in ('batches', 'payments', 'schedules')),
+    submitters text[] not null default '{}', -- since it was last approved
+    raised_cents bigint not null default 0, -- by which amendments have changed a batch's total
+    changes integer not null default 1,
+    approved_by text,
+    primary key (user_id, id)
+);
+
+-- Whether a batch, or else a payment of that amount, is over its user's threshold and not approved.
+create function awaits_approval(whose text, batch_id uuid, payment_id uuid, cents bigint)
+returns boolean language sql stable as $$
+    select exists (
+        select from users u
+        left join batches b on b.user_id = u.id and b.id = batch_id
+        left join approvals a on a.user_id = u.id and a.id = coalesce(batch_id, payment_id)
+        where u.id = whose and a.approved_by is null
+          and u.approval_over_cents
+              < coalesce(b.debit_cents + b.credit_cents + coalesce(a.raised_cents, 0), cents))
+$$;
+
+create function void_approval() returns trigger language plpgsql as $$
+begin
+    if old.batch_id is not null then
+        insert into approvals (user_id, id, subject) values (old.user_id, old.batch_id, 'batches')
+        on conflict do nothing;
+    end if;
+    update approvals
+    set submitters = case when approved_by is null then submitters else '{}' end,
+        raised_cents = raised_cents + coalesce(new.amount_cents - old.amount_cents, 0),
+        changes = changes + 1, approved_by = null
+    where user_id = old.user_id and id = coalesce(old.batch_id, old.id);
+    return null;
+end $$;
+-- A NOC changes a method's numbers and a closure a value date, so neither changes any of these.
+create trigger voids_approval after update on payments for each row
+    when ((old.amount_cents, old.payment_method_id, old.core_account_id, old.timing -> 'target')
+          is distinct from
+          (new.amount_cents, new.payment_method_id, new.core_account_id, new.timing -> 'target')
+          and new.state in ('warehoused', 'parked') and new.kind = 'payment'
+          and new.reason is distinct from 'adopted')
+    execute function void_approval();
+create trigger replanning_voids_approval after delete on recent_payments for each row
+    when (old.state = 'warehoused') execute function void_approval();
+
+create function record_approval() returns trigger language plpgsql as $$
+begin
+    insert into changes (user_id, subject, subject_id, changed)
+    values (new.user_id, new.subject, new.id::text, jsonb_build_object('approved_by', new.approved_by));
+    return null;
+end $$;
+create trigger recorded after update on approvals for each row
+    when (new.subject <> 'schedules' and old.approved_by is distinct from new.approved_by)
+    execute function record_approval();
+
+---------------------------------------------------------------------------------------------------
+-- The operator's core
+
+-- The transfers that fund an instruction's credits, or pass its debits on. An instruction is a batch,
+-- or a payment that is in none. No foreign key: after a restore, only the core may remember it.
+create table core_transfers (
+    user_id text not null,
+    instruction_id uuid not null,
+    is_batch boolean not null,
+    number integer not null,
+    step text not null
+        check (step in ('fund', 'cover', 'unfund', 'clear', 'unclear', 'credit', 'take_back')),
+    core_account_id uuid not null,
+    amount_cents bigint not null check (amount_cents > 0),
+    sealed_request bytea not null,
+    at timestamptz not null,
+    state text not null check (state in ('pending', 'posted', 'declined', 'void')),
+    reason text,
+    primary key (user_id, instruction_id, number, step)
+);
+create index core_transfers_pending on core_transfers (at) where state = 'pending';
+create index core_transfers_by_time on core_transfers (at);
+create trigger kept before delete or truncate on core_transfers
+    execute function refuse('core transfers are kept');
+create trigger frozen before update on core_transfers for each row
+    when (old.state <> 'pending' and to_jsonb(old) - 'sealed_request' <> to_jsonb(new) - 'sealed_request')
+    execute function refuse('an outcome is written once');
+
+-- When to look again at what an instruction needs of the core. Triggers write it, so that no way of
+-- changing a payment can leave its money behind. Rows are only added, so no two writers wait.
+create table core_reviews (
+    number bigint generated always as identity primary key,
+    user_id text not null,
+    instruction_id uuid not null,
+    is_batch boolean not null,
+    at timestamptz not null
+);
+create index core_reviews_by_time on core_reviews (at);
+create index core_reviews_by_instruction on core_reviews (user_id, instruction_id);
+
+create function review_in_core() returns trigger language plpgsql as $$
+declare
+    payment payments := coalesce(new, old);
+    is_to_fund boolean := (new.state = 'warehoused' and new.direction = 'credit' and not new.is_funded
+                           and new.core_account_id is not null) is true;
+    has_moved boolean := (old.is_funded and new.is_funded is not true
+                          or old.state <> new.state and new.state in ('settled', 'returned', 'failed')
+                          or old.state <> new.state and new.reason = 'adopted'
+                          or new.state = 'warehoused' and new.reason = 'awaiting_core') is true;
+begin
+    insert into core_reviews (user_id, instruction_id, is_batch, at)
+    select payment.user_id, coalesce(payment.batch_id, payment.id), payment.batch_id is not null, at
+    from (select business_now() where has_moved
+          union all
+          select new.release_at where is_to_fund and is_out_of_line(new.reason) is not true) times (at);
+    return null;
+end $$;
+create trigger new_to_core after insert on recent_payments for each row
+    when (new.core_account_id is not null and new.rail <> 'book') execute function review_in_core();
+create trigger changed_for_core after update on payments for each row
+    when (coalesce(old.core_account_id, new.core_account_id) is not null
+          and (old.rail <> 'book' or new.rail <> 'book')
+          and (old.state, old.reason, old.release_at, old.core_account_id, old.rail, old.is_funded)
+              is distinct from
+              (new.state, new.reason, new.release_at, new.core_account_id, new.rail, new.is_funded))
+    execute function review_in_core();
+create trigger dropped_from_core after delete on recent_payments for each row
+    when (old.is_funded and old.state = 'warehoused') execute function review_in_core();
+
+create function review_part_in_core() returns trigger language plpgsql as $$
+begin
+    insert into core_reviews (user_id, instruction_id, is_batch, at)
+    select user_id, coalesce(batch_id, id), batch_id is not null, business_now() from payments
+    where user_id = new.user_id and id = new.payment_id and core_account_id is not null;
+    return null;
+end $$;
+create trigger part_for_core after insert on postings for each row
+    when (new.part <> '') execute function review_part_in_core();
+
+-- Funding holds only for the payment as it was, and only while that is on its way out.
+create function lapse_funding() returns trigger language plpgsql as $$
+begin
+    new.is_funded := false;
+    return new;
+end $$;
+create trigger funding_lapses before update on payments for each row
+    when (old.is_funded and (new.state in ('parked', 'cancelled', 'failed', 'returned')
+                             or (old.amount_cents, old.core_account_id, old.rail, old.timing)
+                                is distinct from
+                                (new.amount_cents, new.core_account_id, new.rail, new.timing)))
+    execute function lapse_funding();
+create trigger leaves_funded before update on payments for each row
+    when (old.state = 'warehoused' and new.state = 'released' and new.core_account_id is not null
+          and new.direction = 'credit' and new.rail <> 'book' and not new.is_funded
+          and new.reason is distinct from 'adopted')
+    execute function refuse('a credit leaves only once its funding is confirmed');
+
+-- The payments of an instruction.
+create function payments_of(whose text, instruction_id uuid, is_batch boolean)
+returns setof payments language sql stable as $$
+    select * from payments where is_batch and user_id = whose and batch_id = instruction_id
+    union all
+    select * from payments
+    where not is_batch and user_id = whose and id = instruction_id and batch_id is null
 $$;
 
 ---------------------------------------------------------------------------------------------------
@@ -1146,6 +1344,19 @@ create trigger returned_debit after update on attempts for each row
     when (new.outcome = 'returned' and old.outcome is distinct from 'returned'
           and new.rail = 'ach' and new.direction = 'debit')
     execute function record_returned_debit();
+
+-- A file can be rejected after its day has been counted.
+create function uncount_failed_debit() returns trigger language plpgsql as $$
+begin
+    update debits_sent set count = count - 1
+    where business_date = new.business_date and count > 0
+      and company_id = coalesce(new.request #>> '{company,id}', '');
+    return null;
+end
+$$;
+create trigger failed_debit after update on attempts for each row
+    when (new.outcome = 'failed' and old.outcome is null and new.rail = 'ach' and new.direction = 'debit')
+    execute function uncount_failed_debit();
 
 -- A row is here for as long as credits wait for the operator's account at that provider.
 create table short_balances (
@@ -1646,6 +1857,7 @@ create table sanctions_matches (
     version integer not null,
     cleared_at timestamptz,
     cleared_by text,
+    proposed_by text check (proposed_by <> cleared_by), -- the first of the two who clear it
     primary key (user_id, payment_id, subject, entry)
 );
 

@@ -81,6 +81,14 @@ async def world(empty_world):
 
 
 @pytest.fixture
+async def core_world(empty_world):
+    """With a core too."""
+    daemon = await empty_world.start(core={})
+    await eventually(lambda: daemon.shards and daemon.engine.has_cleared())
+    return empty_world
+
+
+@pytest.fixture
 def bank(tmp_path):
     return Bank(tmp_path)
 

@@ -195,6 +195,13 @@ MUTATIONS = (
         (_WITH_INCREASE,),
     ),
     Mutation(
+        "a credit sent before its funding is confirmed",
+        "actors/rules/core_steps.py",
+        "return 0 < position.wanted_cents <= position.free_cents",
+        "return 0 < position.wanted_cents",
+        (_WITH_INCREASE,),
+    ),
+    Mutation(
         "a refund repeated without listing first",
         "actors/processors/stripe/refunds.py",
         "            if await self.find(attempt):",

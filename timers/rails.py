@@ -9,12 +9,13 @@ ALL_DAY = "all_day"
 
 
 class Rail(StrEnum):
-    """A network that payments travel on."""
+    """A way in which payments travel."""
 
     CARD = "card"
     ACH = "ach"
     WIRE = "wire"
     INSTANT = "instant"
+    BOOK = "book"  # between two accounts in the operator's own core
 
     @property
     def has_windows(self) -> bool:
@@ -83,4 +84,5 @@ USUAL_HOURS = {
     ),
     Rail.WIRE: Hours(time(21), (Limit(9_999_999_999_99),), (WindowHours("day", time(18, 45)),)),
     Rail.INSTANT: Hours(time(19, 1), (Limit(10_000_000_00),)),
+    Rail.BOOK: Hours(time(0), (Limit(99_999_999_99),)),
 }

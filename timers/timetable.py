@@ -73,6 +73,7 @@ class Timetable:
     near: timedelta = timedelta(minutes=15)  # how long before a soft cutoff it is near
     high_value_cents: int = 100_000_00
     by_file: frozenset[Rail] = frozenset()  # those that send each window as a file
+    lacks_sec_codes: frozenset[str] = frozenset()  # those that the provider of ACH cannot send
 
     def calendar(self, rail: Rail) -> Calendar:
         return self.calendars.get(rail) or federal_reserve()

@@ -1,18 +1,19 @@
 """Loading what a command changes, with locks taken in one order: schedule, then payment."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from uuid import UUID
 
 from actors.rules import retries
+from actors.rules.notices import notices_for
 from actors.rules.schedules.plan import SchedulePlan, put
 from storage.model import identity
 from storage.model.payments import Payment, State
 from storage.model.schedules import Schedule, ScheduleStatus
 from storage.model.writes import Writes
 from storage.postgres.database import Connection, Transaction
-from storage.tables.payments import payments, schedules
+from storage.tables.payments import payments, schedules, warehouse
 from storage.tables.payments.writes import flush
 from storage.tables.rails import ach_entries
 from timers.calendars import ONE_DAY
@@ -93,6 +94,30 @@ async def lock_payment(
     if payment and await _withdraw_unfiled(tx, [payment]):
         payment = await payments.get(tx, user_id, payment_id)
     return LockedPayment(payment, plan, plan.writes if plan else Writes())
+
+
+async def change_unlocked(
+    tx: Transaction,
+    timetable: Timetable,
+    page: Sequence[Payment],
+    change: Callable[[Payment], Payment],
+) -> bool:
+    """Change waiting payments, and tell their users. Return False if any was passed over.
+
+    One that is locked, or has changed since it was read, is passed over and never waited for.
+    """
+    locked, their_schedules = await warehouse.lock_unchanged(tx, page)
+    writes = Writes()
+    plans: dict[UUID | None, SchedulePlan] = {}
+    for schedule in their_schedules.values():
+        (plan,) = await read_plans(tx, timetable, [schedule], date.max)
+        plans[schedule.id] = SchedulePlan(schedule, timetable, writes, plan.payments.values())
+    for was in locked.values():
+        if (payment := change(was)) != was:
+            put(writes, plans.get(was.schedule_id), payment)
+            writes.notices += notices_for(payment, was)
+    await flush(tx, writes)
+    return len(locked) == len(page)
 
 
 async def _withdraw_unfiled(tx: Transaction, of_one_user: Iterable[Payment]) -> bool:

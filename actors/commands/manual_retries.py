@@ -10,6 +10,7 @@ from actors.commands import schedules
 from actors.commands.batches.duplicates import check_not_replaced
 from actors.commands.locks import LockedPayment, lock_payment, lock_plan
 from actors.commands.money_back import given_back
+from actors.commands.originators import submitters
 from actors.commands.payments import no_such_payment, with_method
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import ownership, retries, returns, validation
@@ -41,7 +42,9 @@ async def retry(
         raise Conflict(None, "Its schedule is closed or paused. Make a single payment instead.")
     if payment.schedule_id and not payment.cause:  # whatever its schedule's amount now is
         payment = replace(payment, agreed_cents=payment.amount_cents)
-    return await _try_again(user_tx, locked, payment, method_id, why)
+    retried = await _try_again(user_tx, locked, payment, method_id, why)
+    await submitters.of_payment(user_tx, retried, payment)
+    return retried
 
 
 async def retry_with_payer(user_tx: UserTransaction, payment_id: UUID) -> Payment:

@@ -8,7 +8,9 @@ from actors.commands import consent, idempotency_keys, schedules
 from actors.commands.batches.duplicates import check_not_replaced
 from actors.commands.conditions import legs
 from actors.commands.locks import LockedPayment, lock_payment
+from actors.commands.methods import core_accounts
 from actors.commands.money_back import given_back
+from actors.commands.originators import submitters
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import debit_increases, ownership, retries, returns, validation
 from actors.rules.conditions.bills import may_come_back
@@ -21,6 +23,7 @@ from actors.rules.schedules import edits, intake, pauses
 from actors.rules.schedules.plan import cancelled
 from actors.rules.timing.dating import dated, parked, rewarehoused, soonest, with_amended
 from storage.model import identity
+from storage.model.core import Instruction
 from storage.model.methods import MethodType
 from storage.model.notices import NoticeKind
 from storage.model.payments import (
@@ -35,6 +38,7 @@ from storage.model.payments import (
 from storage.model.reasons import Reason
 from storage.model.users import Metadata
 from storage.model.writes import Writes
+from storage.tables.core import core_transfers
 from storage.tables.notifications import outbox
 from storage.tables.payments import originals, payments
 from storage.tables.payments import schedules as stored_schedules
@@ -65,6 +69,9 @@ class Amendment:
     retry: bool | None = None
     payer_may_edit: bool | None = None
     metadata: Metadata | None = None
+    remittance: str | None = None  # an empty one removes it
+    funded_from: UUID | None = None
+    credited_to: UUID | None = None
 
 
 def no_such_payment() -> Missing:
@@ -82,9 +89,10 @@ async def make(user_tx: UserTransaction, order: PaymentOrder, idempotency_key: s
     if existing := await payments.get(tx, user.id, payment_id):
         if existing.request_digest not in (digest, None):  # an adopted payment has none
             raise Invalid("Idempotency-Key", "This key made a different payment. Use a new key.")
-        return existing
+        return await _with_what_a_restore_lost(user_tx, existing, order)
 
     intake.check_user(user)
+    user_tx.check_has_name(order.purpose)
     method = validation.existing(await methods.get(tx, user.id, order.payment_method_id))
     zone, rail = order.time_zone or user.time_zone, order.rail or validation.rail_for(method)
     timing = _timing(user_tx, order, rail, zone)
@@ -112,15 +120,20 @@ async def make(user_tx: UserTransaction, order: PaymentOrder, idempotency_key: s
         request_digest=digest,
         payer_may_edit=user_tx.by_payer or bool(order.payer_may_edit),
         metadata=order.metadata,
+        purpose=order.purpose,
+        sealed_remittance=payments.seal_remittance(user_tx.vault, user.id, order.remittance),
+        core_account_id=order.core_account_id,
     )
     payment = dated(undated, user_tx.timetable)
     retry = retries.by_default(payment, tx.now) if order.retry is None else order.retry
     payment = replace(payment, retry=retry)
     validation.check_payment(payment, method, user_tx.timetable, user_tx.today(zone))
+    await core_accounts.check(user_tx, payment, method)
     writes = Writes(new_payments={payment.id: payment})
     if (admitted := await user_tx.admitted(payment, method, writes)) != payment:
         writes.payments[payment.id] = admitted
     await flush(tx, writes)
+    await submitters.of_payment(user_tx, admitted)
     await _park_retries_that_it_may_pay(user_tx, admitted)
     return admitted
 
@@ -148,14 +161,25 @@ async def amend(
             payment = replace(payment, **{name: value}, amended=with_amended(payment, name))
     if amendment.amount_cents is not None:
         payment = await _for_amount(user_tx, payment, amendment.amount_cents)
+        _check_within_total(locked, was, payment)
         if was.reason is Reason.OVER_CAP:  # so this approves it by name
             payment = replace(payment, dismissed=False)
+    if account_id := intake.core_account_of(
+        was.direction, amendment.funded_from, amendment.credited_to
+    ):
+        payment = replace(
+            payment, core_account_id=account_id, amended=with_amended(payment, "core_account_id")
+        )
+    if amendment.remittance is not None:
+        sealed = payments.seal_remittance(user_tx.vault, was.user_id, amendment.remittance)
+        amended = with_amended(payment, "sealed_remittance")
+        payment = replace(payment, sealed_remittance=sealed, sealed_addenda=None, amended=amended)
     if amendment.line_items is not None:
         payment = replace(payment, line_items=amendment.line_items)
     if amendment.value_date and amendment.value_date != payment.value_date:
         payment = _on_date(user_tx, payment, amendment.value_date)
         await check_not_replaced(user_tx.tx, was, payment)
-    payment = await with_method(user_tx, payment, amendment.payment_method_id)
+    payment = await with_method(user_tx, payment, amendment.payment_method_id, was)
     if not payer_agreed:
         await _check_increase(user_tx, was, payment, locked)
     if payment.awaiting_funds and payment.amount_cents != was.amount_cents:
@@ -179,9 +203,9 @@ async def amend(
         locked.writes.notices.append(notice(payment, NoticeKind.AMOUNT_CHANGED, occasion, **facts))
     elif is_debited_sooner(payment, was) and not user_tx.by_payer:
         locked.writes.notices += notices_for(payment, was)
-    if amendment.retry is False:
-        return await locked.stop_retrying(user_tx.tx, payment)
-    return await locked.save(user_tx.tx, payment)
+    save = locked.stop_retrying if amendment.retry is False else locked.save
+    await submitters.of_payment(user_tx, payment := await save(user_tx.tx, payment), was)
+    return payment
 
 
 async def cancel(user_tx: UserTransaction, payment_id: UUID) -> Payment:
@@ -228,15 +252,16 @@ async def unpark(user_tx: UserTransaction, payment_id: UUID) -> Payment:
     """Put a parked payment back in line for an operator.
 
     Its claim checks it again, so a cause that remains parks it again. Releasing one that is under
-    review says that its sanctions matches are false, for good.
+    review says that its sanctions matches are false, for good, so it takes two operators: the
+    payment stays parked after the first.
     """
     locked = await _lock(user_tx, payment_id)
     if locked.payment is None or locked.payment.state is not State.PARKED:
         raise Conflict(None, "This payment is no longer parked. Look at its history.")
     if locked.payment.dismissed:
         raise Conflict(None, "Its payer has said that it is not to be tried again. Cancel it.")
-    if locked.payment.reason is Reason.REVIEW:
-        await sanctions.clear(user_tx.tx, user_tx.user.id, payment_id)
+    if locked.payment.reason is Reason.REVIEW and not await _clear_matches(user_tx, payment_id):
+        return locked.payment
     payment = rewarehoused(locked.payment, user_tx.timetable, user_tx.tx.now, Reason.OPERATOR)
     if locked.payment.reason is Reason.AMOUNT_LOWERED:  # or its claim would only park it again
         payment = replace(payment, agreed_cents=payment.amount_cents)
@@ -245,6 +270,31 @@ async def unpark(user_tx: UserTransaction, payment_id: UUID) -> Payment:
     if original and money_back.would_be_late(payment, original, user_tx.timetable):
         payment = money_back.hurried(payment, original, user_tx.timetable, user_tx.tx.now)
     return await locked.save(user_tx.tx, payment)
+
+
+async def _clear_matches(user_tx: UserTransaction, payment_id: UUID) -> bool:
+    """Add this operator's word that a payment's matches are false, and say if they are cleared."""
+    tx, user_id = user_tx.tx, user_tx.user.id
+    if not await sanctions.uncleared(tx, await sanctions.matches(tx, user_id, payment_id)):
+        return True
+    if not await sanctions.clear(tx, user_id, payment_id):
+        raise Conflict(
+            None, "You have already said that these matches are false. A second operator must too."
+        )
+    return not await sanctions.uncleared(tx, await sanctions.matches(tx, user_id, payment_id))
+
+
+async def _with_what_a_restore_lost(
+    user_tx: UserTransaction, made: Payment, order: PaymentOrder
+) -> Payment:
+    """Give an adopted payment the core account that its order names, which no bank remembers."""
+    if made.request_digest or made.core_account_id or not order.core_account_id:
+        return made
+    locked, field = await _lock(user_tx, made.id), validation.core_field(made.direction)
+    await core_accounts.find(user_tx.tx, made.user_id, order.core_account_id, field)
+    linked = replace(locked.payment or made, core_account_id=order.core_account_id)
+    await core_transfers.add_review(user_tx.tx, Instruction.of(made), user_tx.tx.now)
+    return await locked.save(user_tx.tx, linked)
 
 
 async def _set_metadata(user_tx: UserTransaction, payment_id: UUID, metadata: Metadata) -> Payment:
@@ -275,7 +325,9 @@ async def _check_payer_may(
     user_tx: UserTransaction, payment: Payment, amendment: Amendment
 ) -> None:
     asked = {field.name: getattr(amendment, field.name) for field in fields(amendment)}
-    changed = {name for name, value in asked.items() if value not in (None, getattr(payment, name))}
+    changed = {
+        name for name, value in asked.items() if value not in (None, getattr(payment, name, None))
+    }
     if payment.direction is Direction.CREDIT and amendment.amount_cents:
         changed.add("amount_cents")  # even the amount that it has, which would lift its cap
     ids = list(filter(None, (payment.id, payment.schedule_id)))
@@ -355,6 +407,20 @@ async def _for_amount(user_tx: UserTransaction, payment: Payment, cents: int) ->
     return replace(payment, amount_cents=cents, amended=amended, agreed_cents=agreed)
 
 
+def _check_within_total(locked: LockedPayment, was: Payment, payment: Payment) -> None:
+    plan = locked.plan
+    if plan is None or (left_cents := plan.schedule.left_cents) is None:
+        return
+    if (head := plan.head) and head.id != was.id:  # which will be cut to make room
+        left_cents += head.amount_cents
+    if payment.amount_cents > (most_cents := was.amount_cents + max(left_cents, 0)):
+        raise Invalid(
+            "amount_cents",
+            f"Its schedule's total leaves {most_cents} cents for it. Give that or less, or raise "
+            "the schedule's `total_cents`.",
+        )
+
+
 def _on_date(user_tx: UserTransaction, payment: Payment, day: date) -> Payment:
     intake.check_not_past(day, user_tx.today(payment.captured_zone), "value_date")
     not_before = max(user_tx.tx.now, payment.release_after or user_tx.tx.now)
@@ -368,10 +434,10 @@ def _on_date(user_tx: UserTransaction, payment: Payment, day: date) -> Payment:
 
 
 async def with_method(
-    user_tx: UserTransaction, payment: Payment, method_id: UUID | None
+    user_tx: UserTransaction, payment: Payment, method_id: UUID | None, was: Payment | None = None
 ) -> Payment:
     """Return the payment on that method, or still on its own, checked as a new one would be."""
-    method_id = method_id or payment.payment_method_id
+    method_id, was = method_id or payment.payment_method_id, was or payment
     found = await methods.get(user_tx.tx, payment.user_id, method_id) if method_id else None
     method = validation.existing(found)
     attempts = await payments.attempts(user_tx.tx, payment.user_id, [payment.id])
@@ -394,4 +460,5 @@ async def with_method(
     validation.check_payment(
         payment, method, user_tx.timetable, user_tx.today(payment.captured_zone)
     )
+    await core_accounts.check(user_tx, payment, method, was)
     return payment

@@ -80,7 +80,7 @@ async def receipt(
 ) -> PaymentDocument:
     """Return the receipt for the latest settlement. If that was returned, the receipt says so."""
     posted = await _whole_postings(conn, payment)
-    if not posted:
+    if not (posted and payment.receipt_number):
         raise Conflict(None, f"This payment is {payment.state}. It has a receipt once it is paid.")
     document = replace(await invoice(conn, issuer, profile, payment), kind="receipt")
     if posted[-1].kind is PostingKind.SETTLEMENT:

@@ -73,10 +73,15 @@ class ReferenceCache:
         self.loaded = ReferenceData(None, timetable, Screen(0, ()))
         self._loading = trio.Lock()
 
-    def set_rails(self, served: Iterable[Rail], by_file: Iterable[Rail]) -> None:
-        """Record which rails have a provider, and which of those send each window as a file."""
+    def set_rails(
+        self, served: Iterable[Rail], by_file: Iterable[Rail], lacks_sec_codes: Iterable[str]
+    ) -> None:
+        """Record which rails have a provider, and what those providers can do."""
         timetable = replace(
-            self.loaded.timetable, served=frozenset(served), by_file=frozenset(by_file)
+            self.loaded.timetable,
+            served=frozenset(served),
+            by_file=frozenset(by_file),
+            lacks_sec_codes=frozenset(lacks_sec_codes),
         )
         self.loaded = replace(self.loaded, timetable=timetable)
 

@@ -396,9 +396,9 @@ class _Chunk:
 
     def _account(self, row: ScheduleRow, given: NewAccount, user: User) -> PaymentMethod:
         method_id = _account_id(self.vault, row.user_id, given)
-        if given.token and not self.providers.for_accounts().keeps_accounts:
+        if given.token and not self.providers.for_accounts().keeps(given.numbers):
             raise Invalid(
-                "gateway_token", "Nacha files need the `account_number`, and not a token."
+                "gateway_token", "Nacha files and loans need the `account_number`, and not a token."
             )
         if given.mandate and given.mandate.given_at > self.tx.now:
             raise Invalid("mandate_given_at", "This is in the future. Give when it was agreed.")

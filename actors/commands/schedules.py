@@ -11,6 +11,8 @@ from uuid import UUID
 from actors.commands import consent, idempotency_keys
 from actors.commands.conditions import triggers
 from actors.commands.locks import LockedPayment, lock_plan
+from actors.commands.methods import core_accounts
+from actors.commands.originators import submitters
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import debit_increases, ownership, retries, validation
 from actors.rules.notices import amount_changed, is_debited_sooner, notices_for
@@ -44,9 +46,13 @@ _CHECKED = (
     "payroll",
     "status",
     "line_items",
+    "core_account_id",
+    "funding",
+    "purpose",
+    "sealed_remittance",
 )
 _AMOUNTS = ("amount_cents", "varies", "earlier_amounts")
-_IN_AN_ENTRY = (*_AMOUNTS, "payment_method_id")
+_IN_AN_ENTRY = (*_AMOUNTS, "total_cents", "payment_method_id", "core_account_id")
 _NOTICE_SEARCHED = timedelta(days=400)  # for the first due date that has had enough notice
 
 
@@ -82,6 +88,12 @@ async def create(user_tx: UserTransaction, terms: intake.Terms, key: str | None)
 
     method = validation.existing(await methods.get(tx, user.id, terms.payment_method_id))
     schedule = intake.new_schedule(schedule_id, user, terms, method, user_tx.timetable, tx.now)
+    if sealed := payments.seal_remittance(user_tx.vault, user.id, terms.remittance):
+        schedule = replace(schedule, sealed_remittance=sealed)
+        intake.check_schedule(schedule, method, user_tx.timetable, tx.now)
+    user_tx.check_has_name(schedule.purpose)
+    await core_accounts.check(user_tx, schedule, method)
+    await submitters.of_schedule(user_tx, schedule)
     schedule = await triggers.admitted(user_tx, schedule)
     await _check_is_no_repeat(user_tx, schedule, has_key=key is not None)
     if terms.retry is None and not (schedule.trigger or terms.repeat):
@@ -107,6 +119,8 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         if changed.get("repeat"):
             changed["repeat"] = with_its_end(changed["repeat"], old, asked.ends_removed)
         changed |= edits.earlier_amounts(plan, changed, asked.effective_from)
+        changed = _as_stored(user_tx, old, changed)
+        user_tx.check_has_name(changed.get("purpose"))
         if user_tx.by_payer:
             names = ownership.changed_terms(old, changed)
             ownership.check_edit(old, names, await _funds_credit(user_tx, old))
@@ -115,9 +129,14 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         if "payment_method_id" in changed:
             method = validation.existing(method)
         assert method
+        if changed.get("total_cents"):
+            changed["planned_cents"] = await schedules.planned_cents(tx, old)
         edits.edit(plan, changed | _route(user_tx, old, changed, method), tx.now)
         new = plan.schedule
         intake.check_trigger(new)
+        if (old.payment_method_id, old.core_account_id) != (method.id, new.core_account_id):
+            await core_accounts.check(user_tx, new, method, old)
+        await submitters.of_schedule(user_tx, new, old)
         if any(getattr(old, name) != getattr(new, name) for name in _AMOUNTS):
             ends = consent.notice_ends(user_tx, new.time_zone, payer_agreed=asked.payer_agreed)
             plan.writes.notices.append(amount_changed(plan, old, tx.now, ends))
@@ -134,7 +153,9 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
             await _check_debits_brought_forward(user_tx, plan, method, soon_before)
         if any(getattr(old, name) != getattr(new, name) for name in _IN_AN_ENTRY):
             _check_none_is_being_filed(plan)
-        if new.is_open and any(getattr(old, name) != getattr(new, name) for name in _CHECKED):
+        is_checked = any(getattr(old, name) != getattr(new, name) for name in _CHECKED)
+        has_addenda = new.purpose or new.sealed_remittance  # which leaves less room for a reference
+        if new.is_open and (is_checked or (has_addenda and new.reference != old.reference)):
             if method.id == old.payment_method_id and method.status is MethodStatus.BLOCKED:
                 method = replace(method, status=MethodStatus.ACTIVE)  # no fault of this edit's
             intake.check_schedule(new, validation.existing(method), user_tx.timetable, tx.now)
@@ -177,6 +198,20 @@ async def close(user_tx: UserTransaction, schedule_id: UUID) -> SchedulePlan:
         edits.close(plan)
     await payments.follow_schedule(user_tx.tx, replace(plan.schedule, retry=False))
     return plan
+
+
+def _as_stored(user_tx: UserTransaction, old: Schedule, changed: dict[str, Any]) -> dict[str, Any]:
+    """Return an edit's fields with its core account by one name, and its remittance encrypted."""
+    is_named = validation.core_field(old.direction) in changed
+    named = (changed.pop("funded_from", None), changed.pop("credited_to", None))
+    if (account_id := intake.core_account_of(old.direction, *named)) or is_named:
+        changed["core_account_id"] = account_id
+    was = payments.open_remittance(user_tx.vault, old)
+    if (text := changed.pop("remittance", was)) == was:
+        return changed
+    return changed | {
+        "sealed_remittance": payments.seal_remittance(user_tx.vault, old.user_id, text)
+    }
 
 
 async def _check_is_no_repeat(

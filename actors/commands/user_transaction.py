@@ -5,11 +5,12 @@ from datetime import date
 
 from actors.commands.reference_data import ReferenceCache, ReferenceData
 from actors.rules.notices import notices_for
+from actors.rules.refusals import Invalid
 from actors.rules.timing.dating import after_prenote, dated, parked
 from actors.rules.timing.open_windows import WindowStates
 from storage.crypto.vault import Vault
 from storage.model.methods import PaymentMethod
-from storage.model.payments import Payment
+from storage.model.payments import Payment, Purpose
 from storage.model.reasons import Reason
 from storage.model.users import User
 from storage.model.writes import Writes
@@ -32,6 +33,7 @@ class UserTransaction:
     reference_data: ReferenceData
     vault: Vault
     by_payer: bool = False  # the user's own token asks, and not the service, staff or Duly
+    submitted_by: str | None = None  # the person whom the service is acting for
 
     @classmethod
     async def open(
@@ -53,6 +55,13 @@ class UserTransaction:
 
     def today(self, zone: str | None = None) -> date:
         return local_date(self.tx.now, zone or self.user.time_zone)
+
+    def check_has_name(self, purpose: Purpose | None) -> None:
+        """Refuse a bill payment for a user whose name the biller could not be told."""
+        if purpose is Purpose.BILL_PAYMENT and not users.open_profile(self.vault, self.user).name:
+            raise Invalid(
+                "purpose", "A bill payment bears its payer's name. Give one with PUT /v1/user."
+            )
 
     async def window_states(self, rail: Rail, since: date | None = None) -> WindowStates:
         """Return the stored state of the rail's windows, from that date or else from now."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime
+from zoneinfo import ZoneInfo
 
 from gateway.money import dollars
 from gateway.rendering.emails import Message
@@ -37,6 +38,10 @@ class NoticeText:
     def day(self, when: date | datetime | None) -> str:
         assert when
         return long_date(local_date(when, self.zone) if isinstance(when, datetime) else when)
+
+    def time(self, when: datetime) -> str:
+        local = when.astimezone(ZoneInfo(self.zone))
+        return f"{local.hour % 12 or 12}:{local:%M %p %Z}"
 
     def message(
         self, subject: str, heading: str, *paragraphs: str, urgent: bool = False

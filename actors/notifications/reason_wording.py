@@ -35,6 +35,8 @@ _CAUSES: dict[AnyReason | None, str] = {
     Reason.CANCELLED: "that was called off",
     Reason.OVER_CAP: "it is more than the limit that you set",
     Reason.NOT_FUNDED: "the balance did not cover it in time",
+    Reason.CORE_REFUSED: "the account that it is paid from cannot be used",
+    Reason.OVER_EXPOSURE_LIMIT: "it would take your unsettled payments over their limit",
     Reason.STALE_BALANCE: "we have had no recent balance to check it against",
     Reason.NOTHING_OWED: "the balance has recovered without it",
     Reason.SCHEDULE_REPLACED: "it was owed before this schedule was made, and you may have paid it",
@@ -49,6 +51,7 @@ _CAUSES: dict[AnyReason | None, str] = {
         "we are checking a correction of the account's details with the bank"
     ),
     Reason.REFERENCE_TOO_LONG: "its reference is too long for the bank to carry whole",
+    Reason.SEC_CODE_NOT_SERVED: "our bank cannot take a payment that was authorized in this way",
     Reason.OVER_MANDATE: "it is more than you have authorized for the account",
     Reason.OVER_DAILY_LIMIT: "it is more than your daily limit",
     Reason.OVER_RAIL_LIMIT: "it is more than can be sent in this way",
@@ -66,6 +69,7 @@ _REPLACE = "Replace the card or account, and we will make the payment."
 _REMEDIES: dict[AnyReason | None, str] = {
     Reason.OVER_CAP: "To have it paid, approve this amount or raise your limit.",
     Reason.NOT_FUNDED: "To have it paid, add money and then retry it.",
+    Reason.CORE_REFUSED: "To have it paid, choose another account and then retry it.",
     Reason.STALE_BALANCE: "To have it paid, retry it once your balance is up to date.",
     Reason.SCHEDULE_REPLACED: "To have it paid, retry it.",
     Reason.DEPOSIT_LOOP: (
@@ -78,6 +82,8 @@ _REMEDIES: dict[AnyReason | None, str] = {
     Reason.MANDATE_REVOKED: "If you still owe it, retry it with another way to pay.",
     Reason.REFERENCE_TOO_LONG: "Give it a shorter reference, and we will make it.",
     Reason.OVER_MANDATE: _RENEW,
+    Reason.SEC_CODE_NOT_SERVED: _RENEW,
+    BankReason.NOT_A_TRANSACTION_ACCOUNT: _REPLACE,
     Reason.AMOUNT_LOWERED: (
         "If you owe this amount, retry it. If not, cancel it and pay the right one."
     ),

@@ -92,7 +92,7 @@ class Reminders:
     def _is_worth_a_reminder(self, payment: Payment) -> bool:
         just_made = payment.release_at - payment.captured_at < self._lead
         already_notified = payment.attempt_count > 0 or payment.awaiting_funds
-        is_not_coming = payment.reason in (Reason.PAUSED, Reason.SHORT_BALANCE)
+        is_not_coming = payment.reason is Reason.PAUSED or payment.is_out_of_line
         return not (just_made or already_notified or is_not_coming or payment.goes_back)
 
     async def _check_cards(self, checked: date, today: date) -> None:

@@ -115,6 +115,34 @@ def _awaiting_funds(t: NoticeText) -> Message:
     )
 
 
+def _awaiting_approval(t: NoticeText) -> Message:
+    facts = t.facts
+    assert facts.release_at
+    what = (
+        f"batch of {counted(facts.count or 0, 'payment')}, {t.amount} in all,"
+        if facts.batch_id
+        else t.payment
+    )
+    by = f"{t.time(facts.release_at)} on {t.day(facts.release_at)}"
+    return t.message(
+        f"Approval needed by {by}: {t.amount}",
+        "A second person must approve this",
+        f"Your {what} will not go until someone other than its submitter approves it.",
+        f"To be paid on {t.on_date}, it must be approved by {by}.",
+        urgent=True,
+    )
+
+
+def _awaiting_exposure(t: NoticeText) -> Message:
+    return t.message(
+        f"Waiting for room in your limit: {t.amount} to {t.facts.merchant}",
+        "Your payment is waiting",
+        f"We have not made your {t.payment} yet, because {short_cause(t.facts.reason)}.",
+        f"We will make it as soon as there is room, up to {t.day(t.facts.release_at)}.",
+        urgent=True,
+    )
+
+
 def _date_changed(t: NoticeText) -> Message:
     return t.message(
         f"New date: {t.amount} to {t.facts.merchant}",
@@ -205,6 +233,7 @@ _SUMMARIES = {
     NoticeKind.ON_HOLD: "on hold",
     NoticeKind.NOT_PAID: "cancelled",
     NoticeKind.AWAITING_FUNDS: "waiting for funds",
+    NoticeKind.AWAITING_EXPOSURE: "waiting for room in your exposure limit",
     NoticeKind.DATE_CHANGED: "moved to this date",
     NoticeKind.AMOUNT_CHANGED: "given a new amount",
     NoticeKind.REMINDER: "coming up",
@@ -216,6 +245,9 @@ _AFTER_A_SUMMARY = {
     NoticeKind.ON_HOLD: "None of these will be paid until it is retried or released.",
     NoticeKind.AWAITING_FUNDS: (
         "They will go once a new balance covers them, unless their wait runs out."
+    ),
+    NoticeKind.AWAITING_EXPOSURE: (
+        "They will go once earlier payments make room or the limit is raised, within three days."
     ),
 }
 _UNPAID_KINDS = (NoticeKind.FAILED, NoticeKind.RETURNED, NoticeKind.ON_HOLD)
@@ -246,7 +278,7 @@ def _payroll(t: NoticeText) -> Message:
         paragraphs.append(f"This is because {', or because '.join(causes)}.")
     paragraphs += [f"The first {len(examples)} are listed here."] if more else []
     paragraphs += filter(None, [_AFTER_A_SUMMARY.get(facts.summary_of)])
-    urgent = is_unpaid or facts.summary_of is NoticeKind.AWAITING_FUNDS
+    urgent = facts.summary_of in _AFTER_A_SUMMARY
     subject = f"{what} for {t.on_date}: {what_happened}"
     return Message(subject, f"{what}: {what_happened}", tuple(paragraphs), tuple(details), urgent)
 
@@ -258,6 +290,8 @@ _WRITERS: dict[NoticeKind, Callable[[NoticeText], Message]] = {
     NoticeKind.ON_HOLD: _on_hold,
     NoticeKind.NOT_PAID: _not_paid,
     NoticeKind.AWAITING_FUNDS: _awaiting_funds,
+    NoticeKind.AWAITING_APPROVAL: _awaiting_approval,
+    NoticeKind.AWAITING_EXPOSURE: _awaiting_exposure,
     NoticeKind.DATE_CHANGED: _date_changed,
     NoticeKind.AMOUNT_CHANGED: _amount_changed,
     NoticeKind.BILL_CORRECTED: _bill_corrected,

@@ -10,11 +10,13 @@ from datetime import timedelta
 
 import trio
 
+from actors.commands.originators import approving
 from actors.commands.reference_data import ReferenceCache
 from actors.operations import forecast, return_rates
 from actors.operations.alerts import KINDS, Severity
 from actors.operations.forecast import Capacity
 from actors.operations.return_rates import ReturnRate
+from actors.rules.originators.approvals import WARNED_WITHIN
 from actors.runtime.restore_clearance import RestoreClearance
 from storage.postgres.database import Connection
 from storage.tables.installation import installation
@@ -57,6 +59,7 @@ class AlertMonitor:
     async def alerts(self, conn: Connection) -> list[Alert]:
         troubles = [*await monitoring.alert_totals(conn), *await self._capacity(conn)]
         troubles += return_rates.alerts(await self.return_rates(conn))
+        troubles += await self._approvals(conn)
         if (rail := self._clearance.failing_on) is not None and not self._clearance.has_cleared():
             backlog = await monitoring.backlog(conn, (await installation.status(conn)).now)
             cents = sum(shard.due_cents for shard in backlog)
@@ -75,6 +78,21 @@ class AlertMonitor:
             finally:
                 self._rates_again_at = _again_at(began)
         return self._rates
+
+    async def _approvals(self, conn: Connection) -> list[AlertTotal]:
+        status = await installation.status(conn)
+        timetable = (await self._reference_cache.at(conn, status.reference_stamp)).timetable
+        near = [
+            request
+            async for request in approving.all_awaited(conn, timetable)
+            if request.approve_by - WARNED_WITHIN <= status.now
+        ]
+        if not near:
+            return []
+        cents = sum(each.waiting.debit_cents + each.waiting.credit_cents for each in near)
+        since = min(each.approve_by for each in near) - WARNED_WITHIN
+        ids = [str(each.waiting.id) for each in near[:5]]
+        return [AlertTotal("approval_waiting", len(near), cents, since, ids)]
 
     async def _capacity(self, conn: Connection) -> list[AlertTotal]:
         """Find the windows whose stored payments will not drain in time.

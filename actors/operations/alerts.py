@@ -21,6 +21,12 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "held. No payment has failed for it. Put the key or the account right, and Duly lifts the "
         "hold by itself. Payments that are over three days late by then are parked.",
     ),
+    "core_down": (
+        "page",
+        "Your core system is not answering, or is refusing Duly's key, in the words shown. Book "
+        "payments and payments that it funds are waiting, and all others go on. Put the core "
+        "right, and Duly goes on by itself. Payments that are over three days late are parked.",
+    ),
     "short_balance": (
         "page",
         "Your account at the bank has too little for these credits, so they are waiting. Add "
@@ -110,6 +116,18 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "ticket",
         "An operator has placed a hold on these rails, so nothing is released on them. `duly ops "
         "holds` says who and why. Run `duly ops lift` when payments may go again.",
+    ),
+    "approval_waiting": (
+        "ticket",
+        "These batches and payments must be approved within two hours, or have missed their "
+        "cutoffs. `duly ops approvals` lists them. Have the originator's second person approve "
+        "each, or approve it yourself.",
+    ),
+    "exposure_limit": (
+        "ticket",
+        "These users' ACH payments are waiting, because they would go over their exposure limits. "
+        "They go once earlier payments make room, or once the service raises the limit. Those "
+        "that have waited for three days are parked.",
     ),
     "capacity": (
         "ticket",

@@ -45,6 +45,7 @@ async def run_audit(
                     await audit.add_charges(tx, list(_paid_for_duly(page.payments)))
             async for dispute in processor.list_disputes(since):
                 await audit.add_taken_back(tx, dispute.charge.ref, dispute.taken_cents)
+            await audit.add_findings(tx, await processor.audit_own_record(since, tx.now))
         async for schedules in audit.dated_schedules(tx, first):
             await audit.add_findings(tx, [f for s in schedules for f in _unaccounted(s, first)])
         findings, count = await audit.findings(tx, first, list(processors.by_name), _MAX_FINDINGS)

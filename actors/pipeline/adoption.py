@@ -66,6 +66,7 @@ class SentPayment:
     business_date: date
     request: object
     original_payment_id: UUID | None = None  # of a refund or a reversal
+    core_account_id: UUID | None = None  # where the provider says
 
 
 async def adopt(user_tx: UserTransaction, sent: SentPayment) -> tuple[StrayOutcome, Attempt | None]:
@@ -143,10 +144,13 @@ async def _recreate(
         is_reversal = payment.id == identity.reversal(original_id)
         kind = PaymentKind.REVERSAL if is_reversal else PaymentKind.REFUND
         payment = replace(payment, kind=kind, original_payment_id=original_id, retry=False)
+        if original := await payments.get(user_tx.tx, payment.user_id, original_id):
+            payment = replace(payment, core_account_id=original.core_account_id)
     if sent.schedule_id and not identity.names_its_schedule(payment.id, sent.schedule_id):
         payment = replace(payment, cause=f"adopted:{payment.id}")  # by an event that was lost
     if locked.plan:
         schedule = locked.plan.schedule
+        payment = replace(payment, core_account_id=schedule.core_account_id)
         if sent.rail is not Rail.CARD:  # a bank keeps too little to say these
             payment = replace(payment, merchant=schedule.merchant, reference=schedule.reference)
         if schedule.trigger:  # a top-up, which its schedule must remember
@@ -156,6 +160,7 @@ async def _recreate(
         else:
             locked.plan.add(payment)
             _park_same_period(locked.plan, sent.due_date)
+            locked.plan.fit_to_total()
     else:
         locked.writes.new_payments[payment.id] = payment
         await _park_its_reimport(
@@ -238,6 +243,7 @@ async def _release(
         value_date=sent.value_date,
         amount_cents=payment.amount_cents if payment.attempt_count else sent.amount_cents,
         payment_method_id=method.id if method else None,
+        core_account_id=sent.core_account_id or payment.core_account_id,
     )
     await locked.save(user_tx.tx, payment)
     payment = replace(

@@ -23,7 +23,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from actors.commands.methods.accounts import receiver_of
-from actors.commands.methods.providers import MethodProviders
+from actors.commands.methods.providers import CoreProvider, MethodProviders
 from actors.commands.reference_data import ReferenceCache
 from actors.commands.user_transaction import UserTransaction
 from actors.pipeline.listing import ProviderPage, ProviderPayment, ScannedList
@@ -34,7 +34,7 @@ from actors.runtime.clock import Clock
 from actors.runtime.job_runner import RunJob
 from actors.runtime.metrics import PaymentMetrics
 from actors.runtime.restore_clearance import RestoreClearance
-from gateway.bank import BankProvider, Receiver
+from gateway.bank import BankProvider, EntryClass, Receiver
 from gateway.card_refunds import Dispute
 from gateway.cards import CardProvider
 from gateway.errors import BadSignature
@@ -43,6 +43,7 @@ from storage.model.methods import PaymentMethod
 from storage.model.payments import Attempt, Original, Payment, UserStanding
 from storage.postgres.database import Database, Transaction
 from storage.tables.installation.restore_holds import AttemptMatch, StrayOutcome
+from storage.tables.operations.audit import Finding
 from timers.rails import Rail
 
 
@@ -61,7 +62,7 @@ class Claim:
     def receiver(self, vault: Vault) -> Receiver:
         """Unseal the personal data that a bank transfer needs."""
         assert self.method
-        return receiver_of(vault, self.method, self.payment)
+        return receiver_of(vault, self.method, self.payment, self.standing.sealed_profile)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,13 +94,17 @@ class Processor(ABC):
     rails: tuple[Rail, ...]  # on which it can have payments
     sends_files = False  # a window's payments go together, at its cutoff
     lists_whole_account = True  # its list also has payments that Duly did not make
+    lacks_sec_codes: frozenset[EntryClass] = frozenset()  # if it takes ACH
     # It has one of these if methods are saved with it.
     cards: CardProvider | None = None
     bank: BankProvider | None = None
+    core: CoreProvider | None = None
 
     def __init__(self, deps: Dependencies, max_in_flight: int) -> None:
         self.deps = deps
         self.max_in_flight = max_in_flight
+        # One that sets its own is compared apart, so that its outage holds up no other provider.
+        self.clearance = deps.clearance
 
     def takes(self, rail: Rail) -> bool:
         """Whether the rail's new payments come to this processor."""
@@ -161,6 +166,10 @@ class Processor(ABC):
         """List the disputes that were opened since then, for the audit."""
         return
         yield
+
+    async def audit_own_record(self, since: datetime, before: datetime) -> list[Finding]:
+        """For the audit, compare what it has done besides its attempts with the provider's list."""
+        return []
 
     async def compare_own_record(self) -> None:
         """For the restore guard, compare the database with any record that is kept outside it."""
@@ -231,5 +240,7 @@ class Processors:
 
     @property
     def for_methods(self) -> MethodProviders:
-        card, ach = self.by_rail.get(Rail.CARD), self.by_rail.get(Rail.ACH)
-        return MethodProviders(card.cards if card else None, ach.bank if ach else None)
+        card, ach, book = map(self.by_rail.get, (Rail.CARD, Rail.ACH, Rail.BOOK))
+        return MethodProviders(
+            card.cards if card else None, ach.bank if ach else None, book.core if book else None
+        )

@@ -14,9 +14,11 @@ from uuid import UUID
 
 from actors.commands.conditions import legs
 from actors.commands.conditions.funds import LockedFunds
+from actors.commands.originators.waking import exposure_of
 from actors.commands.reference_data import ReferenceData
 from actors.pipeline.processor import Claim, Dependencies, Processor
 from actors.rules.notices import notices_for
+from actors.rules.originators.exposure import Exposure
 from actors.rules.release import ReleaseContext, decide_release
 from actors.rules.schedules.plan import SchedulePlan, put
 from actors.rules.timing.daily_limits import Spending
@@ -119,6 +121,7 @@ class _LockedGroup:
     originals: dict[UUID | None, Original]
     available_cents: dict[Rail, int]
     matches: list[Match]
+    exposure: Exposure
     under_review: set[UUID] = field(default_factory=set)
 
     @classmethod
@@ -159,6 +162,7 @@ class _LockedGroup:
             originals=await originals.behind(tx, due.values()),
             available_cents=await _short_balances(tx, deps, due.values()),
             matches=await sanctions.uncleared(tx, matches),
+            exposure=await exposure_of(tx, timetable, due.values(), standings, tx.now),
         )
 
     def decide(self, payment_id: UUID) -> Payment | None:
@@ -180,6 +184,7 @@ class _LockedGroup:
             first_leg=self.first_legs.get(was.first_leg_id) if was.first_leg_id else None,
             original=self.originals.get(was.original_payment_id),
             available_cents=self.available_cents.get(was.rail),
+            exposure=self.exposure,
         )
         if (payment := decide_release(was, context)) is None:
             return None
@@ -187,6 +192,7 @@ class _LockedGroup:
         self.writes.notices += notices_for(payment, was)
         if payment.state is State.RELEASED:
             self.spending.spend(was)
+            self.exposure.take(was)
             self.funds.funds.spend(payment)
         elif payment.reason is Reason.REVIEW:
             self.under_review.add(payment.id)

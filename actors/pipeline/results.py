@@ -49,7 +49,7 @@ def failed(attempt: Attempt, reason: AnyReason) -> Result:
 
 
 def declined(attempt: Attempt, reason: AnyReason) -> Result:
-    """A card was not charged. The attempt says whether it may be retried or must be blocked."""
+    """A card or a core account was not debited. The attempt says what may follow."""
     return replace(failed(attempt, reason), is_decline_or_return=True)
 
 

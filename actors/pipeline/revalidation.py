@@ -28,6 +28,7 @@ class UnfinishedAttempt:
     method: PaymentMethod | None
     hold: HoldStatus
     blocking_reason: Reason | None
+    sealed_profile: bytes | None  # its user's
 
 
 async def read_unfinished(
@@ -46,7 +47,9 @@ async def read_unfinished(
     (found,) = await revalidate(
         conn, await reference_cache.at(conn, stamp), vault, [payment], hold.now
     )
-    return UnfinishedAttempt(payment, attempt, found.method, hold, found.blocking_reason)
+    return UnfinishedAttempt(
+        payment, attempt, found.method, hold, found.blocking_reason, found.sealed_profile
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +59,7 @@ class Revalidated:
     payment: Payment
     method: PaymentMethod | None
     blocking_reason: Reason | None
+    sealed_profile: bytes | None
 
 
 async def revalidate(
@@ -89,5 +93,5 @@ async def revalidate(
             or schedule_blocking_reason(payment, their_schedules.get(payment.schedule_id), now)
             or (Reason.REVIEW if payment.id in listed else None)
         )
-        found.append(Revalidated(payment, method, reason))
+        found.append(Revalidated(payment, method, reason, known[payment.id].sealed_profile))
     return found

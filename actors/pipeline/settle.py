@@ -9,7 +9,7 @@ times.
 These commits are not fenced by a lease. What a provider has done is true whoever owns the shard.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from functools import partial
@@ -39,7 +39,7 @@ from storage.tables.payments import in_flight, payments, postings
 from storage.tables.payments.in_flight import Outcome
 from storage.tables.payments.writes import flush
 from timers.local import local_date
-from timers.rails import RAIL_ZONE
+from timers.rails import RAIL_ZONE, Rail
 
 # To alerts.sql, a check that is further off than this means that the provider has answered.
 _LONGEST_BETWEEN_CHECKS = timedelta(minutes=10)
@@ -57,14 +57,14 @@ class Settler:
         vault: Vault,
         actor: str,
         metrics: PaymentMetrics,
-        card_retry_days: Sequence[int],
+        retry_days: Mapping[Rail, Sequence[int]],
     ) -> None:
         self._database = database
         self._reference_cache = reference_cache
         self._vault = vault
         self._actor = actor
         self._metrics = metrics
-        self._card_retry_days = card_retry_days
+        self._retry_days = retry_days
         # A decline waits for its user's and its schedule's locks, which must not delay the rest.
         self._plain, self._declines = GroupCommit(self._commit), GroupCommit(self._commit)
 
@@ -171,6 +171,9 @@ class Settler:
             may = is_debit and returns.may_present_again(entry.code, attempts, tx.now)
             return returns.present_again_at(user_tx.timetable, tx.now) if may else None
         assert reason
-        at = retries.next_card_try(attempt, reason, attempts, self._card_retry_days, tx.now)
+        days = sorted(self._retry_days[attempt.rail])
+        at = retries.after_decline(attempt, reason, attempts, days, tx.now)
+        if attempt.rail is not Rail.CARD:
+            return at
         recent = await payments.recent_retries(tx, payment, at or tx.now)
         return at if retries.networks_allow_another(recent) else None

@@ -11,6 +11,8 @@ recorded here: every older one was claimed before that one was committed, so the
 claim, and recovery checks such claims one by one. A full comparison, back to where the last one
 ended, runs every minute to catch a running copy. The processes take turns to read each list for
 that, since providers ration reads.
+
+The core is compared apart, under its own clearance, so that only its payments wait for it.
 """
 
 from collections.abc import Callable
@@ -27,6 +29,7 @@ from actors.pipeline.strays import adopt_strays
 from actors.recovery.stamp_check import StampCheck
 from actors.rules.refusals import Conflict
 from actors.runtime.leaseholder import Leaseholder
+from actors.runtime.restore_clearance import RestoreClearance
 from gateway.errors import AccountTrouble, OutcomeUnknown
 from storage.errors import Unavailable
 from storage.file_record import RecordError
@@ -47,12 +50,13 @@ class RestoreGuard:
         self._deps = deps
         self._leaseholder = leaseholder
         self._stamp_check = StampCheck(deps.database, deps.actor)
-        self._asking = ""  # the rail whose provider it last turned to
+        self._asking: dict[RestoreClearance, str] = {}  # the rail that each last turned to
 
     async def run(self, on_cleared: Callable[[], None]) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._stamp_check.run)
-            await self._keep_comparing(on_cleared)
+            for clearance in {self._deps.clearance, *(p.clearance for p in self._deps.processors)}:
+                nursery.start_soon(self._keep_comparing, clearance, on_cleared)
 
     async def lift_hold(self, operator: str, because: str) -> None:
         """Lift the restore hold, unless a payment that a provider has made could still go again."""
@@ -69,17 +73,19 @@ class RestoreGuard:
                 raise Conflict(None, "There is no hold to lift.")
         log.warning("the hold was lifted", operator=operator)
 
-    async def compare(self, *, full: bool, is_routine: bool = False) -> None:
+    async def compare(
+        self, *, full: bool, is_routine: bool = False, only: RestoreClearance | None = None
+    ) -> None:
         """Compare once with every provider. A stray places the restore hold, and is adopted.
 
         A routine comparison leaves out each list that any process has read lately.
         """
         await self._stamp_check.until_decided()
-        for processor in self._deps.processors:
-            self._asking = processor.rails[0]
+        for processor in (p for p in self._deps.processors if only in (None, p.clearance)):
+            self._asking[processor.clearance] = processor.rails[0]
             await processor.compare_own_record()
             for scanned in processor.scanned_lists():
-                self._asking = scanned.rail
+                self._asking[processor.clearance] = scanned.rail
                 if is_routine and not await self._has_its_turn(processor, scanned):
                     continue
                 try:
@@ -88,8 +94,10 @@ class RestoreGuard:
                     await own_account.hold_rails(processor, str(trouble))
                     raise
 
-    async def _keep_comparing(self, on_cleared: Callable[[], None]) -> None:
-        clearance, full_at = self._deps.clearance, trio.current_time() + FULL_COMPARISON_SECONDS
+    async def _keep_comparing(
+        self, clearance: RestoreClearance, on_cleared: Callable[[], None]
+    ) -> None:
+        full_at = trio.current_time() + FULL_COMPARISON_SECONDS
         while True:
             await clearance.wanted.wait(full_at - trio.current_time())
             if full := trio.current_time() >= full_at:
@@ -99,17 +107,17 @@ class RestoreGuard:
                 continue
             exposure = clearance.exposure()
             try:
-                await self.compare(full=full, is_routine=clearance.has_cleared())
+                await self.compare(full=full, is_routine=clearance.has_cleared(), only=clearance)
             except Exception as error:
                 if clearance.failing_on is None and not isinstance(error, Unavailable):
                     log.error(
                         "the restore guard cannot compare with the provider",
-                        rail=self._asking,
+                        rail=self._asking.get(clearance),
                         cause=str(error),
                         releases_wait=not clearance.has_cleared(),
                         exc_info=not isinstance(error, OutcomeUnknown | RecordError),
                     )
-                clearance.failing_on = self._asking
+                clearance.failing_on = self._asking.get(clearance, "")
                 await trio.sleep(_RETRY_SECONDS)
             else:
                 clearance.grant(exposure)

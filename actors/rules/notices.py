@@ -64,7 +64,12 @@ def notices_for(payment: Payment, was: Payment | None = None, **facts: Any) -> l
         return [notice(payment, kind, occasion, **facts)]
     if payment.goes_back:
         return []
-    if payment.awaiting_funds:
+    if payment.reason is Reason.OVER_EXPOSURE_LIMIT:
+        occasion = payment.release_at.isoformat()
+        return [
+            notice(payment, NoticeKind.AWAITING_EXPOSURE, occasion, release_at=payment.release_at)
+        ]
+    if payment.awaiting_funds or payment.reason is Reason.AWAITING_DEPOSIT:
         deadline = payment.release_at
         occasion = deadline.isoformat()
         if payment.reason is Reason.AWAITING_BALANCE:

@@ -9,11 +9,17 @@ from datetime import date
 from typing import Any
 
 from actors.rules.refusals import Forbidden
+from actors.rules.validation import core_field
 from storage.model.payments import Direction, Payment
 from storage.model.schedules import Schedule
 
 _ROUTE = {"rail", "same_day", "window_name"}
-_API_NAMES = {"time_of_day": "time", "window_name": "window", "trigger": "when"}
+_API_NAMES = {
+    "time_of_day": "time",
+    "window_name": "window",
+    "trigger": "when",
+    "sealed_remittance": "remittance",
+}
 
 
 def changed_terms(old: Schedule, asked: Mapping[str, Any]) -> set[str]:
@@ -46,7 +52,9 @@ def check_edit(terms: Schedule | Payment, changed: Collection[str], funds_credit
     if names and (funds_credit or not terms.payer_may_edit):
         why = "A credit follows this" if funds_credit else "The service set these terms"
         raise Forbidden(
-            _API_NAMES.get(min(names), min(names)),
+            (_API_NAMES | {"core_account_id": core_field(terms.direction)}).get(
+                min(names), min(names)
+            ),
             f"{why}, so only the service may change them. "
             "You can skip, pause, cancel or close it, or change what a debit is paid from.",
         )

@@ -1,20 +1,20 @@
 """What is asked of a provider for a payment that has just been released."""
 
-from pydantic import TypeAdapter
+from collections.abc import Container
 
-from gateway.bank import Company, EntryClass, TransferRequest
+from actors.rules import sec_codes
+from gateway.bank import TransferRequest
 from gateway.card_refunds import RefundRequest
 from gateway.cards import ChargeRequest
 from storage.model import identity
 from storage.model.methods import PaymentMethod
-from storage.model.payments import Direction, Original, Payment, PaymentKind
+from storage.model.payments import Direction, Original, Payment, Purpose
 from timers.rails import Rail
 
-_COMPANY = TypeAdapter(Company)
-
-
-def company_of(payment: Payment) -> Company | None:
-    return _COMPANY.validate_python(payment.company) if payment.company else None
+_DESCRIPTIONS: dict[Purpose | None, str] = {
+    Purpose.BILL_PAYMENT: "BILL PAY",
+    Purpose.PURCHASE: "PURCHASE",
+}
 
 
 def charge_request(payment: Payment, card: PaymentMethod, payer_is_present: bool) -> ChargeRequest:
@@ -50,7 +50,11 @@ def refund_request(refund: Payment, original: Original) -> RefundRequest:
 
 
 def transfer_request(
-    payment: Payment, account: PaymentMethod, again: bool, original: Original | None = None
+    payment: Payment,
+    account: PaymentMethod,
+    again: bool,
+    original: Original | None = None,
+    lacks_sec_codes: Container[str] = (),
 ) -> TransferRequest:
     """Return a bank transfer's request, with its SEC code and entry description if it is ACH.
 
@@ -58,12 +62,12 @@ def transfer_request(
     """
     credit, ach = payment.direction is Direction.CREDIT, payment.rail is Rail.ACH
     if original:
-        company, entry_class = _as_its_original(payment, account, original)
+        company, entry_class = sec_codes.as_its_original(payment, account, original)
         description: str | None = payment.kind.upper()
     else:
-        company = company_of(payment) if ach else None
-        entry_class = company.entry_class if company else _entry_class(account, payment.direction)
-        description = company.description if company else "PAYROLL" if payment.payroll else None
+        company = sec_codes.company_of(payment) if ach else None
+        entry_class = sec_codes.sec_code(payment, account)
+        description = company.description if company else _description(payment)
         description = "RETRY PYMT" if again and not credit else description
     return TransferRequest(
         user_id=payment.user_id,
@@ -77,7 +81,7 @@ def transfer_request(
         amount_cents=payment.amount_cents,
         merchant=payment.merchant,
         reference=payment.reference,
-        entry_class=entry_class if ach else None,
+        entry_class=sec_codes.as_sent(entry_class, lacks_sec_codes) if ach else None,
         entry_description=description if ach else None,
         company=company,
         window_date=payment.window_date,
@@ -86,21 +90,7 @@ def transfer_request(
     )
 
 
-def _entry_class(account: PaymentMethod, direction: Direction) -> EntryClass:
-    if account.holder_type == "business":
-        return EntryClass.CCD
-    is_online = account.mandate is not None and account.mandate.how == "online"
-    return EntryClass.WEB if is_online and direction is Direction.DEBIT else EntryClass.PPD
-
-
-def _as_its_original(
-    back: Payment, account: PaymentMethod, original: Original
-) -> tuple[Company | None, EntryClass]:
-    """Return the company and the SEC code that the original was sent with."""
-    sent = original.request or {}
-    company = _COMPANY.validate_python(sent["company"]) if sent.get("company") else None
-    code = company.entry_class if company else sent.get("entry_class")
-    entry_class = EntryClass(code) if code else _entry_class(account, back.direction.opposite)
-    if back.kind is PaymentKind.REFUND and entry_class is EntryClass.WEB:
-        return company, EntryClass.PPD  # a WEB credit is one consumer's payment to another
-    return company, entry_class
+def _description(payment: Payment) -> str | None:
+    if payment.payroll:
+        return "PAYROLL"
+    return _DESCRIPTIONS.get(payment.purpose)

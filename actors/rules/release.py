@@ -1,12 +1,13 @@
 """Deciding whether a due payment is released, on the facts at the moment of its claim."""
 
-from dataclasses import dataclass, replace
-from datetime import datetime, time, timedelta
+from dataclasses import dataclass, field, replace
+from datetime import datetime, time
 
-from actors.rules import references, retries
+from actors.rules import references, retries, sec_codes
 from actors.rules.conditions import readiness
 from actors.rules.conditions.funding import Funds
 from actors.rules.money_back import sending as money_back
+from actors.rules.originators.exposure import Exposure
 from actors.rules.schedules import pauses
 from actors.rules.schedules.plan import cancelled
 from actors.rules.timing import dating
@@ -15,7 +16,7 @@ from actors.rules.timing.dating import parked
 from actors.rules.timing.open_windows import WindowStates
 from storage.model.methods import MethodStatus, PaymentMethod
 from storage.model.payments import Direction, Original, Payment, State, UserStanding
-from storage.model.reasons import REVOKING, Reason
+from storage.model.reasons import REVOKING, AnyReason, Reason
 from storage.model.schedules import Schedule, ScheduleStatus
 from storage.model.users import UserStatus
 from timers.calendars import ONE_DAY
@@ -23,7 +24,11 @@ from timers.local import LocalTime, local_date
 from timers.rails import RAIL_ZONE, Rail
 from timers.timetable import LOW_PRIORITIES, Timetable
 
-LATEST = timedelta(days=3)
+# What a payment is parked for, once its wait has run out. For any other wait it is too late.
+_UNMET: dict[AnyReason | None, Reason] = {
+    Reason.AWAITING_DEPOSIT: Reason.NOT_FUNDED,
+    Reason.OVER_EXPOSURE_LIMIT: Reason.OVER_EXPOSURE_LIMIT,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +47,7 @@ class ReleaseContext:
     first_leg: Payment | None
     original: Original | None = None  # of a refund or a reversal
     available_cents: int | None = None  # at its provider, while the operator's account is short
+    exposure: Exposure = field(default_factory=Exposure)
 
 
 def decide_release(payment: Payment, context: ReleaseContext) -> Payment | None:
@@ -63,8 +69,9 @@ def _decide(payment: Payment, context: ReleaseContext) -> Payment | None:
         return in_pause
     if schedule and retries.is_for_an_old_amount(payment, schedule):
         return parked(payment, Reason.AMOUNT_LOWERED)
-    if payment.reason is Reason.SHORT_BALANCE:  # its wait has run out
-        return parked(payment, Reason.TOO_LATE)
+    if payment.is_out_of_line:
+        reason = _UNMET.get(payment.reason, Reason.TOO_LATE)
+        return parked(dating.in_line(payment, timetable), reason)
     if payment.window_date:
         if payment.calendar_version != timetable.calendar(payment.rail).version:
             was, payment = payment, dating.redated(payment, timetable, now)
@@ -73,14 +80,17 @@ def _decide(payment: Payment, context: ReleaseContext) -> Payment | None:
             payment = replace(was, calendar_version=payment.calendar_version)
         if context.window_states.awaits_its_turn(payment):
             return None
-    if reason := (
+    if stopped_by := (
         money_back.blocking_reason(payment, context.original, timetable, now)
         or blocking_reason(payment, context.standing, context.method, now)
         or _over_limit(payment, context)
+        or sec_codes.blocking_reason(payment, context.method, timetable)
     ):
-        return parked(payment, reason)
+        return parked(payment, stopped_by)
     if context.sanctioned:
         return parked(payment, Reason.REVIEW)
+    if context.standing.awaits_approval:
+        return dating.out_of_line(payment, Reason.AWAITING_APPROVAL)
     if not context.funds.has_balance_for(payment):
         return None
     return (
@@ -129,7 +139,7 @@ def method_blocking_reason(payment: Payment, method: PaymentMethod | None) -> Re
         return Reason.MANDATE_REVOKED if is_revoked else Reason.METHOD_BLOCKED
     if method.awaits_correction:
         return Reason.AWAITING_CORRECTION
-    if payment.rail is Rail.CARD or payment.direction is Direction.CREDIT:
+    if payment.rail in (Rail.CARD, Rail.BOOK) or payment.direction is Direction.CREDIT:
         return None
     if method.verified_at is None or method.mandate is None:
         return Reason.NOT_VERIFIED
@@ -140,7 +150,7 @@ def method_blocking_reason(payment: Payment, method: PaymentMethod | None) -> Re
 
 
 def is_too_late(payment: Payment, now: datetime) -> bool:
-    return now - payment.release_at > LATEST
+    return now - payment.release_at > dating.LATEST
 
 
 def released(payment: Payment, timetable: Timetable, now: datetime) -> Payment:
@@ -163,15 +173,8 @@ def put_back(refused: Payment) -> Payment:
 
 
 def _waiting_for_balance(credit: Payment) -> Payment:
-    """Take a credit out of its window. Unless a new balance wakes it, it is next seen too late."""
-    return replace(
-        credit,
-        reason=Reason.SHORT_BALANCE,
-        release_at=credit.release_at + LATEST,
-        window_date=None,
-        window_name=None,
-        amended=dating.with_amended(credit, "value_date"),
-    )
+    waiting = dating.out_of_line(replace(credit, reason=None), Reason.SHORT_BALANCE)
+    return replace(waiting, amended=dating.with_amended(credit, "value_date"))
 
 
 def _daily_limit_cents(payment: Payment, context: ReleaseContext) -> int | None:
@@ -226,4 +229,6 @@ def _made_to_wait(payment: Payment, context: ReleaseContext) -> Payment | None:
     )
     if is_short and payment.direction is Direction.CREDIT:
         return _waiting_for_balance(payment)
-    return None
+    if not context.exposure.fits(payment):
+        return dating.out_of_line(payment, Reason.OVER_EXPOSURE_LIMIT)
+    return dating.out_of_line(payment, Reason.AWAITING_CORE) if payment.needs_funding else None

@@ -1,4 +1,4 @@
-"""When a declined card is tried again, and which unpaid payments a payer can retry."""
+"""When a decline is tried again, and which unpaid payments a payer can retry."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +10,7 @@ from storage.model.schedules import Schedule
 from timers.rails import Rail
 
 USUAL_CARD_DAYS = (1, 3, 7)
+USUAL_BOOK_DAYS = (1, 2, 3)
 MAX_ATTEMPTS = 8
 # A failure that is older may have been paid by other means, so it is retried only when named.
 RETRIED_ON_NEW_METHOD_WITHIN = timedelta(days=30)
@@ -37,10 +38,13 @@ _PARKED_FOR_ITS_METHOD = {
     Reason.METHOD_DELETED,
     Reason.NOT_VERIFIED,
     Reason.OVER_MANDATE,
+    Reason.SEC_CODE_NOT_SERVED,
+    BankReason.NOT_A_TRANSACTION_ACCOUNT,
 }
 _PARKED_FOR_ITS_PAYER = {
     *_PARKED_FOR_ITS_METHOD,
     Reason.AMOUNT_LOWERED,
+    Reason.CORE_REFUSED,
     Reason.DEPOSIT_LOOP,
     Reason.MANDATE_REVOKED,
     Reason.NOT_FUNDED,
@@ -51,16 +55,16 @@ _PARKED_FOR_ITS_PAYER = {
 }
 
 
-def next_card_try(
+def after_decline(
     declined: Attempt,
     reason: AnyReason,
     earlier: Sequence[Attempt],
     days: Sequence[int],
     now: datetime,
 ) -> datetime | None:
-    """Return when a declined card is tried again, or None if it is not.
+    """Return when a declined card or book payment is tried again, or None if it is not.
 
-    The days count from this card's first failure, so a retry by hand does not stretch them.
+    The days count from this method's first failure, so a retry by hand does not stretch them.
     """
     tries = [attempt for attempt in earlier if attempt.reason is not Reason.ACCOUNT_TROUBLE]
     put_backs = len(earlier) - len(tries)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
-from actors.rules import references
+from actors.rules import references, sec_codes
 from actors.rules.refusals import Invalid, Missing
 from actors.rules.release import method_blocking_reason
 from gateway import cards
@@ -53,7 +53,14 @@ def rail_for(method: PaymentMethod, so_far: Rail | None = None) -> Rail:
     """Return the rail used `so_far` if that suits the method, or else the method's usual one."""
     if method.type is MethodType.CARD:
         return Rail.CARD
-    return so_far if so_far and so_far is not Rail.CARD else Rail.ACH
+    if method.type is MethodType.CORE_ACCOUNT:
+        return Rail.BOOK
+    return so_far if so_far in (Rail.WIRE, Rail.INSTANT) else Rail.ACH
+
+
+def core_field(direction: Direction) -> str:
+    """Return the API's name for the core account of a payment in this direction."""
+    return "funded_from" if direction is Direction.CREDIT else "credited_to"
 
 
 def check_expiry(expires: date | None, today: date, field: str) -> None:
@@ -129,6 +136,8 @@ def check_payment(
         )
     check_line_items(payment.line_items, payment.amount_cents)
     check_expiry(method.expires, today, _METHOD)
+    _check_core_account(payment, timetable)
+    sec_codes.check(payment, method, timetable)
     if fault := references.why_not_carried(payment):
         raise Invalid("reference", fault)
     # A correction is for the operator to settle, and no fault of whoever asks for this payment.
@@ -136,3 +145,16 @@ def check_payment(
         payment, replace(existing(method), awaits_correction=False)
     ):
         raise Invalid(*_REFUSALS[reason])
+
+
+def _check_core_account(payment: Payment, timetable: Timetable) -> None:
+    field = core_field(payment.direction)
+    if payment.core_account_id is None:
+        if payment.rail is Rail.BOOK:
+            raise Invalid(field, "A book payment needs this, the core account on its other side.")
+        return
+    check_served(Rail.BOOK, timetable, field)
+    if payment.core_account_id == payment.payment_method_id:
+        raise Invalid(field, "This is the payment's own method. Give another core account.")
+    if payment.funding and payment.direction is Direction.CREDIT:
+        raise Invalid("funding", "The core checks the balance of `funded_from`. Leave this out.")

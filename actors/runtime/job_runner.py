@@ -55,10 +55,10 @@ class JobRunner:
         for ended in [self._running[name] for name in names if name in self._running]:
             await ended.wait()
 
-    async def register(self) -> None:
+    async def register(self, but: Collection[str]) -> None:
         """Give a row to each job that has none yet, such as a new provider's."""
         async with self._database.connection() as conn:
-            await jobs.register(conn, self._runners.keys())
+            await jobs.register(conn, self._runners.keys() - but)
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:

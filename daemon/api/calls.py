@@ -20,7 +20,7 @@ from daemon.api.fields.schedules import RouteFields
 from daemon.api.middleware import TheCaller, TheServices, reply
 from daemon.api.services import Moment, Services
 from daemon.api.tokens import Caller
-from daemon.fields import UserId
+from daemon.fields import Name, UserId
 from storage.model.payments import Direction
 from storage.postgres.database import Connection, Transaction
 from storage.tables.users import api_replies
@@ -32,6 +32,7 @@ _IDLE_SECONDS = 600
 ForUser = Annotated[UserId | None, Query(description="The user whom the service acts for.")]
 ForAnyUser = Annotated[UserId | None, Query(description="By default, the service gets all users'.")]
 RetryUnpaid = Annotated[bool, Query(description="Try on the new method what the old left unpaid.")]
+SubmittedBy = Annotated[Name | None, Query(description="The person whom the service acts for.")]
 Key = Annotated[str | None, Header(alias=KEY_HEADER, min_length=1, max_length=255)]
 
 
@@ -44,6 +45,7 @@ class Call:
     user_id: str
     key: str | None = None
     fingerprint: str = ""
+    submitted_by: str | None = None
 
     @property
     def actor(self) -> str:
@@ -53,6 +55,12 @@ class Call:
         """Refuse the request, naming `field`, unless the caller is the service."""
         if not self.caller.is_service:
             raise Forbidden(field, "Only the service may do this. Use a token with that scope.")
+
+    def acting_for(self, submitted_by: str | None) -> "Call":
+        """Return this call as made for the person whom the service names, if it names one."""
+        if submitted_by:
+            self.need_service("submitted_by")
+        return replace(self, submitted_by=submitted_by)
 
     def need_key(self, subject: str) -> str:
         """Return the idempotency key, and refuse a request that has none."""
@@ -81,7 +89,7 @@ class Call:
     async def lock_user(self, tx: Transaction) -> UserTransaction:
         store = self.services.store
         user_tx = await UserTransaction.open(tx, self.user_id, store.reference_cache, store.vault)
-        return replace(user_tx, by_payer=not self.caller.is_service)
+        return replace(user_tx, by_payer=not self.caller.is_service, submitted_by=self.submitted_by)
 
     async def read(self, query: Callable[[Connection, Moment], Awaitable[BaseModel]]) -> Response:
         """Run a query, and reply with its result."""

@@ -15,6 +15,7 @@ from daemon.metrics import Metrics
 from daemon.settings.general import Settings
 from daemon.store import Store
 from gateway.rendering.render_pool import RenderPool
+from storage.crypto.vault import Vault
 from storage.postgres.database import Connection
 from storage.tables.installation import installation
 from timers.timetable import Timetable
@@ -22,20 +23,21 @@ from timers.timetable import Timetable
 
 @dataclass(frozen=True, slots=True)
 class Moment:
-    """The present time, with the timetable that is in force at it."""
+    """The present time, with the timetable and the keys that are in force at it."""
 
     now: datetime
     timetable: Timetable
+    vault: Vault
 
     @classmethod
     def at(cls, user_tx: UserTransaction) -> "Moment":
-        return cls(user_tx.tx.now, user_tx.timetable)
+        return cls(user_tx.tx.now, user_tx.timetable, user_tx.vault)
 
     @classmethod
     async def read(cls, conn: Connection, store: Store) -> "Moment":
         status = await installation.status(conn)
         reference_data = await store.reference_cache.at(conn, status.reference_stamp)
-        return cls(status.now, reference_data.timetable)
+        return cls(status.now, reference_data.timetable, store.vault)
 
 
 @dataclass(frozen=True, slots=True)

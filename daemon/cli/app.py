@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from actors.commands.schedule_imports import Missed
 from daemon import fields
 from daemon.api.tokens import Scope
-from daemon.cli import commands, file_commands, ops_commands
+from daemon.cli import commands, core_commands, file_commands, ops_commands
 from daemon.cli.listen import Listener
 from daemon.cli.startup import tune_garbage_collector
 from daemon.errors import CannotProceed, expected_error_message, sole_cause
@@ -158,6 +158,7 @@ def reshard(
 
 
 app.add_typer(ops_commands.app, name="ops")
+app.add_typer(core_commands.app, name="core")
 
 
 @app.command("import")
@@ -194,13 +195,23 @@ def import_file(
     reversal_reason: Annotated[
         ReversalReason | None, typer.Option(help="Why a Nacha file's REVERSAL batches were made.")
     ] = None,
+    submitted_by: Annotated[
+        str | None, _checked(fields.Name, "NAME", "Who submits a Nacha file that needs approval.")
+    ] = None,
+    funded_from: Annotated[
+        UUID | None, _checked(UUID, "METHOD", "The core account that pays a Nacha file's credits.")
+    ] = None,
+    credited_to: Annotated[
+        UUID | None, _checked(UUID, "METHOD", "The core account that gets a Nacha file's debits.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Load schedules or payments: all of the file or none of it. A second run adds nothing."""
     if not nacha_file.is_nacha(file):
         _refuse_unless("a Nacha file", value_date=value_date, funding_account=funding_account)
         _refuse_unless("a Nacha file", allow_repeat=allow_repeat, replaces=replaces)
-        _refuse_unless("a Nacha file", reversal_reason=reversal_reason)
+        _refuse_unless("a Nacha file", reversal_reason=reversal_reason, submitted_by=submitted_by)
+        _refuse_unless("a Nacha file", funded_from=funded_from, credited_to=credited_to)
         _refuse_unless("--dry-run", list=listing and not dry_run)
         reading = ReadOptions(
             encoding, date_order, sheet, ignore_column or (), direction, hidden_rows
@@ -218,7 +229,16 @@ def import_file(
     with file.open("rb") as content:
         options = (encoding, value_date, funding_account, wait_days, dry_run)
         order = nacha_file.NachaImport(
-            user, content, *options, allow_repeat, replaces, reversal_reason
+            user,
+            content,
+            *options,
+            allow_repeat,
+            replaces,
+            reversal_reason,
+            {},
+            submitted_by,
+            funded_from,
+            credited_to,
         )
         if not file_commands.import_nacha(file.name, order, as_json):
             raise typer.Exit(1)
@@ -324,6 +344,7 @@ def sandbox(
     key_revoked: Annotated[bool, _switch("key_revoked")] = False,
     account_disabled: Annotated[bool, _switch("account_disabled")] = False,
     card_numbers_refused: Annotated[bool, _switch("card_numbers_refused")] = False,
+    core_down: Annotated[bool, _switch("core_down")] = False,
     seed: Annotated[int, _amount("seed")] = 0,
 ) -> None:
     """Run the provider simulator on its own. A fault's share is a chance from 0 to 1."""

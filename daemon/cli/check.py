@@ -1,12 +1,14 @@
 """`duly check` tests all that a daemon will need, and says what to fix. It sends nothing."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from actors.pipeline.processor import Check
 from daemon.api.tokens import IssuerKeys, discover
 from daemon.channels import mailer_of
+from daemon.cli import display
 from daemon.errors import CannotProceed, expected_error_message
 from daemon.settings.general import Settings, load_settings
 from daemon.settings.modes import check_mode
@@ -30,7 +32,9 @@ class CheckResult:
 
 
 @dataclass(slots=True)
-class _Checks:
+class Checks:
+    """The results of some checks, each of which passes by returning what it found."""
+
     results: list[CheckResult] = field(default_factory=list)
 
     def passed(self, name: str, detail: str) -> None:
@@ -49,10 +53,28 @@ class _Checks:
         async with self.trying(name):
             self.passed(name, await check())
 
+    async def run_in_turn(self, checks: Iterable[Check]) -> None:
+        """Run checks until one fails, since each rests on those before it."""
+        for name, check in checks:
+            await self.run(name, check)
+            if not self.results[-1].ok:
+                return
+
+
+def show(results: list[CheckResult], as_json: bool) -> bool:
+    """Print the result of each check, and return whether all passed."""
+    ok = all(result.ok for result in results)
+    if as_json:
+        display.json({"ok": ok, "checks": results})
+    else:
+        for result in results:
+            display.say(f"{'ok' if result.ok else 'FIX':6}{result.name:12}{result.detail}")
+    return ok
+
 
 async def check_all() -> list[CheckResult]:
     """Run every check that the earlier ones leave possible."""
-    checks, settings = _Checks(), None
+    checks, settings = Checks(), None
     async with checks.trying("Settings"):
         check_mode(loaded := load_settings(), serves=True)
         checks.passed("Settings", f"They are complete, for {(settings := loaded).mode} mode.")
@@ -127,10 +149,7 @@ async def _sanctions(settings: Settings, store: Store) -> str:
     raise CannotProceed("There is no list. Run `duly sanctions`, or set DULY_SANCTIONS__FOLDER.")
 
 
-async def _providers(checks: _Checks, settings: Settings, store: Store) -> None:
+async def _providers(checks: Checks, settings: Settings, store: Store) -> None:
     async with open_processors(settings, store, store.database) as deps:
         for processor in deps.processors:
-            for name, check in processor.checks():
-                await checks.run(name, check)
-                if not checks.results[-1].ok:
-                    break
+            await checks.run_in_turn(processor.checks())

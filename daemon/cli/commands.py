@@ -16,13 +16,13 @@ from pydantic import ValidationError
 from actors.commands.reference_data import load_list
 from actors.operations import forecast as forecasts
 from actors.operations.audit import AuditReport, run_audit
-from actors.operations.long_references import credits_that_will_park
+from actors.operations.upgrade_report import UpgradeReport, upgrade_report
 from daemon.api.fields.schedules import PreviewIn
 from daemon.api.middleware import MAX_BODY_BYTES
 from daemon.api.tokens import Scope, sandbox_token
 from daemon.cli import display
 from daemon.cli.audited import audited, command_actor
-from daemon.cli.check import check_all
+from daemon.cli.check import check_all, show
 from daemon.cli.rekey import rekey as rekey_all
 from daemon.cli.startup import command_settings, database_of, run_command
 from daemon.errors import CannotProceed
@@ -69,44 +69,35 @@ def demo(file: ScheduleFile, first: date | None, months: int, out: Path, as_json
 
 
 def migrate(as_json: bool) -> None:
-    async def run(settings: Settings) -> tuple[Store, list[dict[str, str]]]:
+    async def run(settings: Settings) -> tuple[Store, UpgradeReport]:
         async with (
             open_store(settings, migrate=True) as store,
             store.database.connection(long=True) as conn,
         ):
             if applied := ", ".join(store.migrations_applied):
                 await audit_log.record_action(conn, command_actor(), "migrate", applied)
-            return store, [
-                {"kind": credit.kind, "user_id": credit.user_id, "id": str(credit.id), "why": why}
-                async for credit, why in credits_that_will_park(conn)
-            ]
+            return store, await upgrade_report(conn, sends_tel=settings.sends_files)
 
     settings = command_settings()
-    store, will_park = run_command(lambda: run(settings))
+    store, report = run_command(lambda: run(settings))
     applied, stamp = store.migrations_applied, store.installation
     if as_json:
         result = {"applied": applied, "mode": stamp.mode, "shards": stamp.shards}
-        display.json(result | {"will_park": will_park})
+        display.json(result | asdict(report))
         return
     display.say(f"Applied {', '.join(applied)}." if applied else "The schema is up to date.")
     display.say(f"This is a {stamp.mode} database with {counted(stamp.shards, 'shard')}.")
-    for credit in will_park:
-        display.say("The {kind} {id} of user {user_id} will be parked. {why}".format(**credit))
-    if will_park:
-        display.say("Give each schedule a shorter `reference`. Cancel a payment and make it again.")
+    for fate, listed in (("be parked", report.will_park), ("go as TEL", report.will_go_as_tel)):
+        for each in listed:
+            display.say(f"The {each.kind} {each.id} of user {each.user_id} will {fate}. {each.why}")
+    if report.will_park:
+        display.say("Edit each schedule or its mandate. Cancel a payment and make it again.")
 
 
 def check(as_json: bool) -> bool:
     """Print the result of each check, and return whether all passed."""
     configure_logs("error")
-    results = run_command(check_all)
-    ok = all(result.ok for result in results)
-    if as_json:
-        display.json({"ok": ok, "checks": results})
-    else:
-        for result in results:
-            display.say(f"{'ok' if result.ok else 'FIX':6}{result.name:12}{result.detail}")
-    return ok
+    return show(run_command(check_all), as_json)
 
 
 def hold(rails: list[Rail], reason: str, restored: bool) -> None:

@@ -28,6 +28,12 @@ from timers.local import local_date
 from timers.rails import RAIL_ZONE
 from timers.series import Series
 
+_WITHOUT_COLUMNS = {
+    "core_account_id": "core account",
+    "total_cents": "total",
+    "purpose": "purpose",
+    "sealed_remittance": "remittance text",
+}
 _SCHEDULE_COLUMNS = (
     *("user_id", "name", "merchant", "reference", "amount", "start", "repeat", "paid_through"),
     *("paused", "paused_until", "skip", "time", "time_zone", "rail", "direction", "convention"),
@@ -120,6 +126,9 @@ def _why_left_out(schedule: Schedule, user: User, method: PaymentMethod, today: 
     """Say why a schedule gets no row, where one would make another site pay wrongly."""
     if schedule.trigger:
         return "it has a trigger. Make it by the API"
+    for name, what in _WITHOUT_COLUMNS.items():
+        if getattr(schedule, name):
+            return f"a spreadsheet has no column for its {what}. Make it by the API"
     if user.status is not UserStatus.ACTIVE:
         return f"its user is {user.status}"
     if method.status is not MethodStatus.ACTIVE:

@@ -16,7 +16,14 @@ from daemon.errors import CannotProceed
 from daemon.ops import formats
 from daemon.ops.actions import ACTIONS, SEARCH_FIELDS, Action, Field, read_fields
 from daemon.ops.client import AdminClient, AdminRefusal, Json
-from daemon.ops.listings import FOUR_DATES, LISTINGS, PAYMENT_FACTS, PAYMENT_PARTS, Listing
+from daemon.ops.listings import (
+    DIFFERENCES,
+    FOUR_DATES,
+    LISTINGS,
+    PAYMENT_FACTS,
+    PAYMENT_PARTS,
+    Listing,
+)
 from daemon.settings.general import Settings, load_settings, split_bind
 from daemon.settings.modes import is_safe_url
 from gateway.money import dollars
@@ -165,6 +172,18 @@ def payment(id: str, as_json: AsJson = False) -> None:
     for part in (part for part in PAYMENT_PARTS if found[part.key]):
         display.say(f"\n{part.title}")
         _show(part, found)
+
+
+@app.command(rich_help_panel=_SEE)
+def approval(id: str, as_json: AsJson = False) -> None:
+    """Show how a batch or a payment that needs approval differs from what was sent before."""
+    found = _call_api(lambda client: client.get(f"/approvals/{quote(id, safe='')}"))
+    if as_json:
+        display.json(found)
+        return
+    _show(LISTINGS["approvals"], {"data": [found]})
+    display.say(f"\nThis is version {found['version']}.\n")
+    _show(DIFFERENCES, found)
 
 
 @app.command(rich_help_panel=_SEE)

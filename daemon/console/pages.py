@@ -16,6 +16,7 @@ from daemon.console.rendering import console_router, render
 from daemon.ops.actions import ACTIONS, SEARCH_FIELDS, Action, read_fields
 from daemon.ops.client import AdminClient, AdminRefusal, Json
 from daemon.ops.listings import (
+    DIFFERENCES,
     FOUR_DATES,
     LISTINGS,
     PAYMENT_FACTS,
@@ -40,7 +41,7 @@ class Section:
 
 
 SECTIONS = {
-    "parked": Section("Parked", ("parked",)),
+    "parked": Section("Parked", ("parked", "approvals")),
     "breaks": Section("Breaks", ("breaks", "strays")),
     "disputes": Section("Disputes and reversals", ("disputes", "return-rates"), ("reverse-batch",)),
     "dead-letters": Section("Dead letters", ("dead-letters",), ("replay",)),
@@ -65,6 +66,7 @@ _NEXT = {
         "acknowledgement_late",
         "rail_held",
         "account_trouble",
+        "core_down",
         "overrides_frequent",
     ),
     "shards": ("overdue", "releases_waiting"),
@@ -73,7 +75,7 @@ _NEXT = {
     "forecast": ("capacity", "short_balance"),
     "disputes": ("dispute", "return_rate"),
     "dead-letters": ("dead_letters",),
-    "parked": ("parked",),
+    "parked": ("parked", "approval_waiting"),
 }
 _OF_PAYMENTS = ("overdue", "outcome_unknown", "parked", "stray_charge")
 
@@ -169,6 +171,17 @@ async def show_payment(request: Request, id: str) -> Response:
             offers=[*payment_offers(payment), *for_payer],
             tables=[Table(part, payment[part.key]) for part in PAYMENT_PARTS if payment[part.key]],
         )
+
+
+@router.get("/console/approvals/{id}")
+async def show_approval(request: Request, id: str) -> Response:
+    async with _page_context(request) as context:
+        approval = await context.client.get(f"/approvals/{quote(id, safe='')}")
+        tables = [
+            Table(LISTINGS["approvals"], [approval]),
+            Table(DIFFERENCES, approval["differences"]),
+        ]
+        return context.page("approval.html", approval=approval, tables=tables)
 
 
 @router.get("/console/mail/{name}")

@@ -16,7 +16,7 @@ from hashlib import sha256
 from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 from uuid import UUID
 
 import orjson
@@ -26,11 +26,15 @@ from actors.commands.batches import entries, loading
 from actors.commands.batches.loading import BatchLoader, DatedEntry, LineMessage
 from actors.commands.batches.repeats import RepeatCheck
 from actors.commands.batches.replacements import ReplacedBatch
+from actors.commands.methods import core_accounts
 from actors.commands.methods.providers import MethodProviders
 from actors.commands.money_back.imported_reversals import ReversalLoader
 from actors.commands.money_back.reversals import Reverser
+from actors.commands.originators import submitters
+from actors.commands.originators.permissions import Origination
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import validation
+from actors.rules.originators.permissions import OwnCompany
 from actors.rules.refusals import Conflict, Invalid
 from actors.rules.schedules import intake
 from daemon.store import Store
@@ -38,10 +42,14 @@ from gateway.money import dollars
 from gateway.nacha.reading import ParsedEntry, Reader
 from gateway.nacha.records import Totals
 from storage.model.conditions import Funding
+from storage.model.core import Instruction
+from storage.model.payments import Direction
 from storage.model.reasons import ReversalReason
 from storage.model.users import Metadata, User
-from storage.postgres.database import Transaction
+from storage.postgres.database import Connection, Transaction
+from storage.tables.core import core_transfers
 from storage.tables.installation import installation
+from storage.tables.originators import approvals, originators
 from storage.tables.payments import batches
 from storage.tables.payments.batches import Batch
 from storage.tables.users import users
@@ -82,6 +90,9 @@ class NachaImport:
     replaces: UUID | None = None
     reversal_reason: ReversalReason | None = None
     metadata: Metadata = field(default_factory=dict)
+    submitted_by: str | None = None
+    funded_from: UUID | None = None  # the core account that its credits are paid from
+    credited_to: UUID | None = None  # the one that its debits are paid into
 
     @contextmanager
     def reader(self) -> Iterator[Reader]:
@@ -113,6 +124,7 @@ class Report:
     batches: int = 0  # in the file's own sense
     entries: int = 0
     batch_id: UUID | None = None
+    waiting_for: Literal["approval"] | None = None
     findings: list[str] = field(default_factory=list)  # a real import is refused for any of these
     notes: list[str] = field(default_factory=list)
 
@@ -153,6 +165,7 @@ class _Survey:
     credit_cents: Counter[date | None] = field(default_factory=Counter)  # by date
     file_id: str = ""
     is_repeat: bool = False
+    origination: Origination = field(default_factory=Origination)
     findings: _Remarks = field(default_factory=_Remarks)
     notes: _Remarks = field(default_factory=_Remarks)
 
@@ -199,6 +212,7 @@ async def import_payments(
     dates = _value_dates(survey, order.value_date, today, timetable)
     user, calendar = await users.get(tx, order.user_id), timetable.calendar(Rail.ACH)
     _check_daily_limit(survey, dates, user)
+    await _check_originator(tx, store, order, survey, user)
     read_again = partial(_read_again, order, dates)
     stated = [day for day in dates if day]
     repeats = RepeatCheck(tx, store.vault, calendar, user, [*stated, *dates.values()], read_again)
@@ -211,7 +225,10 @@ async def import_payments(
         intake.check_user(user)
         account, report.batch_id = order.funding_account, batch_id
         funding = Funding(account, order.wait_days, f"batch {batch_id}") if account else None
-        loader = BatchLoader(tx, providers, store.vault, timetable, user, batch_id, funding)
+        core_account_ids = await _core_account_ids(tx, order)
+        loader = BatchLoader(
+            tx, providers, store.vault, timetable, user, batch_id, funding, core_account_ids
+        )
         await _load(loader, order, dates, survey, report, on_progress)
         if dates and report.added and not order.allow_repeat:
             survey.add_repeat(await repeats.against_recovered(report.unchanged))
@@ -229,6 +246,8 @@ async def import_payments(
         await batches.add(tx, batch)
         if not (dates or survey.findings):
             await batches.add_up(tx, user.id, batch_id)
+        await _record_origination(tx, order, survey, batch)
+        report.waiting_for = "approval" if _needs_approval(survey, user) else None
         if not (order.allow_repeat or survey.findings):
             survey.add_repeat(await repeats.against_other_users(batch))
         if replaced and not survey.findings:
@@ -271,7 +290,8 @@ async def _make_way(
 
 def _terms_digest(order: NachaImport, survey: _Survey) -> bytes:
     """Digest all that the payments keep, including what does not identify an entry."""
-    funding = orjson.dumps((order.funding_account, order.wait_days))
+    in_core = [order.funded_from, order.credited_to]
+    funding = orjson.dumps((order.funding_account, order.wait_days, *(in_core * any(in_core))))
     return sha256(survey.wording.to_bytes(40) + funding).digest()
 
 
@@ -309,6 +329,7 @@ async def _survey(store: Store, order: NachaImport) -> _Survey:
                 if entries.is_reversal(placed):  # its original decides what date it can have
                     survey.reversals += 1
                     continue
+                survey.origination.add(placed)
                 stated = entries.effective_date(placed.batch)
                 survey.dates.setdefault(stated, placed.line)
                 survey.credit_cents[stated] += placed.entry.amount_cents * placed.entry.is_credit
@@ -357,6 +378,67 @@ def _check_daily_limit(survey: _Survey, dates: dict[date | None, date], user: Us
         elif cents[day]:
             rule = "They go whole or, if other payments have left too little of it, wait whole"
             survey.notes.add((survey.dates[stated], f"{total}, within {of_user}. {rule}."))
+
+
+def _needs_approval(survey: _Survey, user: User) -> bool:
+    threshold_cents, totals = user.approval_over_cents, survey.totals
+    is_over = (
+        threshold_cents is not None and totals.debit_cents + totals.credit_cents > threshold_cents
+    )
+    return is_over and bool(survey.dates)
+
+
+async def _check_originator(
+    tx: Transaction, store: Store, order: NachaImport, survey: _Survey, user: User
+) -> None:
+    """Find what the user may not send, and note what will have to wait."""
+    own = OwnCompany(store.originator.company_id, store.originator.company_name)
+    survey.findings.add(*await survey.origination.faults(tx, user, own))
+    if _needs_approval(survey, user):
+        refusal = submitters.no_submitter(user.approval_over_cents or 0)
+        if order.submitted_by:
+            survey.notes.add((1, "This will not go until a second person approves it."))
+        elif order.dry_run:
+            survey.findings.add(
+                (1, f"{refusal} Give --submitted-by, or `submitted_by` in the API.")
+            )
+        else:
+            raise refusal
+    limit_cents, totals = user.exposure_limit_cents, survey.totals
+    if limit_cents is not None and totals.debit_cents + totals.credit_cents > limit_cents:
+        limit = f"this user's exposure limit of {dollars(limit_cents)}"
+        survey.notes.add((1, f"This comes to more than {limit}. What does not fit will wait."))
+
+
+async def _core_account_ids(conn: Connection, order: NachaImport) -> dict[Direction, UUID]:
+    named = {Direction.CREDIT: order.funded_from, Direction.DEBIT: order.credited_to}
+    if order.funded_from and order.funding_account:
+        raise Invalid("funding_account", "The core checks the balance of `funded_from`. Omit this.")
+    return {
+        direction: (
+            await core_accounts.find(conn, order.user_id, id, validation.core_field(direction))
+        ).id
+        for direction, id in named.items()
+        if id
+    }
+
+
+async def _record_origination(
+    tx: Transaction, order: NachaImport, survey: _Survey, batch: Batch
+) -> None:
+    """Bind a user to their first file's company ids, and record who submitted the batch."""
+    if company_ids := survey.origination.company_ids:
+        await originators.bind(tx, batch.user_id, company_ids)
+    if order.submitted_by:
+        await approvals.submit(tx, batch.user_id, "batches", batch.id, order.submitted_by)
+    # After a restore, the core may have moved money for this batch already.
+    instruction = Instruction(batch.user_id, batch.id, is_batch=True)
+    if (
+        order.funded_from
+        or order.credited_to
+        or await core_transfers.of_instructions(tx, [instruction])
+    ):
+        await core_transfers.add_review(tx, instruction, tx.now)
 
 
 async def _load(

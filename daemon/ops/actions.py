@@ -114,6 +114,12 @@ def _batch_reversed(batch: Json) -> str:
     return " ".join([f"Batch {batch['id']} has {made}.", *left_out, *batch["notes"]])
 
 
+def _released(payment: Json) -> str:
+    if payment["state"] == "parked":
+        return "Your word is recorded. A second operator must also release this payment."
+    return "Released. The payment will be parked again if the cause has not been fixed."
+
+
 def _moved(verb: str) -> Callable[[Json], str]:
     return lambda effect: (
         f"This {verb} {counted(effect['count'], 'payment')}, {dollars(effect['amount_cents'])}."
@@ -136,11 +142,11 @@ _ALL = (
     Action(
         "release",
         "Release",
-        "Check a parked payment again, and send it if its cause is gone. This clears its "
-        "sanctions matches for good.",
+        "Check a parked payment again, and send it if its cause is gone. One with a sanctions "
+        "match needs two operators, whose word clears the match for good.",
         "/parked/{id}/release",
         (_PAYMENT,),
-        "Released. The payment will be parked again if the cause has not been fixed.",
+        _released,
     ),
     Action(
         "cancel",
@@ -226,6 +232,14 @@ _ALL = (
         "/batches/{id}/cancel",
         (Field("id", "Batch"), _USER),
         lambda batch: f"The {counted(batch['entries'], 'payment')} of that batch will not be sent.",
+    ),
+    Action(
+        "approve-payments",
+        "Approve",
+        "Approve a batch or a payment as its second person. Look at what differs in it first.",
+        "/approvals/{id}/approve",
+        (Field("id", "Batch or payment"), Field("version", "Version shown", required=False)),
+        lambda approved: f"The {approved['kind']} is approved.",
     ),
     Action(
         "hold",

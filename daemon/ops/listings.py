@@ -244,6 +244,21 @@ LISTINGS = {
         "Nothing is parked.",
         payment_offers,
     ),
+    "approvals": Listing(
+        "Waiting for approval",
+        "/approvals",
+        (
+            Column("Batch or payment", "id", link="/console/approvals/{}"),
+            _USER,
+            Column("Payments", "count", count),
+            Column("Debits", "debit_cents", dollars),
+            Column("Credits", "credit_cents", dollars),
+            Column("Value date", "value_date"),
+            Column("Approve by", "approve_by", minute),
+            Column("Submitted by", "submitted_by"),
+        ),
+        "Nothing waits for approval.",
+    ),
     "disputes": Listing(
         "Open disputes",
         "/disputes",
@@ -376,6 +391,8 @@ PAYMENT_FACTS = (
     Column("Waiting for", "waiting_for"),
     Column("Schedule", "schedule_id"),
     Column("Batch", "batch_id"),
+    Column("Submitted by", "submitted_by"),
+    Column("Approved by", "approved_by"),
 )
 PAYMENT_PARTS = (
     Listing(
@@ -385,8 +402,15 @@ PAYMENT_PARTS = (
             Column("Matched", "subject"),
             Column("Listed as", "listed_name"),
             Column("Entry", "entry"),
+            Column("Said to be false by", "proposed_by"),
         ),
         key="sanctions_matches",
+    ),
+    Listing(
+        "Transfers in the core",
+        "",
+        (_WHEN, Column("Step", "step", words), _AMOUNT, _STATE, _REASON),
+        key="core_transfers",
     ),
     Listing("Disputes", "", _OF_A_DISPUTE, key="disputes"),
     Listing(
@@ -421,4 +445,19 @@ PAYMENT_PARTS = (
         (_WHEN, Column("From", "from_state"), Column("To", "to_state"), _REASON, _WHO),
         key="history",
     ),
+)
+DIFFERENCES = Listing(
+    "What differs from last time",
+    "/approvals/{id}",
+    (
+        Column("Difference", "kind", words),
+        Column("Name", "name"),
+        Column("Account ends", "last4"),
+        Column("Was", "previous_last4"),
+        _AMOUNT,
+        Column("Last time", "previous_amount_cents", dollars),
+        Column("Payment", "payment_id", link=_PAYMENT_PAGE),
+    ),
+    "Nothing differs.",
+    key="differences",
 )

@@ -49,19 +49,21 @@ async def advance_to(database: Database, engine: Engine, target: datetime) -> No
     # These come first, since a dispute can stop a payment, and an account that is right send one.
     await _run_jobs(database, engine, [*provider_jobs, own_account.NAME])
     while True:
-        pending = await _until_done(database, engine, with_payments)
+        await _until_done(database, engine, with_payments)
         if has_paid or sends_files:
             await _run_jobs(database, engine, provider_jobs, [update_job.NAME] * sends_files)
-            pending = await _until_done(database, engine, with_payments)
-        stop = min(pending.next_payment_at or target, target)
-        for next_at in (
-            engine.reminders.next_at,
-            engine.delivery.next_summary_at,
-            *(each.next_job_at for each in engine.deps.processors),
-        ):
-            stop = min(stop, await next_at() or stop)
+            await _until_done(database, engine, with_payments)
+        _, originators_at = await engine.originators.look()
+        async with database.connection() as conn:  # since that may have woken payments
+            pending = await warehouse.pending_work(conn)
+        work_at = [
+            pending.next_payment_at,
+            *[await p.next_job_at() for p in engine.deps.processors],
+        ]
+        others_at = (await engine.reminders.next_at(), await engine.delivery.next_summary_at())
+        stop = min(filter(None, (target, *work_at, *others_at, originators_at)))
         stop = min(stop, pending.now + _LONGEST_WITHOUT_UPDATES) if bank_jobs else stop
-        has_paid = stop == pending.next_payment_at
+        has_paid = stop in work_at
         await _move(database, engine, stop)
         await engine.reminders.look()
         if stop == target:
@@ -69,8 +71,24 @@ async def advance_to(database: Database, engine: Engine, target: datetime) -> No
     await _until_done(database, engine, [*with_payments, *Rail, housekeeping.NAME])
     # What has just been sent may be acknowledged by now, and a day may have been waiting for that.
     await _run_jobs(database, engine, provider_jobs, bank_jobs, list(Rail))
+    await _finish_what_that_began(database, engine)
     await engine.feed.catch_up()
     await engine.delivery.until_idle()
+
+
+async def _finish_what_that_began(database: Database, engine: Engine) -> None:
+    """A settlement can make room for a held payment, or leave money for a provider to move."""
+    while True:
+        await engine.originators.look()
+        now = (await _until_done(database, engine, ())).now
+        due = [
+            p
+            for p in engine.deps.processors
+            if p.core and (at := await p.next_job_at()) and at <= now
+        ]
+        if not due:
+            return
+        await _run_jobs(database, engine, *(p.jobs() for p in due))
 
 
 async def _run_jobs(database: Database, engine: Engine, *in_turn: Collection[str]) -> None:

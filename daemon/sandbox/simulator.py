@@ -28,16 +28,21 @@ def open_ledger(settings: Settings) -> Iterator[Ledger]:
 
 @asynccontextmanager
 async def with_simulator(settings: Settings, store: Store) -> AsyncIterator[Settings]:
-    """Run the simulator for a sandbox's providers that have no URL, and yield settings that do."""
+    """Run the simulator for a sandbox's providers that have no URL, and yield settings that do.
+
+    A sandbox that gives both the card provider's URL and the bank's has a core only if it names
+    one.
+    """
     if not settings.is_sandbox or (settings.card.url and settings.bank.url):
         yield settings
         return
     with open_ledger(settings) as ledger, open_port("127.0.0.1:0", "DULY_CARD__URL") as port:
         async with serving(server.Simulator(ledger, store.clock.now, Faults()).app, port):
             log.info("the built-in provider simulator is listening", url=port.url)
+            urls = {"card": port.url, "bank": port.url, "core": f"{port.url}/core"}
             providers = {
-                name: each.model_copy(update={"url": each.url or AnyHttpUrl(port.url)})
-                for name, each in (("card", settings.card), ("bank", settings.bank))
+                name: each.model_copy(update={"url": each.url or AnyHttpUrl(urls[name])})
+                for name, each in ((name, getattr(settings, name)) for name in urls)
             }
             yield settings.model_copy(update=providers)
 

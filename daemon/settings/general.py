@@ -21,12 +21,14 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsError
 
 from actors.operations.forecast import Capacity
-from actors.rules.retries import MAX_ATTEMPTS, USUAL_CARD_DAYS
+from actors.rules.retries import MAX_ATTEMPTS, USUAL_BOOK_DAYS, USUAL_CARD_DAYS
 from daemon.errors import CannotProceed
 from daemon.fields import Instant, Name, Section, explain
 from daemon.settings.nacha import Nacha
 from daemon.settings.notices import EndpointName, Mail, Notices, WebhookEndpoint
 from daemon.settings.rails import Rails
+from gateway.core.contract import ACCOUNT_PATTERN
+from gateway.nacha.records import Originator
 from storage.crypto.vault import KEY_BYTES
 from storage.tables.installation.installation import Mode
 from timers.rails import Rail
@@ -45,6 +47,12 @@ def split_bind(bind: str) -> tuple[str, int]:
 
 Bind = Annotated[str, AfterValidator(lambda bind: split_bind(bind) and bind)]
 Rate = Annotated[float, Field(ge=0.01, allow_inf_nan=False)]
+RetryDays = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=30)], ...], Field(max_length=MAX_ATTEMPTS - 1)
+]
+CoreAccountNumber = Annotated[
+    str, Field(pattern=f"^{ACCOUNT_PATTERN}$", coerce_numbers_to_str=True)
+]
 LedgerAccount = Annotated[str, Field(min_length=1, max_length=50, coerce_numbers_to_str=True)]
 
 
@@ -75,9 +83,7 @@ class Provider(Section):
 class Card(Provider):
     """The card provider's settings, and the days on which a declined card is tried again."""
 
-    retry_days: tuple[Annotated[int, Field(ge=1, le=30)], ...] = Field(
-        USUAL_CARD_DAYS, max_length=MAX_ATTEMPTS - 1
-    )
+    retry_days: RetryDays = USUAL_CARD_DAYS
 
     @property
     def account_max_in_flight(self) -> int:
@@ -93,6 +99,22 @@ class Bank(Provider):
     account_id: str | None = None
     account_number_id: str | None = None
     originator_name: Name | None = None
+
+
+class Core(Provider):
+    """The settings of the operator's own core system, and the two accounts that Duly uses there."""
+
+    requests_per_second: Rate = 100
+    max_in_flight: int = Field(16, ge=1, le=1024)
+    suspense_account: CoreAccountNumber | None = None
+    settlement_account: CoreAccountNumber | None = None
+    retry_days: RetryDays = USUAL_BOOK_DAYS
+
+    @model_validator(mode="after")
+    def _has_two_accounts(self) -> Self:
+        if self.suspense_account and self.suspense_account == self.settlement_account:
+            raise ValueError("Give two different accounts for suspense and for settlement.")
+        return self
 
 
 class Sanctions(Section):
@@ -198,6 +220,7 @@ class Settings(Section):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     card: Card = Card()
     bank: Bank = Bank()
+    core: Core = Core()
     nacha: Nacha = Nacha()
     rails: Rails = Rails()
     sanctions: Sanctions = Sanctions()
@@ -239,7 +262,13 @@ class Settings(Section):
     def capacities(self) -> dict[Rail, Capacity]:
         bank = self.bank.capacity("bank")
         ach = self.bank.capacity("files") if self.sends_files else bank
-        return dict.fromkeys(Rail, bank) | {Rail.CARD: self.card.capacity("card"), Rail.ACH: ach}
+        others = {Rail.CARD: self.card.capacity("card"), Rail.BOOK: self.core.capacity("core")}
+        return dict.fromkeys(Rail, bank) | others | {Rail.ACH: ach}
+
+    @property
+    def originator(self) -> Originator:
+        """The operator, as an ACH entry in their own name shows them."""
+        return self.nacha.originator(self.bank.originator_name or "Duly Sandbox")
 
     @property
     def is_sandbox(self) -> bool:

@@ -10,6 +10,8 @@ from daemon.settings.general import Settings, split_bind
 from daemon.settings.notices import RELAY_PORTS
 
 _LIVE_DOMAINS = ("stripe.com", "increase.com")
+_NEEDED_FOR_A_CORE = ("url", "key", "suspense_account", "settlement_account")
+_SHORTEST_CORE_KEY = 32
 
 
 def check_mode(settings: Settings, *, calls_provider: bool = False, serves: bool = False) -> None:
@@ -36,6 +38,8 @@ def _unfit_for_sandbox(settings: Settings) -> Iterator[str]:
         host = (provider.url.host or "").rstrip(".") if provider.url else ""
         if f".{host}".endswith(tuple(f".{domain}" for domain in _LIVE_DOMAINS)):
             yield f"DULY_{name}__URL is a real provider. Unset it, or point it at `duly sandbox`."
+    if settings.core.url and not is_local(settings.core.url.host or ""):
+        yield "DULY_CORE__URL could be a real core. Unset it, or give one on this machine."
     if settings.nacha.sftp and not is_local(settings.nacha.sftp.host):
         yield "DULY_NACHA__SFTP__HOST could be a real bank. Unset it, or give one on this machine."
 
@@ -55,6 +59,7 @@ def _unfit_for_live(settings: Settings, calls_provider: bool, serves: bool) -> I
     for name, url in (
         ("CARD__URL", settings.card.url),
         ("BANK__URL", settings.bank.url),
+        ("CORE__URL", settings.core.url),
         ("OAUTH__ISSUER", settings.oauth.issuer),
         ("CONSOLE__URL", settings.console.url),
         ("OAUTH__JWKS_URL", settings.oauth.jwks_url),
@@ -80,7 +85,7 @@ def _unfit_for_live(settings: Settings, calls_provider: bool, serves: bool) -> I
 
 
 def _lacking_keys(settings: Settings) -> Iterator[str]:
-    if not (settings.card.key or settings.bank.key or settings.sends_files):
+    if not (settings.card.key or settings.bank.key or settings.sends_files or settings.core.url):
         yield (
             "Set DULY_CARD__KEY to Stripe's secret key, or DULY_BANK__KEY to Increase's, or both. "
             "For Nacha files, set DULY_BANK__PROVIDER=nacha."
@@ -88,6 +93,11 @@ def _lacking_keys(settings: Settings) -> Iterator[str]:
     for name in ("account_id", "account_number_id", "originator_name"):
         if settings.bank.key and not getattr(settings.bank, name):
             yield f"Set DULY_BANK__{name.upper()}, which Increase's transfers need."
+    of_core = {name: getattr(settings.core, name) for name in _NEEDED_FOR_A_CORE}
+    for name in (name for name, value in of_core.items() if any(of_core.values()) and not value):
+        yield f"Set DULY_CORE__{name.upper()}, which a core needs."
+    if (key := settings.core.key) and len(key.get_secret_value()) < _SHORTEST_CORE_KEY:
+        yield "DULY_CORE__KEY is too short to sign with. To make one: openssl rand -hex 32"
 
 
 def _lacking_for_files(settings: Settings) -> Iterator[str]:

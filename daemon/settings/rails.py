@@ -63,6 +63,7 @@ class Rails(Section):
     ach: HoursIn = HoursIn()
     wire: HoursIn = HoursIn()
     instant: HoursIn = HoursIn()
+    book: HoursIn = HoursIn()
 
     def timetable(self) -> Timetable:
         return Timetable(

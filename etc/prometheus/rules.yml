@@ -153,6 +153,24 @@ groups:
         annotations:
           summary: Your account at the bank is short, so credits are waiting.
           runbook_url: docs/runbook.md#short_balance
+      - alert: DulyCoreDown
+        expr: max(duly_alerts{kind="core_down"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: The core system is not answering, so its payments are waiting.
+          runbook_url: docs/runbook.md#core_down
+      - alert: DulyApprovalWaiting
+        expr: max(duly_alerts{kind="approval_waiting"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: A batch or a payment needs approval before its cutoff.
+          runbook_url: docs/runbook.md#approval_waiting
+      - alert: DulyExposureLimit
+        expr: max(duly_alerts{kind="exposure_limit"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Payments are waiting for room in an exposure limit.
+          runbook_url: docs/runbook.md#exposure_limit
       - alert: DulyDispute
         expr: max(duly_alerts{kind="dispute"}) > 0
         labels: {severity: ticket}

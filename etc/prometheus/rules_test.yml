@@ -147,6 +147,12 @@ tests:
         values: 0 0 1x9
       - series: 'duly_alerts{kind="return_rate",severity="ticket"}'
         values: 0 0 1x9
+      - series: 'duly_alerts{kind="core_down",severity="page"}'
+        values: 0 0 1x9
+      - series: 'duly_alerts{kind="approval_waiting",severity="ticket"}'
+        values: 0 0 1x9
+      - series: 'duly_alerts{kind="exposure_limit",severity="ticket"}'
+        values: 0 0 1x9
       - series: 'duly_alerts{kind="dispute",severity="ticket"}'
         values: 0 0 1x9
       - series: 'duly_alerts{kind="card_events_unread",severity="ticket"}'
@@ -194,6 +200,9 @@ tests:
           - {labels: '{alertname="DulyAccountTrouble", severity="page"}', value: 1}
           - {labels: '{alertname="DulyShortBalance", severity="page"}', value: 1}
           - {labels: '{alertname="DulyOriginatorReturnRate", severity="ticket"}', value: 1}
+          - {labels: '{alertname="DulyCoreDown", severity="page"}', value: 1}
+          - {labels: '{alertname="DulyApprovalWaiting", severity="ticket"}', value: 1}
+          - {labels: '{alertname="DulyExposureLimit", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyDispute", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyCardEventsUnread", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyRailHeld", severity="ticket"}', value: 1}

@@ -16,6 +16,7 @@ from gateway.bank import (
     Receiver,
     Transfer,
     TransferRequest,
+    own_token,
 )
 from gateway.errors import (
     AccountTrouble,
@@ -53,7 +54,6 @@ class Increase:
     """Increase's API, as a `BankApi`."""
 
     name = "increase"
-    keeps_accounts = True
 
     def __init__(
         self,
@@ -70,7 +70,13 @@ class Increase:
         self._webhook = Webhook(webhook_secret.encode()) if webhook_secret else None
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
 
+    def keeps(self, account: BankAccount) -> bool:
+        """An external account cannot be a loan, though a transfer that names its numbers can."""
+        return account.account_type != "loan"
+
     async def tokenise(self, account: BankAccount, name: str) -> str:
+        if not self.keeps(account):
+            return own_token(name)
         body = {
             **formats.numbers_form(account),
             "funding": account.account_type,

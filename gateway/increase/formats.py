@@ -13,7 +13,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from gateway import remittance
 from gateway.bank import (
     ACCOUNT_NUMBER,
-    AccountType,
     BankAccount,
     Company,
     Correction,
@@ -24,6 +23,7 @@ from gateway.bank import (
     Transfer,
     TransferRequest,
     UnusableCorrection,
+    account_type_of,
     escaped_user,
     is_marked_questionable,
 )
@@ -34,8 +34,9 @@ from timers.rails import RAIL_ZONE, Rail
 
 T = TypeVar("T")
 
-_ENTRY_CLASSES = {
+ENTRY_CLASSES = {
     EntryClass.CCD: "corporate_credit_or_debit",
+    EntryClass.CTX: "corporate_trade_exchange",
     EntryClass.PPD: "prearranged_payments_and_deposit",
     EntryClass.WEB: "internet_initiated",
 }
@@ -88,7 +89,7 @@ def numbers_form(account: BankAccount) -> dict[str, str]:
 
 
 def prenote_class(receiver: Receiver) -> str:
-    return _ENTRY_CLASSES[EntryClass.CCD if receiver.is_business else EntryClass.PPD]
+    return ENTRY_CLASSES[EntryClass.CCD if receiver.is_business else EntryClass.PPD]
 
 
 def _descriptor(request: TransferRequest) -> str:
@@ -129,14 +130,17 @@ def transfer_body(
     holder = receiver.name
     body: dict[str, Any] = {"amount": request.amount_cents} | _destination(request, receiver)
     if request.rail is Rail.WIRE:
-        message = remittance.message(_wire_name(request.merchant), request.reference)
+        text = (receiver.addenda or "").translate(_WITHOUT_WIRE_SYMBOLS)
+        message = remittance.message(_wire_name(request.merchant), request.reference, text)
         return body | {
             "account_id": originator.account_id,
             "creditor": {"name": _wire_name(holder)},
             "remittance": {"category": "unstructured", "unstructured": {"message": message}},
         }
     if request.rail is Rail.INSTANT:
-        message = remittance.message(printable(request.merchant, 140), request.reference)
+        message = remittance.message(
+            printable(request.merchant, 140), request.reference, receiver.addenda
+        )
         return body | {
             "source_account_number_id": originator.account_number_id,
             "creditor_name": printable(holder, 140),
@@ -144,7 +148,7 @@ def transfer_body(
             "unstructured_remittance_information": message,
         }
     assert request.entry_class
-    carried = remittance.for_ach(request, receiver.addenda)
+    carried = remittance.for_ach(request, receiver)
     company_name = originator.name if request.is_in_operators_name else request.merchant
     # Increase's defaults are a corporate entry and the same day, so neither is ever left to it.
     body |= {
@@ -155,7 +159,7 @@ def transfer_body(
         "company_entry_description": _optional(request.entry_description, 10),
         "individual_name": printable(holder, 22),
         "individual_id": carried.identification or None,
-        "standard_entry_class_code": _ENTRY_CLASSES[request.entry_class],
+        "standard_entry_class_code": ENTRY_CLASSES[request.entry_class],
         "preferred_effective_date": {"date": request.value_date},
     }
     if company := request.company:  # Increase sets the company's id itself
@@ -165,7 +169,7 @@ def transfer_body(
             "company_descriptive_date": _optional(company.descriptive_date, 6),
         }
     if carried.addenda:
-        entries = [{"payment_related_information": remittance.in_ascii(carried.addenda)}]
+        entries = [{"payment_related_information": text} for text in carried.addenda]
         body["addenda"] = {"category": "freeform", "freeform": {"entries": entries}}
     return {name: value for name, value in body.items() if value is not None}
 
@@ -255,7 +259,7 @@ class Account(Created):
     notifications_of_change: list[_Change] = []
 
     def numbers(self) -> BankAccount:
-        return BankAccount(self.routing_number, self.account_number, _type(self.funding))
+        return BankAccount(self.routing_number, self.account_number, account_type_of(self.funding))
 
     def noc_code(self) -> str | None:
         """Return the latest code that corrects the account's numbers or its type."""
@@ -269,22 +273,18 @@ class Account(Created):
             account = BankAccount(
                 change.corrected_routing_number or account.routing_number,
                 change.corrected_account_number or account.account_number,
-                _type(change.corrected_account_funding or account.account_type),
+                account_type_of(change.corrected_account_funding or account.account_type),
             )
         changes = self.notifications_of_change
         fundings = [c.corrected_account_funding for c in changes if c.corrected_account_funding]
-        if fundings and fundings[-1] not in ("checking", "savings"):
-            fault = f"names a {fundings[-1]} account, and Duly pays only checking and savings"
+        if fundings and fundings[-1] not in ("checking", "savings", "general_ledger"):
+            fault = f"names a {fundings[-1]} account, which cannot be saved at Increase"
         elif account != was and not re.fullmatch(ACCOUNT_NUMBER, account.account_number):
             fault = "has an account number that can be read in more than one way"
         else:
             return None if account == was else account
         cause = f"The notification of change for {self.id} {fault}."
         return UnusableCorrection(f"{self.id} change {len(changes)}", cause)
-
-
-def _type(funding: str) -> AccountType:
-    return "savings" if funding == "savings" else "checking"
 
 
 class _PrenoteReturn(Reply):
@@ -407,7 +407,7 @@ class TransferReply(Account):
 
     def _company(self) -> Company | None:
         """Return what a reversal of this transfer must repeat. Increase sets the company's id."""
-        for entry_class, code in _ENTRY_CLASSES.items():
+        for entry_class, code in ENTRY_CLASSES.items():
             if self.company_name and code == self.standard_entry_class_code:
                 return Company(self.company_name, "", entry_class, "")
         return None

@@ -12,7 +12,7 @@ from io import BytesIO, TextIOWrapper
 from itertools import pairwise
 from typing import TextIO
 
-from gateway.bank import is_routing_number
+from gateway.bank import EntryClass, is_routing_number
 from gateway.nacha.records import WIDTH, BatchHeader, Entry, FileHeader, Totals
 
 _MOST_FLAWS = 10_000
@@ -24,6 +24,7 @@ _ENTRY = re.compile("6[0-9]{11}.{17}[0-9]{10}.{39}[01]([0-9]{15}|.*REJ.*)")
 _REJECTION = re.compile("REJ[0-9]{4,5}")
 _LAST_FIELD = 79
 _MARKED = "A bank has marked this record as rejected ({})."
+_ADVICE = "Its class is ADV, which is an ACH operator's accounting advice and has no payments."
 # Where a record's free text begins and ends, by its first characters.
 _TEXT_EDGES = {
     "5": (4, 20, 40, 50, 53, 63, 69),
@@ -101,6 +102,7 @@ class Reader:
         self._batch: BatchHeader | None = None
         self._batch_totals = Totals()
         self._line = 0
+        self._is_advice = False  # whose records have other layouts, and would all seem wrong
 
     @classmethod
     def of_bytes(cls, content: bytes) -> "Reader":
@@ -157,6 +159,9 @@ class Reader:
                 self._settlement_day = int(day) if day.isdecimal() else None
                 self._batch_rejection = rejection
                 self.totals.batches += 1
+                if kind == "ADV":
+                    self._flaw(_ADVICE)
+                    self._is_advice = True
             case "6":
                 return self._entry(record, rejection)
             case "8":
@@ -201,6 +206,10 @@ class Reader:
         )
         if not is_routing_number(routing):
             self._flaw("The routing number's check digit is wrong.")
+        if self._batch and self._batch.entry_class == EntryClass.CIE:
+            name, identification = identification, name
+        elif self._batch and self._batch.entry_class == EntryClass.CTX:
+            (name,) = _cut(record, 58, 74)  # after the count of its addenda
         entry = Entry(code, routing, account, int(amount), identification, name, data, record[79:])
         if self._batch is None:
             return ParsedEntry(self._line, None, entry, None, rejection)
@@ -248,7 +257,8 @@ class Reader:
                 yield (record if record.isascii() else _in_characters(record)).ljust(WIDTH)
 
     def _flaw(self, detail: str, *, only_missing: bool = False) -> None:
-        self.flaws.append(Flaw(max(self._line, 1), detail, only_missing))
+        if not self._is_advice:
+            self.flaws.append(Flaw(max(self._line, 1), detail, only_missing))
 
 
 def _in_characters(record: str) -> str:

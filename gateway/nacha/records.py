@@ -1,5 +1,6 @@
 """What a Nacha file holds. A record is 94 characters, and its first says what kind it is."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -9,7 +10,13 @@ WIDTH = 94
 LARGEST_AMOUNT_CENTS = 10**10 - 1
 LARGEST_TOTAL_CENTS = 10**12 - 1
 
-ACCOUNT_TYPES: dict[str, AccountType] = {"2": "checking", "3": "savings"}
+ACCOUNT_TYPES: dict[str, AccountType] = {
+    "2": "checking",
+    "3": "savings",
+    "4": "general_ledger",
+    "5": "loan",
+}
+LOAN_REVERSAL_CODE = "55"  # the only debit that a loan account takes
 _HASH_MODULUS = 10**10
 
 
@@ -21,7 +28,9 @@ def parse_date(yymmdd: str) -> date | None:
 
 
 def transaction_code(account_type: AccountType, *, credit: bool, prenote: bool = False) -> str:
-    kind = "3" if account_type == "savings" else "2"
+    if account_type == "loan" and not credit:
+        return LOAN_REVERSAL_CODE
+    kind = next(digit for digit, each in ACCOUNT_TYPES.items() if each == account_type)
     return f"{kind}{(2 if credit else 7) + prenote}"
 
 
@@ -53,7 +62,11 @@ class BatchHeader:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """An entry detail record (type 6), with its addenda."""
+    """An entry detail record (type 6), with its addenda.
+
+    CIE and CTX lay out `identification` and `name` in their own ways, which reading and writing
+    hide.
+    """
 
     code: str
     routing_number: str = field(repr=False)
@@ -76,7 +89,9 @@ class Entry:
 
     @property
     def remittance(self) -> str | None:
-        return next((text[2:82].rstrip() for text in self.addenda if text[:2] == "05"), None)
+        """The text of its addenda, with each record but the last at its full width."""
+        texts = [text[2:82].ljust(80) for text in self.addenda if text[:2] == "05"]
+        return "".join(texts).rstrip() if texts else None
 
     @property
     def reply(self) -> "Reply | None":
@@ -86,8 +101,8 @@ class Entry:
         return None
 
 
-def remittance_addenda(text: str | None) -> tuple[str, ...]:
-    return (f"05{text}",) if text else ()
+def remittance_addenda(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(f"05{text}" for text in texts)
 
 
 @dataclass(frozen=True, slots=True)

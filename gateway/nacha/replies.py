@@ -16,7 +16,7 @@ _SETTLES_WITHIN = timedelta(days=4)
 
 _ROUTING = "(?P<routing_number>[0-9]{9})"
 _ACCOUNT = f"(?P<account_number>{ACCOUNT_NUMBER})"
-_CODE = "(?P<code>[23])[1-46-9]"
+_CODE = "(?P<code>[2-5])[1-46-9]"
 # Banks space corrected data in their own ways, so it is read by its parts and not by position.
 # Whatever could be read in two ways, such as an account number with a space in it, fits none.
 # Only an account number that fills its field may touch the transaction code.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gateway.bank import BankAccount
+from gateway.bank import BankAccount, EntryClass
 from gateway.nacha.records import (
     LARGEST_TOTAL_CENTS,
     WIDTH,
@@ -20,6 +20,7 @@ LAST_TRACE = 10**7 - 1
 
 _BLOCK = 10
 _ROOM_FOR_OFFSETS = 10_000
+_MOST_RECORDS = 10**6 - _ROOM_FOR_OFFSETS  # a batch control counts them in six digits
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,8 @@ class Writer:
         """
         so_far = self.totals.credit_cents if entry.is_credit else self.totals.debit_cents
         fits = so_far + entry.amount_cents <= LARGEST_TOTAL_CENTS
-        return fits and self.totals.entries < MOST_ENTRIES
+        records = self.totals.records + 1 + len(entry.addenda)
+        return fits and self.totals.entries < MOST_ENTRIES and records <= _MOST_RECORDS
 
     def add(self, batch: BatchHeader, entry: Entry) -> str:
         """Write an entry under this batch header, and return its trace number."""
@@ -75,8 +77,7 @@ class Writer:
             f"6{entry.code}{entry.routing_number}",
             _text(entry.account_number, 17),
             f"{entry.amount_cents:010}",
-            _text(entry.identification, 15),
-            _text(entry.name, 22),
+            _receiver_fields(batch, entry),
             _text(entry.discretionary_data, 2),
             f"{bool(entry.addenda):d}{trace}",
         )
@@ -139,6 +140,15 @@ class Writer:
             raise ValueError(f"a record of type {record[0]} came to {len(record)} characters")
         self._content += (record + self._line_end).encode("ascii")
         self._count += 1
+
+
+def _receiver_fields(batch: BatchHeader, entry: Entry) -> str:
+    if batch.entry_class == EntryClass.CIE:
+        return _text(entry.name, 15) + _text(entry.identification, 22)
+    identification = _text(entry.identification, 15)
+    if batch.entry_class == EntryClass.CTX:
+        return f"{identification}{len(entry.addenda):04}{_text(entry.name, 16)}  "
+    return identification + _text(entry.name, 22)
 
 
 def _sums(totals: Totals) -> str:

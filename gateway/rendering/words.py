@@ -4,7 +4,13 @@ from datetime import date
 
 from timers.rails import Rail
 
-RAIL_NAMES = {Rail.CARD: "Card", Rail.ACH: "ACH", Rail.WIRE: "Wire", Rail.INSTANT: "Instant"}
+RAIL_NAMES = {
+    Rail.CARD: "Card",
+    Rail.ACH: "ACH",
+    Rail.WIRE: "Wire",
+    Rail.INSTANT: "Instant",
+    Rail.BOOK: "Book",
+}
 
 
 def long_date(day: date) -> str:

@@ -4,6 +4,7 @@ Each names a payment by the `provider_ref` of its attempt.
 """
 
 from collections.abc import Callable
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Literal
 from urllib.parse import urlencode
@@ -13,6 +14,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from gateway.core.contract import ACCOUNT_PATTERN
+from gateway.simulator.core.api import account_of
+from gateway.simulator.core.ledger import AccountStatus, CoreAccount
 from gateway.simulator.fault_injector import FaultInjector, json_reply
 from gateway.simulator.increase.api import IncreaseApi
 from gateway.simulator.increase.objects import Bank
@@ -56,6 +60,12 @@ class _Renewal(_Body):
 
 class _Balance(_Body):
     available_cents: int | None = Field(ge=0, lt=10**15)  # or None, for an ample one
+
+
+class _CoreAccount(_Body):
+    account: str = Field(pattern=f"^{ACCOUNT_PATTERN}$")
+    balance_cents: int | None = Field(None, gt=-(10**15), lt=10**15)
+    status: AccountStatus | None = None
 
 
 def _browser(account: Account, _: Bank, asked: _Browser) -> Json:
@@ -107,6 +117,16 @@ def _part_return(_: Account, bank: Bank, asked: _ForAnAmount) -> Json:
     return bank.send_part_back(transfer, asked.amount_cents or transfer["amount"])
 
 
+def _core_account(account: Account, _: Bank, asked: _CoreAccount) -> Json:
+    """Change what is given of an account in the core, and show the account."""
+    core, changed = account.ledger.core, asked.model_dump(exclude={"account"}, exclude_none=True)
+    found = account_of(core, asked.account)
+    if found is None and not changed:
+        raise StripeError(400, "The core has no such account. Give a balance, to open it.")
+    core.put(asked.account, found := replace(found or CoreAccount(0), **changed))
+    return {"account": asked.account, **asdict(found)}
+
+
 _Control = Callable[[Account, Bank, Any], Json]
 _CONTROLS: dict[str, tuple[type[_Body], _Control]] = {
     "browser": (_Browser, _browser),
@@ -116,6 +136,7 @@ _CONTROLS: dict[str, tuple[type[_Body], _Control]] = {
     "renewal": (_Renewal, _renewal),
     "balance": (_Balance, _balance),
     "part-return": (_ForAnAmount, _part_return),
+    "core-account": (_CoreAccount, _core_account),
 }
 
 

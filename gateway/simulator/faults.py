@@ -31,4 +31,5 @@ class Faults(BaseModel):
     key_revoked: bool = Field(False, description="Every request is answered 401.")
     account_disabled: bool = Field(False, description="Reads work, and no money can be moved.")
     card_numbers_refused: bool = Field(False, description="As on most accounts at Stripe.")
+    core_down: bool = Field(False, description="Every call to the core is answered 503.")
     seed: int = Field(0, description="Seeds the draws.")

@@ -9,6 +9,7 @@ from typing import Any
 
 import orjson
 
+from gateway.simulator.core import ledger as core_ledger
 from gateway.simulator.increase import ledger
 
 Json = dict[str, Any]
@@ -37,13 +38,14 @@ class StoredReply:
 
 
 class Ledger:
-    """Stores the simulated Stripe's objects and replies. `bank` stores Increase's."""
+    """Stores the simulated Stripe's objects and replies. `bank` and `core` store the others'."""
 
     def __init__(self, path: Path) -> None:
         path.touch(mode=0o600)
         self._db = sqlite3.connect(path, isolation_level=None, timeout=30)
-        self._db.executescript(_SCHEMA + ledger.SCHEMA)
+        self._db.executescript(_SCHEMA + ledger.SCHEMA + core_ledger.SCHEMA)
         self.bank = ledger.BankLedger(self._db)
+        self.core = core_ledger.CoreLedger(self._db)
 
     def close(self) -> None:
         self._db.close()

@@ -1,4 +1,4 @@
-"""The simulator: both providers on one port, and the routes that control it."""
+"""The simulator: every provider on one port, and the routes that control it."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -10,6 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.simulator import controls
+from gateway.simulator.core.api import CoreApi
 from gateway.simulator.fault_injector import FaultInjector, json_reply
 from gateway.simulator.faults import Faults
 from gateway.simulator.increase.api import IncreaseApi
@@ -34,6 +35,7 @@ class Simulator:
             routes=[
                 *StripeApi(ledger, self.fault_injector).routes,
                 *increase.routes,
+                *CoreApi(ledger, self.fault_injector, KEY).routes,
                 *controls.routes(ledger, self.fault_injector, increase),
                 Route("/sandbox/faults", self._faults, methods=["GET", "PUT", "POST"]),
                 Route("/sandbox/cards", self._cards, methods=["POST"]),

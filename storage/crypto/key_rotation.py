@@ -41,6 +41,12 @@ COLUMNS = (
     # By partition, since rows are addressed by their place in a table. They move in this order.
     Column("recent_payments", "sealed_addenda", ("user_id", "id"), "'payments/' || id"),
     Column("archived_payments", "sealed_addenda", ("user_id", "id"), "'payments/' || id"),
+    *(
+        Column(
+            table, "sealed_remittance", ("user_id", "id"), "'users/' || user_id || '/remittance'"
+        )
+        for table in ("schedules", "recent_payments", "archived_payments")
+    ),
     Column(
         "api_replies",
         "sealed_reply",
@@ -48,6 +54,12 @@ COLUMNS = (
         "'api_replies/' || encode(key_digest, 'hex')",
     ),
     Column("ach_entries", "sealed_record", ("ref",), "'ach_entries/' || ref"),
+    Column(
+        "core_transfers",
+        "sealed_request",
+        ("user_id", "instruction_id", "number", "step"),
+        "'core_transfers/' || instruction_id",
+    ),
     Column("ach_archives", "sealed_archive", ("number",), "'ach_files/' || number", page=1),
     Column("installation", "sealed_blinding_key", ("only_row",), "'installation'"),
 )

@@ -35,6 +35,19 @@ create trigger returned_debit after update on attempts for each row
           and new.rail = 'ach' and new.direction = 'debit')
     execute function record_returned_debit();
 
+-- A file can be rejected after its day has been counted.
+create function uncount_failed_debit() returns trigger language plpgsql as $$
+begin
+    update debits_sent set count = count - 1
+    where business_date = new.business_date and count > 0
+      and company_id = coalesce(new.request #>> '{company,id}', '');
+    return null;
+end
+$$;
+create trigger failed_debit after update on attempts for each row
+    when (new.outcome = 'failed' and old.outcome is null and new.rail = 'ach' and new.direction = 'debit')
+    execute function uncount_failed_debit();
+
 insert into debits_sent (business_date, company_id, company_name, count)
 select a.business_date, coalesce(request #>> '{company,id}', ''),
        coalesce(max(request #>> '{company,name}'), ''), count(*)

@@ -15,10 +15,11 @@ CorrectedField = Literal["routing_number", "account_number", "account_type"]
 
 
 class MethodType(StrEnum):
-    """Whether a payment method is a card or a bank account."""
+    """Whether a payment method is a card, an account at any bank, or one in the operator's core."""
 
     CARD = "card"
     BANK_ACCOUNT = "bank_account"
+    CORE_ACCOUNT = "core_account"
 
 
 class MethodStatus(StrEnum):
@@ -72,7 +73,7 @@ class PaymentMethod:
     brand: str | None = None
     funding: str | None = None
     to_detach: bool = False  # it is deleted here, and not yet at its provider
-    # Only a bank account has these.
+    # Only an account has these.
     sealed_holder: bytes | None = None
     account_type: str | None = None
     holder_type: str | None = None

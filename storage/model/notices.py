@@ -19,6 +19,8 @@ class NoticeKind(StrEnum):
     ON_HOLD = "on_hold"
     NOT_PAID = "not_paid"
     AWAITING_FUNDS = "awaiting_funds"
+    AWAITING_APPROVAL = "awaiting_approval"
+    AWAITING_EXPOSURE = "awaiting_exposure"
     DATE_CHANGED = "date_changed"
     AMOUNT_CHANGED = "amount_changed"
     BILL_CORRECTED = "bill_corrected"
@@ -94,7 +96,7 @@ class NoticeFacts:
     batch_id: UUID | None = None
     holder_name: str | None = None
     routing_number: str | None = None
-    # Only a summary has these.
+    # Only a summary has these, though a batch that awaits approval has a count too.
     summary_of: NoticeKind | None = None
     count: int | None = None
     examples: tuple[Example, ...] | None = None

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from storage.model.conditions import Funding
 from storage.model.methods import PaymentMethod
-from storage.model.reasons import AnyReason
+from storage.model.reasons import OUT_OF_LINE, AnyReason
 from storage.model.users import Metadata, UserStatus
 from timers.rails import Rail
 from timers.timetable import Timing
@@ -49,6 +49,13 @@ class PaymentKind(StrEnum):
     PAYMENT = "payment"
     REFUND = "refund"
     REVERSAL = "reversal"
+
+
+class Purpose(StrEnum):
+    """What a payment is for, where Nacha's rules ask that an ACH entry say so."""
+
+    BILL_PAYMENT = "bill_payment"  # a consumer's credit to a biller
+    PURCHASE = "purchase"  # a debit for goods that a consumer has bought online
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +121,26 @@ class Payment:
     stated_reason: str | None = None  # why a refund or a reversal was asked for
     put_backs: int = 0  # its attempts that met trouble with the operator's own account
     metadata: Metadata = field(default_factory=dict)
+    purpose: Purpose | None = None
+    sealed_remittance: bytes | None = None
+    core_account_id: UUID | None = None  # that a credit is paid from, or a debit is paid into
+    is_funded: bool = False  # its money is in suspense. The database keeps this
+
+    @property
+    def needs_funding(self) -> bool:
+        """Whether it is to be paid from a core account, and its money is not yet in suspense."""
+        is_drawn = self.direction is Direction.CREDIT and self.rail is not Rail.BOOK
+        return is_drawn and self.core_account_id is not None and not self.is_funded
+
+    @property
+    def is_out_of_line(self) -> bool:
+        """Whether it has come due, and waits apart from the queue for something to wake it."""
+        return self.state is State.WAREHOUSED and self.reason in OUT_OF_LINE
+
+    @property
+    def instruction_id(self) -> UUID:
+        """The id of what is approved and funded as a whole: its batch, or else itself."""
+        return self.batch_id or self.id
 
     @property
     def tries(self) -> int:
@@ -266,6 +293,8 @@ class UserStanding:
     paid_elsewhere: bool  # by a stray that nobody has resolved
     later_dates: list[date]  # the schedule's later due dates that already have a payment
     strays: int  # charges made for it by a database that was lost
+    awaits_approval: bool = False
+    exposure_limit_cents: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,12 +10,16 @@ class Reason(StrEnum):
     ADOPTED = "adopted"
     AMOUNT_LOWERED = "amount_lowered"
     AUTHENTICATING = "authenticating"  # its payer is there to confirm it with their bank
+    AWAITING_APPROVAL = "awaiting_approval"
     AWAITING_BALANCE = "awaiting_balance"
+    AWAITING_CORE = "awaiting_core"  # to confirm its funding
     AWAITING_CORRECTION = "awaiting_correction"
+    AWAITING_DEPOSIT = "awaiting_deposit"  # in the core account that is to fund it
     AWAITING_FUNDS = "awaiting_funds"
     BILL_CORRECTED = "bill_corrected"
     CALENDAR_CHANGED = "calendar_changed"
     CANCELLED = "cancelled"
+    CORE_REFUSED = "core_refused"  # to fund it, and not for want of money
     DAILY_LIMIT = "daily_limit"
     DEPOSIT_LOOP = "deposit_loop"
     ERROR = "error"
@@ -34,6 +38,7 @@ class Reason(StrEnum):
     OPERATOR = "operator"
     OVER_CAP = "over_cap"
     OVER_DAILY_LIMIT = "over_daily_limit"
+    OVER_EXPOSURE_LIMIT = "over_exposure_limit"
     OVER_MANDATE = "over_mandate"
     OVER_RAIL_LIMIT = "over_rail_limit"
     PAID_ELSEWHERE = "paid_elsewhere"
@@ -51,6 +56,7 @@ class Reason(StrEnum):
     SCHEDULE_ENDED = "schedule_ended"
     SCHEDULE_PAUSED = "schedule_paused"
     SCHEDULE_REPLACED = "schedule_replaced"
+    SEC_CODE_NOT_SERVED = "sec_code_not_served"
     SHORT_BALANCE = "short_balance"  # in the operator's own account at the provider
     SKIPPED = "skipped"
     STALE_BALANCE = "stale_balance"
@@ -109,5 +115,16 @@ REVOKING = frozenset(
         BankReason.DECEASED,
         BankReason.QUESTIONABLE,
         BankReason.UNAUTHORIZED,
+    }
+)
+
+# A due payment that waits for one of these leaves the queue, or it would be read at every poll.
+OUT_OF_LINE = frozenset(
+    {
+        Reason.AWAITING_APPROVAL,
+        Reason.AWAITING_CORE,
+        Reason.AWAITING_DEPOSIT,
+        Reason.OVER_EXPOSURE_LIMIT,
+        Reason.SHORT_BALANCE,
     }
 )

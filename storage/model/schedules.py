@@ -6,7 +6,7 @@ from enum import StrEnum
 from uuid import UUID
 
 from storage.model.conditions import Funding, Trigger
-from storage.model.payments import Direction, LineItem
+from storage.model.payments import Direction, LineItem, Purpose
 from storage.model.users import Metadata
 from timers.calendars import Convention
 from timers.local import LocalTime
@@ -78,6 +78,16 @@ class Schedule:
     sealed_import_digest: bytes | None = None
     request_digest: bytes | None = None
     metadata: Metadata = field(default_factory=dict)
+    purpose: Purpose | None = None
+    sealed_remittance: bytes | None = None
+    total_cents: int | None = None  # at which it stops
+    planned_cents: int = 0  # if it has a total, what its payments that are not cancelled come to
+    core_account_id: UUID | None = None
+
+    @property
+    def left_cents(self) -> int | None:
+        """What its total leaves for payments that have not yet been planned."""
+        return None if self.total_cents is None else self.total_cents - self.planned_cents
 
     @property
     def at(self) -> LocalTime:

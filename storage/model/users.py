@@ -32,3 +32,8 @@ class User:
     sends_daily: bool = False  # so that one day's Nacha file may look like the day before's
     metadata: Metadata = field(default_factory=dict)
     erased_at: datetime | None = None
+    # What they may do as an originator.
+    company_ids: tuple[str, ...] = ()
+    may_originate_debits: bool = False
+    exposure_limit_cents: int | None = None
+    approval_over_cents: int | None = None

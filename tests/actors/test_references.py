@@ -2,7 +2,7 @@
 
 import pytest
 
-from actors.operations.long_references import credits_that_will_park
+from actors.operations.upgrade_report import upgrade_report
 from actors.rules import references
 from storage.model.payments import Direction
 from tests.rig.clients import fields_of
@@ -77,7 +77,7 @@ async def test_stored_credits_whose_references_are_too_long_are_listed_and_then_
     for table in ("schedules", "payments"):
         await world.sql(f"update {table} set reference = repeat('9', 81)")
     async with world.services.store.database.connection() as conn:
-        found = [credit async for credit, _ in credits_that_will_park(conn)]
+        found = (await upgrade_report(conn, sends_tel=False)).will_park
     assert [credit.kind for credit in found] == ["schedule", "payment"]
     assert str(found[0].id) == schedule["id"]
     await world.advance("2027-01-06")

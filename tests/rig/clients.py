@@ -79,6 +79,14 @@ class Payer(Client):
         added = await self.post("/v1/payment-methods", body | numbers | details, status)
         return added if status else added["id"]
 
+    async def add_core_account(self, number, status=None, **details):
+        body = {"type": "core_account", "account_number": number} | details
+        added = await self.post("/v1/payment-methods", body, status)
+        return added if status else added["id"]
+
+    async def send_file(self, content, status=201, **params):
+        return await self.post("/v1/batches", content, status, **params)
+
     async def card(self):
         self.card_id = self.card_id or await self.add_card()
         return self.card_id

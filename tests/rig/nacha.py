@@ -43,24 +43,31 @@ def amounts(content):
     return [int(entry[29:39]) for entry in records(content, "6")]
 
 
-def payroll(entries, effective="270108", made="2701010900", entry_class="PPD", about="PAYROLL"):
+def payroll(
+    entries,
+    effective="270108",
+    made="2701010900",
+    entry_class="PPD",
+    about="PAYROLL",
+    company=("ACME BAKERY", "1987654321"),
+):
     """Each entry is (code, account, cents, name), and then any addenda."""
     lines = [
         f"101 021000021 123456789{made}A094101{'A BANK':23}{'ACME':31}",
-        f"5200{'ACME BAKERY':16}{'WEEK 1':20}1987654321{entry_class}{about:10}"
+        f"5200{company[0]:16}{'WEEK 1':20}{company[1]:10}{entry_class}{about:10}"
         f"JAN 8 {effective}   1021000020000001",
     ]
     for number, (code, account, cents, name, *addenda) in enumerate(entries, 1):
         trace = f"02100002{number:07}"
         lines.append(
             f"6{code}021000021{account:17}{cents:010}"
-            f"E{account[-4:]:14}{name:22}  {len(addenda)}{trace}"
+            f"E{account[-4:]:14}{name:22}  {bool(addenda):d}{trace}"
         )
-        lines += [f"705{text:80}0001{trace[8:]}" for text in addenda]
+        lines += [f"705{text:80}{n:04}{trace[8:]}" for n, text in enumerate(addenda, 1)]
     debits = sum(entry[2] for entry in entries if entry[0][1] > "4")
     credits = sum(entry[2] for entry in entries) - debits
     count, sums = len(lines) - 2, f"{2100002 * len(entries) % 10**10:010}{debits:012}{credits:012}"
-    lines.append(f"8200{count:06}{sums}1987654321{'':25}021000020000001")
+    lines.append(f"8200{count:06}{sums}{company[1]:10}{'':25}021000020000001")
     lines.append(f"9000001{len(lines) // 10 + 1:06}{count:08}{sums}{'':39}")
     return "\n".join([*lines, *["9" * 94] * (-len(lines) % 10), ""]).encode()
 

@@ -40,7 +40,7 @@ class Commands:
             timeout=220,
             preexec_fn=partial(resource.setrlimit, resource.RLIMIT_DATA, (most_bytes, most_bytes)),
         )
-        assert done.returncode == status, done.stderr
+        assert status in (None, done.returncode), done.stderr
         assert "Traceback" not in done.stderr
         return done
 

@@ -74,6 +74,8 @@ class World:
             "rate_limit": {"user_per_second": 100_000},
         }
         providers = {name: provider | overrides.get(name, {}) for name in ("card", "bank")}
+        if (core := overrides.get("core")) is not None:
+            providers["core"] = provider | {"url": f"{self.provider.url}/core"} | core
         return Settings.model_validate(values | overrides | providers)
 
     async def start(self, shard=None, **overrides):
@@ -182,6 +184,10 @@ class World:
             attempts = (await self.operator.get(f"/payments/{about['id']}"))["attempts"]
             body["provider_ref"] = attempts[-1]["provider_ref"]
         return await self.operator.post(f"/simulator/{control}", body)
+
+    async def in_core(self, account, **changes):
+        """Returns the account's balance, after any changes to it."""
+        return (await self.outside("core-account", account=account, **changes))["balance_cents"]
 
     async def paid_by_card(self, number="4242424242424242", **fields):
         service = self.service()

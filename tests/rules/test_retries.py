@@ -22,7 +22,7 @@ from tests.rules.records import NEW_YEAR, NOW, OTHER_ID, at, attempt, charge, pa
 )
 def test_a_card_is_tried_1_3_and_7_days_after_it_first_failed(now, expected):
     earlier = [attempt(finished_at=NOW), attempt(finished_at=NEW_YEAR, payment_method_id=OTHER_ID)]
-    when = retries.next_card_try(
+    when = retries.after_decline(
         attempt(2), BankReason.DECLINED, earlier, retries.USUAL_CARD_DAYS, at(f"{now} 06:00")
     )
     assert when == (expected and at(f"{expected} 06:00"))
@@ -40,7 +40,7 @@ def test_a_card_is_tried_1_3_and_7_days_after_it_first_failed(now, expected):
     },
 )
 def test_only_a_soft_decline_is_retried_and_up_to_eight_attempts(declined, reason, again):
-    assert bool(retries.next_card_try(declined, reason, [], [1], NOW)) is again
+    assert bool(retries.after_decline(declined, reason, [], [1], NOW)) is again
 
 
 @pytest.mark.parametrize(

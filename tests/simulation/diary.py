@@ -27,6 +27,7 @@ class Debt:
     amounts: set[int]  # several only where a lost reply left a correction in doubt
     times: int = 1  # none once a cancel has been acknowledged
     stopped_at: datetime | None = None  # what had not left by then must never leave
+    allowed_at: datetime | None = None  # when it was approved, before which it must not leave
     may_end_as: set[str] = field(default_factory=set)  # reasons for which it is rightly unpaid
     must_end_as: str | None = None  # the reason for which it must be parked, and never paid
     reference: str | None = None
@@ -95,6 +96,7 @@ class Diary:
     cancelled: set[str] = field(default_factory=set)  # payments, by a cancel or a skip
     replacements: list[Replacement] = field(default_factory=list)
     limits: dict[str, int] = field(default_factory=dict)
+    core_accounts: dict[str, list[Debt]] = field(default_factory=dict)  # what each pays or is paid
     freezes: dict[str, datetime] = field(default_factory=dict)
     closed_days: set[date] = field(default_factory=set)
     stoppages: list[Stoppage] = field(default_factory=list)

@@ -90,8 +90,9 @@ class Network:
         return link
 
     def arm(self, faults):
-        for kind, after in faults:
-            place = _place_of(kind)
+        for named, after in faults:
+            kind, _, call = named.partition(" at ")
+            place = call or _place_of(kind)
             self._armed.append((place, self._seen[place] + after, kind))
 
     async def calm(self):
@@ -115,10 +116,15 @@ class Network:
         headers, messages = dict(scope["headers"]), [await receive()]
         while messages[-1].get("more_body"):
             messages.append(await receive())
-        link = self._links[headers[b"authorization"]]
+        # The core's requests are signed and carry no key, so its address says whose they are.
+        key, is_core, call = scope["path"][1:].partition("/core/")
+        link = self._links[f"Bearer {key}".encode() if is_core else headers[b"authorization"]]
+        scope = scope | {"path": f"/core/{call}"} if is_core else scope
         self.observe(datetime.fromisoformat(headers.pop(b"sandbox-time").decode()))
         request = (scope | {"headers": list(headers.items())}, messages)
-        fault = self._next_fault(link, "call") if scope["method"] == "POST" else None
+        fault = None
+        if scope["method"] == "POST":
+            fault = self._next_fault(link, f"the core's {call}" if is_core else "call")
         if scope["method"] == "POST" and _is_a_refund(request):
             fault = self._fault_for_a_refund(link, fault)
         for message in await self._carry(link, request, fault) or _CUT_OFF:
@@ -182,7 +188,7 @@ class Network:
         for armed in self._armed:
             if armed[0] == place and armed[1] <= self._seen[place]:
                 self._armed.remove(armed)
-                self.struck[armed[2]] += 1
+                self.struck[f"{armed[2]} at {place}" if "core" in place else armed[2]] += 1
                 return armed[2]
         return None
 

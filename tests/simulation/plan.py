@@ -47,7 +47,8 @@ _ACTIONS = {
 }
 _EVENTS = {None: 11, "clock leap": 1, "long outage": 0.7, "restore": 1.3}
 _ACTIONS_IN_A_STEP = 20
-_STORIES_IN_A_STEP = 12
+_STORIES_IN_A_STEP = 14
+_CORE_CALLS = {"transfer": 6, "list": 2, "void": 1}
 # Each is so many days from a step's day, and a time. ACH for that day leaves on the day before.
 _AWKWARD_HOURS = (
     (-1, timeline.AT_RELEASE),
@@ -143,6 +144,8 @@ def draw_plan(seed, schedules, weeks):
     def faults(calls, chance_of_commit):
         drawn = [(one_of(AT_A_CALL), draw.randint(1, schedules // 2)) for _ in range(calls)]
         at_a_commit = (one_of(AT_A_COMMIT), draw.randint(1, 60))
+        for call in (one_of(_CORE_CALLS) for _ in range(calls)):
+            drawn.append((f"{one_of(AT_A_CALL)} at the core's {call}", draw.randint(1, 3)))
         return (*drawn, at_a_commit) if draw.random() < chance_of_commit else tuple(drawn)
 
     # Most actions are about a few orders, so that one's effects meet another's.

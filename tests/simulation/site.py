@@ -143,6 +143,7 @@ class Site:
             lease_seconds=5,
             shards=2,
             card=provider,
+            core={"url": f"{self.network.url}/{link.key}/core"},
             bank=provider | ({"provider": "nacha"} if self.bank else {"webhook_secret": _SECRET}),
             nacha={"folder": self.bank.root} if self.bank else {},
             sanctions={"folder": self.world.folder / "ofac"},

@@ -5,7 +5,7 @@ from datetime import timedelta
 import trio
 
 from tests.simulation import backend, staff
-from tests.simulation.careless import money_back
+from tests.simulation.careless import core, money_back
 from tests.simulation.careless.payrolls import Employer
 from tests.simulation.careless.person import Person
 from tests.simulation.diary import Stoppage
@@ -21,7 +21,7 @@ async def lose_days(site, timeline, diary, until):
     """Nobody tells Duly of the restore. What the backup lacks is entered again under the hold.
 
     It lacks a payroll that has been paid, the cancel of a payment that is overdue by then, a
-    refund, a dispute and a reversal.
+    refund, a dispute, a reversal, and two credits that were funded from the core.
     """
     began_at = await site.now()
     tomorrow = began_at.date() + timedelta(1)
@@ -32,6 +32,9 @@ async def lose_days(site, timeline, diary, until):
         Person("money back that a restore loses", 0, site, timeline, diary, began_at.date())
     )
     await biller.collect()
+    fund_in_lost_days, fund_again = await core.lose_to_a_restore(
+        Person("a funding that a restore loses", 0, site, timeline, diary, began_at.date())
+    )
     await site.until_steady()
     backup = await trio.to_thread.run_sync(site.world.database.dump)
     holds_before = await _holds(site)
@@ -44,6 +47,7 @@ async def lose_days(site, timeline, diary, until):
     wages = employer.wages(tomorrow)
     file = employer.file(wages, tomorrow)
     await employer.must_send(file)
+    await fund_in_lost_days()
     await site.advance(began_at + timedelta(hours=18))
     await biller.take_back_in_days_that_are_lost()
     await site.advance(until - timedelta(hours=1))
@@ -55,6 +59,7 @@ async def lose_days(site, timeline, diary, until):
     await payer.ask("DELETE", payment.path)
     await employer.must_send(file, value_date=str(until.date() + timedelta(1)))
     await biller.take_back()
+    await fund_again()
     await staff.lift_hold(site)
     await biller.take_back()
     diary.stoppages.append(Stoppage(began_at, await site.now(), restored=True, held=held))

@@ -21,7 +21,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from actors.commands.batches import entries
-from gateway.bank import BankAccount
+from gateway.bank import BankAccount, account_type_of
 from gateway.nacha.reading import ParsedEntry
 from storage.crypto.vault import Vault
 from storage.model import identity
@@ -181,7 +181,7 @@ class Comparison:
         saved = BankAccount(
             holder.routing_number,
             holder.account_number or "",
-            "savings" if earlier.account_type == "savings" else "checking",
+            account_type_of(earlier.account_type),
             "business" if earlier.holder_type == "business" else "individual",
         )
         if saved.account_number:

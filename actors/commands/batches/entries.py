@@ -9,7 +9,7 @@ import orjson
 
 from gateway.bank import BankAccount, Company, EntryClass
 from gateway.nacha.reading import ParsedEntry
-from gateway.nacha.records import ACCOUNT_TYPES, BatchHeader, Entry, parse_date
+from gateway.nacha.records import ACCOUNT_TYPES, LOAN_REVERSAL_CODE, BatchHeader, Entry, parse_date
 from gateway.remittance import ADDENDA_WIDTH, in_ascii
 from storage.crypto.vault import Vault
 from storage.model import identity
@@ -19,6 +19,7 @@ from storage.tables.payments.batches import EarlierPayment, SimilarEntry
 Dates = set[date | None]
 
 UNPAID = frozenset({State.CANCELLED, State.FAILED})
+_TO_BUSINESSES = (EntryClass.CCD, EntryClass.CIE, EntryClass.CTX)
 
 # An addenda record ends with two sequence numbers, which some programs leave blank.
 _AFTER_THE_ADDENDA = re.compile("(0001|[0-9]{11})? *")
@@ -33,11 +34,11 @@ def why_unsupported(placed: ParsedEntry) -> str | None:
             "Duly reads those from the bank's incoming folder."
         )
     if batch.entry_class not in list(EntryClass):
-        return f"Duly sends PPD, CCD and WEB entries, and this is {batch.entry_class!r}."
+        return f"Duly sends {', '.join(EntryClass)} entries, and this is {batch.entry_class!r}."
     if batch.description.upper() in ("RETRY PYMT", "RECLAIM"):
         return f"A {batch.description} entry is about an earlier one. Ask your bank to send it."
-    if entry.code[0] not in ACCOUNT_TYPES or entry.code[1] not in "2378":
-        return f"Code {entry.code} is not a payment to or from a checking or savings account."
+    if fault := _why_code_is_unsupported(placed):
+        return fault
     if not (entry.account_number and entry.name and batch.company_name and batch.company_id):
         return "Its account number, its name, or its batch's company name or id is blank."
     if not all(text.isprintable() for text in (*_texts(batch, entry), *entry.addenda)):
@@ -46,10 +47,33 @@ def why_unsupported(placed: ParsedEntry) -> str | None:
         return "Its account number is not ASCII."
     if entry.is_prenote != (entry.amount_cents == 0):
         return "A payment needs an amount, and a prenote must have none."
-    if len(entry.addenda) > 1 or any(text[:2] != "05" for text in entry.addenda):
-        return "An entry of this class can have one addenda record, of type 05."
+    return _why_addenda_are_unsupported(entry, EntryClass(batch.entry_class))
+
+
+def _why_code_is_unsupported(placed: ParsedEntry) -> str | None:
+    entry, entry_class = placed.entry, placed.batch and placed.batch.entry_class
+    if entry.code == LOAN_REVERSAL_CODE:
+        return None if is_reversal(placed) else "A loan account is debited only by a REVERSAL."
+    is_loan_debit = entry.code[0] == "5" and not entry.is_credit
+    if entry.code[0] not in ACCOUNT_TYPES or entry.code[1] not in "2378" or is_loan_debit:
+        kinds = "checking, savings, loan or general ledger"
+        return f"Code {entry.code} is not a payment to or from a {kinds} account."
+    if entry_class == (EntryClass.TEL if entry.is_credit else EntryClass.CIE):
+        only = "debit" if entry.is_credit else "credit"
+        return None if is_reversal(placed) else f"A {entry_class} entry can only be a {only}."
+    return None
+
+
+def _why_addenda_are_unsupported(entry: Entry, entry_class: EntryClass) -> str | None:
+    is_ctx = entry_class is EntryClass.CTX
+    if entry.addenda and entry_class is EntryClass.TEL:
+        return "A TEL entry can have no addenda."
+    if (len(entry.addenda) > 1 and not is_ctx) or any(text[:2] != "05" for text in entry.addenda):
+        return "An addenda record must be of type 05, and only a CTX entry can have several."
     if not all(_AFTER_THE_ADDENDA.fullmatch(text[2 + ADDENDA_WIDTH :]) for text in entry.addenda):
         return "Its addenda has over 80 characters, and runs into its sequence numbers. Shorten it."
+    if is_ctx:  # whose text is data, which must not be spelt in another way
+        return None if (entry.remittance or "").isascii() else "Its addenda are not ASCII."
     if len(in_ascii(entry.remittance or "")) > ADDENDA_WIDTH:
         return "Its addenda has over 80 characters once it is spelt in ASCII. Shorten it."
     return None
@@ -125,7 +149,7 @@ def company(batch: BatchHeader) -> Company:
 
 
 def account(placed: ParsedEntry) -> BankAccount:
-    entry, business = placed.entry, placed.batch and placed.batch.entry_class == EntryClass.CCD
+    entry, business = placed.entry, placed.batch and placed.batch.entry_class in _TO_BUSINESSES
     return BankAccount(
         entry.routing_number,
         entry.account_number,

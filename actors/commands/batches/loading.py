@@ -1,6 +1,6 @@
 """Taking a Nacha file's entries as payments, a chunk at a time, and cancelling them together."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import count
@@ -34,6 +34,7 @@ from storage.model.reasons import Reason
 from storage.model.users import User
 from storage.model.writes import Writes
 from storage.postgres.database import Connection, Transaction
+from storage.tables.core import core_transfers
 from storage.tables.payments import batches, payments
 from storage.tables.payments.batches import Batch, SimilarEntry
 from storage.tables.payments.writes import flush
@@ -102,6 +103,7 @@ class BatchLoader:
     user: User
     batch_id: UUID
     funding: Funding | None
+    core_account_ids: Mapping[Direction, UUID]
     _patterns: dict[tuple[BatchHeader, date, bool], Payment] = field(default_factory=dict)
 
     async def load(self, chunk: Sequence[DatedEntry], *, for_real: bool) -> LoadedEntries:
@@ -141,7 +143,7 @@ class BatchLoader:
                 result.findings.append((line, str(refusal)))
                 result.has_repeats |= bool(duplicates)
         await self._correct(drafts, self.providers.bank if for_real else None, result)
-        await batches.attach(tx, user_id, self.batch_id, recovered)
+        await self._attach(recovered)
         if for_real and not result.findings:
             result.findings += [(line, str(refusal)) for line, refusal in await drafts.tokenise()]
         barred = await drafts.barred(tx)
@@ -153,6 +155,18 @@ class BatchLoader:
         await drafts.write(tx)
         await flush(tx, writes)
         return result
+
+    async def _attach(self, recovered: list[UUID]) -> None:
+        """Take into the batch the payments that a restore recovered, with their core accounts.
+
+        If the core has moved money for another batch that was lost, it may have been for these.
+        """
+        if recovered:
+            is_in_doubt = await core_transfers.has_other_lost_batch(
+                self.tx, self.user.id, self.batch_id
+            )
+            accounts = {} if is_in_doubt else self.core_account_ids
+            await batches.attach(self.tx, self.user.id, self.batch_id, recovered, accounts)
 
     async def _correct(
         self, drafts: AccountDrafts, bank: BankProvider | None, result: LoadedEntries
@@ -231,13 +245,15 @@ class BatchLoader:
         )
         if (key := (batch, day, same_day)) not in self._patterns:
             self._patterns[key] = self._pattern(*key)
+        direction = Direction.CREDIT if entry.is_credit else Direction.DEBIT
         return replace(
             self._patterns[key],
             id=identity.entry_payment(digest, entries.stated_date(each.placed), 0),
             payment_method_id=self._method_id(each.placed),
             reference=entry.identification or None,
             amount_cents=entry.amount_cents,
-            direction=Direction.CREDIT if entry.is_credit else Direction.DEBIT,
+            direction=direction,
+            core_account_id=self.core_account_ids.get(direction),
             payroll=entry.is_credit and batch.description.upper() == "PAYROLL",
             funding=self.funding if entry.is_credit else None,
         )

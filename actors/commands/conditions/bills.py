@@ -15,9 +15,8 @@ from actors.commands.user_transaction import UserTransaction
 from actors.rules import validation
 from actors.rules.conditions import bills, expected_bills, triggers
 from actors.rules.refusals import Conflict, Invalid
-from actors.rules.release import LATEST
 from actors.rules.schedules.plan import SchedulePlan
-from actors.rules.timing.dating import parked
+from actors.rules.timing.dating import LATEST, parked
 from storage.model.conditions import Account, OnBill, watch_key
 from storage.model.events import BillEvent
 from storage.model.payments import Payment, State

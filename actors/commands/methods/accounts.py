@@ -19,6 +19,7 @@ from gateway.bank import (
     BankAccount,
     BankProvider,
     Receiver,
+    account_type_of,
     escaped_user,
     own_token,
     plain_account_number,
@@ -26,12 +27,12 @@ from gateway.bank import (
 from gateway.errors import Refused
 from storage.crypto.vault import Unreadable, Vault
 from storage.model.methods import AccountBlock, Mandate, MethodStatus, MethodType, PaymentMethod
-from storage.model.payments import Payment
+from storage.model.payments import Payment, Purpose
 from storage.model.reasons import REVOKING
-from storage.model.users import Metadata
+from storage.model.users import Metadata, User
 from storage.postgres.database import Connection, Transaction
 from storage.tables.payments import payments
-from storage.tables.users import account_blocks, account_corrections, methods
+from storage.tables.users import account_blocks, account_corrections, methods, users
 from storage.tables.users.account_corrections import AccountCorrection
 from storage.tables.users.methods import Holder
 from timers.rails import Rail
@@ -173,7 +174,7 @@ def as_method(
             f"A user with a bank account needs an id of up to {MAX_ESCAPED_USER} plain characters.",
         )
     numbers = account.numbers
-    holder = _holder(account.holder_name, numbers, keep_number=not bank.keeps_accounts)
+    holder = _holder(account.holder_name, numbers, keep_number=not bank.keeps(numbers))
     return PaymentMethod(
         user_id=user_id,
         id=method_id,
@@ -227,7 +228,12 @@ def with_numbers(
     )
 
 
-def receiver_of(vault: Vault, method: PaymentMethod, payment: Payment | None = None) -> Receiver:
+def receiver_of(
+    vault: Vault,
+    method: PaymentMethod,
+    payment: Payment | None = None,
+    sealed_profile: bytes | None = None,
+) -> Receiver:
     """Unseal the holder's name, the account's numbers if Duly keeps them, and any addenda."""
     holder, account = methods.open_holder(vault, method), None
     assert holder
@@ -235,11 +241,17 @@ def receiver_of(vault: Vault, method: PaymentMethod, payment: Payment | None = N
         account = BankAccount(
             holder.routing_number,
             holder.account_number,
-            "savings" if method.account_type == "savings" else "checking",
+            account_type_of(method.account_type),
             "business" if method.holder_type == "business" else "individual",
         )
-    addenda = payments.open_addenda(vault, payment) if payment else None
-    return Receiver(holder.name, account, addenda, method.holder_type == "business")
+    receiver = Receiver(holder.name, account, is_business=method.holder_type == "business")
+    if payment is None:
+        return receiver
+    if payment.purpose is Purpose.BILL_PAYMENT:
+        payer = users.open_profile(vault, User(payment.user_id, sealed_profile=sealed_profile))
+        receiver = replace(receiver, payer_name=payer.name or "")
+    addenda = payments.open_addenda(vault, payment) or payments.open_remittance(vault, payment)
+    return replace(receiver, addenda=addenda)
 
 
 async def numbers_of(
@@ -260,9 +272,7 @@ async def corrected_numbers(
         return None
     return replace(
         numbers,
-        account_type="savings"
-        if (correction.new_type or old.account_type) == "savings"
-        else "checking",
+        account_type=account_type_of(correction.new_type or old.account_type),
         holder_type="business" if old.holder_type == "business" else "individual",
     )
 
@@ -282,6 +292,8 @@ async def check_can_be_vouched_for(
 ) -> None:
     if method.type is not MethodType.BANK_ACCOUNT:
         raise Invalid("id", "This is a card, and only a bank account is vouched for.")
+    if method.account_type == "loan":
+        raise Invalid("id", "A loan account can only be paid into, so it is not vouched for.")
     if _has_lost_its_mandate(method):
         if new_mandate is None:
             raise Conflict("id", "This account is blocked. Give the holder's new `mandate`.")

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from typing import Any
 from uuid import UUID
 
 from actors.commands import manual_retries, payments, schedules
@@ -10,6 +11,7 @@ from actors.rules import validation
 from actors.rules.refusals import Conflict, Invalid, Missing
 from actors.rules.retries import RETRIED_ON_NEW_METHOD_WITHIN
 from storage.model.methods import MethodStatus, PaymentMethod
+from storage.model.payments import Payment
 from storage.model.reasons import REVOKING, AnyReason
 from storage.model.schedules import Schedule
 from storage.postgres.database import Connection
@@ -117,12 +119,20 @@ async def _replace(user_tx: UserTransaction, old: PaymentMethod, new_id: UUID) -
         raise Invalid("replacement_id", "A method cannot replace itself. Give another's id.")
     validation.existing(await methods.get(user_tx.tx, old.user_id, new_id), "replacement_id")
     # A payer gives a new method for the amounts as they stand, so no increase needs new notice.
-    moved = schedules.ScheduleEdit({"payment_method_id": new_id}, payer_agreed=True)
     for schedule in [schedule async for schedule in _schedules_on(user_tx, old)]:
+        moved = schedules.ScheduleEdit({_field_of(schedule, old): new_id}, payer_agreed=True)
         await schedules.edit(user_tx, schedule.id, moved)
     while waiting := await stored_payments.waiting_on_method(
         user_tx.tx, old.user_id, old.id, _PAGE
     ):
         for payment in waiting:
-            amendment = payments.Amendment(payment_method_id=new_id)
-            await payments.amend(user_tx, payment.id, amendment, payer_agreed=True)
+            changed: dict[str, Any] = {_field_of(payment, old): new_id}
+            await payments.amend(
+                user_tx, payment.id, payments.Amendment(**changed), payer_agreed=True
+            )
+
+
+def _field_of(terms: Payment | Schedule, method: PaymentMethod) -> str:
+    """Return the name of the field in which these terms have the method."""
+    is_its_own = terms.payment_method_id == method.id
+    return "payment_method_id" if is_its_own else validation.core_field(terms.direction)

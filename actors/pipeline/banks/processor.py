@@ -43,7 +43,9 @@ class BankProcessor(Processor):
     def prepare(self, claim: Claim) -> Claim:
         assert claim.method
         again = claim.standing.returned_before
-        request = transfer_request(claim.payment, claim.method, again, claim.original)
+        request = transfer_request(
+            claim.payment, claim.method, again, claim.original, self.lacks_sec_codes
+        )
         attempt = replace(claim.attempt, request=request, submitted_at=claim.attempt.claimed_at)
         return replace(claim, attempt=attempt)
 

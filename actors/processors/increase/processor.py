@@ -28,7 +28,7 @@ from actors.pipeline.processor import Check, Claim, Dependencies
 from actors.pipeline.results import Result
 from actors.pipeline.revalidation import UnfinishedAttempt
 from actors.runtime.quick_retries import retry_quickly
-from gateway.bank import BankApi, Receiver, Transfer, TransferRequest
+from gateway.bank import BankApi, EntryClass, Receiver, Transfer, TransferRequest
 from gateway.errors import AccountTrouble, KeyConflict, NotAllowedNow, OutcomeUnknown, Refused
 from gateway.events import Event
 from storage.model.payments import Attempt, Direction
@@ -50,6 +50,7 @@ class IncreaseProcessor(BankProcessor):
 
     name = "increase"
     rails = (Rail.ACH, Rail.WIRE, Rail.INSTANT)
+    lacks_sec_codes = frozenset({EntryClass.CIE, EntryClass.TEL})
     bank: BankApi
 
     def __init__(self, deps: Dependencies, max_in_flight: int, bank: BankApi) -> None:
@@ -67,7 +68,9 @@ class IncreaseProcessor(BankProcessor):
     async def recover(self, unfinished: UnfinishedAttempt) -> None:
         attempt, method, receiver = unfinished.attempt, unfinished.method, None
         if method and not (unfinished.hold.held or unfinished.blocking_reason):
-            receiver = receiver_of(self.deps.vault, method, unfinished.payment)
+            receiver = receiver_of(
+                self.deps.vault, method, unfinished.payment, unfinished.sealed_profile
+            )
             if receiver.account and method.token != attempt.request.get("token"):
                 receiver = None  # a NOC has changed its numbers, so it would be another request
         # An id that was recorded before the guard had looked could hide strays that are older.

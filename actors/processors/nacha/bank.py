@@ -23,7 +23,6 @@ class NachaBank:
     """A `BankProvider` with no API behind it, which answers from the database and the record."""
 
     name = "nacha"
-    keeps_accounts = False
 
     def __init__(self, nacha: NachaContext) -> None:
         self.nacha = nacha
@@ -31,6 +30,9 @@ class NachaBank:
 
     async def run(self) -> None:
         await self._group_commit.run()
+
+    def keeps(self, account: BankAccount) -> bool:
+        return False
 
     async def tokenise(self, account: BankAccount, name: str) -> str:
         return own_token(name)

@@ -26,6 +26,7 @@ from timers.rails import RAIL_ZONE, Rail
 
 # An entry has this for its return code if the bank rejected it, and took the rest of its file.
 REJECTED = "REJ"
+_SAY_IF_RECURRING = (EntryClass.TEL, EntryClass.WEB)
 
 
 def ref_of(request: TransferRequest) -> str:
@@ -54,11 +55,12 @@ def for_payment(
             discretionary_data=company.discretionary_data,
             descriptive_date=company.descriptive_date,
         )
-    carried = remittance.for_ach(request, receiver.addenda)
+    carried = remittance.for_ach(request, receiver)
     record = replace(
         _record(receiver, credit=request.credit, amount_cents=request.amount_cents),
         identification=carried.identification or ("" if company else remittance.own_id(request)),
-        discretionary_data=("R" if request.scheduled else "S") if kind is EntryClass.WEB else "",
+        discretionary_data=("R" if request.scheduled else "S") if kind in _SAY_IF_RECURRING else "",
+        name=receiver.payer_name or receiver.name if kind is EntryClass.CIE else receiver.name,
         addenda=remittance_addenda(carried.addenda),
     )
     whose = (request.user_id, request.payment_id, request.attempt, request.scheduled)

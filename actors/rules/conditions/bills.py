@@ -9,10 +9,9 @@ from actors.rules.conditions.expected_bills import pay_on, trigger_of
 from actors.rules.conditions.triggered import back_in_line, triggered_payment, with_cap_applied
 from actors.rules.notices import notice, notices_for
 from actors.rules.refusals import Invalid
-from actors.rules.release import LATEST
 from actors.rules.schedules import edits, pauses
 from actors.rules.schedules.plan import SchedulePlan, cancelled
-from actors.rules.timing.dating import dated, parked
+from actors.rules.timing.dating import LATEST, dated, parked
 from storage.model import identity
 from storage.model.events import BillEvent
 from storage.model.notices import Notice, NoticeKind

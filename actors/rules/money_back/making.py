@@ -37,7 +37,7 @@ def refund(
     closed: ClosedWindows = (),
 ) -> Payment:
     """Return a refund of `cents`, or of all that is left. Refuse one that cannot be made."""
-    _check_stands_by_itself(payment)
+    _check_can_go_back(payment)
     if payment.direction is Direction.CREDIT:
         raise Conflict(None, f"A credit cannot be refunded. {_instead_of_a_refund(payment)}")
     if cents is not None and cents < 1:
@@ -77,7 +77,7 @@ def reversal(
     wanted: date | None = None,
 ) -> Payment:
     """Return an entry's reversal, for the `wanted` date or the soonest. Refuse one not allowed."""
-    _check_stands_by_itself(payment)
+    _check_can_go_back(payment)
     if payment.rail is not Rail.ACH:
         instead = "Refund it instead." if payment.rail is Rail.CARD else _ASK_THE_PAYEE
         raise Conflict(
@@ -156,6 +156,8 @@ def _going_back(
         captured_at=now,
         captured_zone=payment.captured_zone,
         metadata=payment.metadata,
+        purpose=payment.purpose,
+        core_account_id=payment.core_account_id,
     )
 
 
@@ -165,7 +167,11 @@ def _as_first_dated(back: Payment) -> Payment:
     return replace(back, due_date=back.value_date, timing=timing, amended=())
 
 
-def _check_stands_by_itself(payment: Payment) -> None:
+def _check_can_go_back(payment: Payment) -> None:
+    if payment.rail is Rail.BOOK:
+        raise Conflict(
+            None, "A book payment is not refunded or reversed. Make another, the other way."
+        )
     if payment.goes_back:
         raise Conflict(
             None,

@@ -25,7 +25,7 @@ from timers.series import Series
 from timers.timetable import Timetable
 
 # The fields that a waiting payment takes from its edited schedule, and those of one not yet tried.
-_ALWAYS_FOLLOWED = ("payment_method_id", "retry", "payer_may_edit", "metadata")
+_ALWAYS_FOLLOWED = ("payment_method_id", "core_account_id", "retry", "payer_may_edit", "metadata")
 _FOLLOWED = (
     *_ALWAYS_FOLLOWED,
     "merchant",
@@ -33,6 +33,8 @@ _FOLLOWED = (
     "priority",
     "payroll",
     "funding",
+    "purpose",
+    "sealed_remittance",
 )
 _LONGEST_PERIOD = timedelta(days=366)
 _NOT_PAUSED: dict[str, Any] = {
@@ -92,6 +94,7 @@ def edit(plan: SchedulePlan, changed: Mapping[str, Any], now: datetime) -> None:
     for due_date in revision.skips:
         if (plan.head and plan.head.due_date == due_date) or plan.projected_on(due_date):
             skip(plan, due_date)
+    plan.fit_to_total(had_total=old.total_cents is not None)
 
 
 def earlier_amounts(

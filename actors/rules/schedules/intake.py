@@ -7,12 +7,13 @@ from uuid import UUID
 
 from actors.rules import validation
 from actors.rules.refusals import Conflict, Invalid
-from actors.rules.schedules.plan import planned_payment
+from actors.rules.schedules.plan import SchedulePlan, planned_payment
 from storage.model.conditions import Funding, OnDeposit, OnLowBalance, OnSettlement, Trigger
 from storage.model.methods import PaymentMethod
-from storage.model.payments import Direction, LineItem, Payment
+from storage.model.payments import Direction, LineItem, Payment, Purpose
 from storage.model.schedules import Schedule
 from storage.model.users import Metadata, User, UserStatus
+from storage.model.writes import Writes
 from timers.calendars import ONE_DAY, Convention
 from timers.local import DEFAULT_TIME, LocalTime, local_date
 from timers.rails import Rail
@@ -43,6 +44,14 @@ class CommonTerms:
     retry: bool | None = None
     payer_may_edit: bool | None = None
     metadata: Metadata = field(default_factory=dict)
+    purpose: Purpose | None = None
+    remittance: str | None = None
+    funded_from: UUID | None = None
+    credited_to: UUID | None = None
+
+    @property
+    def core_account_id(self) -> UUID | None:
+        return core_account_of(self.direction, self.funded_from, self.credited_to)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,6 +64,22 @@ class Terms(CommonTerms):
     varies: bool = False
     repeat: Repeat | None = None
     time_of_day: time = DEFAULT_TIME
+    total_cents: int | None = None
+
+
+def core_account_of(
+    direction: Direction, funded_from: UUID | None, credited_to: UUID | None
+) -> UUID | None:
+    """Return the core account that suits the direction, and refuse the other if it is given."""
+    if direction is Direction.DEBIT and funded_from:
+        raise Invalid(
+            "funded_from",
+            "This is for a credit. Give `direction: credit` or, to name the account that a debit "
+            "is paid into, `credited_to`.",
+        )
+    if direction is Direction.CREDIT and credited_to:
+        raise Invalid("credited_to", "This is for a debit. A credit takes `funded_from`.")
+    return funded_from or credited_to
 
 
 def check_not_erased(user: User) -> None:
@@ -95,8 +120,7 @@ def check_has_dates(series: Series, since: date) -> None:
 def preview(user: User, terms: Terms, timetable: Timetable, now: datetime) -> Iterator[Payment]:
     """Return the payments that a schedule with these terms, if made now, would plan."""
     schedule = _drafted(UUID(int=0), user, terms, terms.rail or Rail.CARD, timetable, now, None)
-    due_dates = schedule.series.dates(schedule.next_due)
-    return (planned_payment(schedule, due_date, timetable) for due_date in due_dates)
+    return SchedulePlan(schedule, timetable, Writes()).projected(schedule.next_due)
 
 
 def new_schedule(
@@ -124,6 +148,10 @@ def check_trigger(schedule: Schedule) -> None:
     trigger = schedule.trigger
     if trigger and schedule.series.repeat:
         raise Invalid("repeat", "A schedule has a rule for its dates or a trigger, not both.")
+    if schedule.total_cents and not schedule.series.repeat:
+        raise Invalid("total_cents", "This ends a series of payments, so it needs a `repeat`.")
+    if schedule.total_cents and schedule.line_items:
+        raise Invalid("line_items", "These could not add up to a smaller last payment. Omit them.")
     match trigger:
         case OnLowBalance(top_up_to_cents=None) | OnDeposit(percent=None) | None:
             varies = False
@@ -211,4 +239,7 @@ def _drafted(
         retry=terms.retry is not False,
         payer_may_edit=bool(terms.payer_may_edit),
         metadata=terms.metadata,
+        purpose=terms.purpose,
+        total_cents=terms.total_cents,
+        core_account_id=terms.core_account_id,
     )

@@ -4,7 +4,8 @@ It keeps one promise: an open schedule always has a warehoused payment for `next
 head. Whatever takes the head out of line (a claim, a cancel, a parking, a new date) plans the next
 one in the same commit, so no payment ever holds up its successor.
 
-A schedule with a trigger has no dates, and so no head.
+A schedule with a trigger has no dates, and so no head. One with a total counts each payment that is
+not cancelled, and its head is never for more than the others leave.
 """
 
 from collections.abc import Iterable, Iterator
@@ -62,6 +63,9 @@ def planned_payment(schedule: Schedule, due_date: date, timetable: Timetable) ->
         retry=schedule.retry,
         payer_may_edit=schedule.payer_may_edit,
         metadata=schedule.metadata,
+        purpose=schedule.purpose,
+        sealed_remittance=schedule.sealed_remittance,
+        core_account_id=schedule.core_account_id,
     )
     return replace(payment, reason=Reason.PAUSED) if pauses.skips(payment, schedule) else payment
 
@@ -114,9 +118,21 @@ class SchedulePlan:
 
     def projected(self, since: date, through: date = LAST_DATE) -> Iterator[Payment]:
         """Yield the payments to come that have no row yet."""
-        if self.schedule.is_open and self.schedule.trigger is None:
-            for due_date in self._free_dates(max(since, self.schedule.next_due), through):
-                yield planned_payment(self.schedule, due_date, self.timetable)
+        schedule = self.schedule
+        if not schedule.is_open or schedule.trigger:
+            return
+        if (left_cents := schedule.left_cents) is None:
+            for due_date in self._free_dates(max(since, schedule.next_due), through):
+                yield planned_payment(schedule, due_date, self.timetable)
+            return
+        for due_date in self._free_dates(schedule.next_due, through):
+            if (cents := min(schedule.amount_on(due_date)[0], left_cents)) <= 0:
+                return
+            left_cents -= 0 if schedule.is_paused_on(due_date) else cents
+            if due_date >= since:
+                yield replace(
+                    planned_payment(schedule, due_date, self.timetable), amount_cents=cents
+                )
 
     def projected_on(self, due_date: date) -> Payment | None:
         return next(self.projected(due_date, due_date), None)
@@ -129,22 +145,45 @@ class SchedulePlan:
 
     def add(self, payment: Payment) -> Payment:
         """Record a new payment."""
+        self._count(_counted_cents(payment))
         self.writes.new_payments[payment.id] = self.payments[payment.id] = payment
         self.taken.add(payment.due_date)
         return payment
 
     def put(self, payment: Payment) -> None:
         """Record a change to a payment, and plan the next if it takes the head out of line."""
+        was = self.payments.get(payment.id)
+        change = _counted_cents(payment) - (_counted_cents(was) if was else payment.amount_cents)
+        self._count(change)
         self.writes.payments[payment.id] = self.payments[payment.id] = payment
         schedule = self.schedule
-        if not schedule.is_open or schedule.trigger or payment.due_date != schedule.next_due:
+        if not schedule.is_open or schedule.trigger:
+            return
+        if payment.due_date != schedule.next_due:
+            if change:
+                self.fit_to_total()
             return
         after = payment.due_date + ONE_DAY
         # A last payment that has only moved stays the head, so that its schedule stays open.
         has_no_window = payment.rail.has_windows and payment.window_date is None
-        moved = "value_date" in payment.amended or payment.awaiting_funds or has_no_window
-        if (moved and any(self._free_dates(after))) or payment.state is not State.WAREHOUSED:
+        is_waiting = payment.awaiting_funds or payment.is_out_of_line
+        moved = "value_date" in payment.amended or is_waiting or has_no_window
+        if (moved and any(self.projected(after))) or payment.state is not State.WAREHOUSED:
             self._advance(after)
+
+    def fit_to_total(self, *, had_total: bool = False) -> None:
+        """Give the head what the other payments leave of the total, up to its usual amount."""
+        head, left_cents = self.head, self.schedule.left_cents
+        if head is None or head.attempt_count or (left_cents is None and not had_total):
+            return
+        usual_cents = self.schedule.amount_on(head.due_date)[0]
+        cents = head.amount_cents if "amount_cents" in head.amended else usual_cents
+        if left_cents is not None:
+            cents = min(cents, head.amount_cents + left_cents)
+        if cents <= 0:
+            self.put(cancelled(head, Reason.SCHEDULE_ENDED))
+        elif cents != head.amount_cents:
+            self.put(replace(head, amount_cents=cents))
 
     def replan(self, since: date, *, keep_head: bool) -> None:
         """Make the first free date from `since` the head, after the series has changed."""
@@ -158,6 +197,7 @@ class SchedulePlan:
             self.taken.add(old.due_date)
             return
         self.writes.dropped_payments[old.id] = self.payments.pop(old.id)
+        self._count(-old.amount_cents)
         self._advance(since)
         amended = tuple(name for name in old.amended if name != "value_date")
         if amended and (new := self.head):
@@ -170,15 +210,29 @@ class SchedulePlan:
             self.put(new)
 
     def _advance(self, since: date) -> None:
-        schedule = self.schedule
+        schedule, left_cents = self.schedule, self.schedule.left_cents
+        if left_cents is not None and left_cents <= 0:  # so the dates after this are not owed
+            last = min(schedule.series.last, since - ONE_DAY)
+            self.set(schedule := replace(schedule, series=replace(schedule.series, last=last)))
         if due_date := next(self._free_dates(since), None):
             self.set(replace(schedule, next_due=due_date, status=ScheduleStatus.ACTIVE))
-            self.add(planned_payment(self.schedule, due_date, self.timetable))
+            head = planned_payment(self.schedule, due_date, self.timetable)
+            if left_cents is not None:
+                head = replace(head, amount_cents=min(head.amount_cents, left_cents))
+            self.add(head)
         else:
             self.set(replace(schedule, next_due=since, status=ScheduleStatus.FINISHED))
 
+    def _count(self, cents: int) -> None:
+        if cents and (schedule := self.schedule).total_cents is not None:
+            self.set(replace(schedule, planned_cents=schedule.planned_cents + cents))
+
     def _free_dates(self, since: date, through: date = LAST_DATE) -> Iterator[date]:
         return (day for day in self.schedule.series.dates(since, through) if day not in self.taken)
+
+
+def _counted_cents(payment: Payment) -> int:
+    return 0 if payment.state is State.CANCELLED else payment.amount_cents
 
 
 def put(writes: Writes, plan: SchedulePlan | None, payment: Payment) -> None:

@@ -7,11 +7,12 @@ from typing import Any
 
 from storage.model.methods import PaymentMethod
 from storage.model.payments import Direction, Payment, State
-from storage.model.reasons import Reason
+from storage.model.reasons import OUT_OF_LINE, AnyReason, Reason
 from timers.local import LocalTime, local_date
 from timers.rails import Rail
 from timers.timetable import Timetable, Timing
 
+LATEST = timedelta(days=3)  # after which a payment that has not gone is parked
 _SOON = timedelta(days=5)  # by when the next window has come, over any long weekend
 _NAMED_WAITS = (
     Reason.DAILY_LIMIT,
@@ -20,6 +21,12 @@ _NAMED_WAITS = (
     Reason.RETURN_PERIOD,
     Reason.SHORT_BALANCE,
 )
+_WORDS_FOR_WAITS: dict[AnyReason | None, str] = {
+    Reason.AWAITING_APPROVAL: "approval",
+    Reason.AWAITING_CORE: "core",
+    Reason.AWAITING_DEPOSIT: "funds",
+    Reason.OVER_EXPOSURE_LIMIT: "exposure",
+}
 
 ClosedWindows = Container[tuple[Rail, date, str]]
 
@@ -34,7 +41,7 @@ def dated(
         payment,
         timing=wanted,
         awaiting_funds=False,
-        reason=None if payment.reason is Reason.SHORT_BALANCE else payment.reason,
+        reason=None if payment.reason in OUT_OF_LINE else payment.reason,
         value_date=dates.value_date,
         release_at=dates.release_at,
         window_date=dates.window_date,
@@ -68,7 +75,22 @@ def rewarehoused(
     return dated(payment, timetable, closed, not_before=not_before)
 
 
-def parked(payment: Payment, reason: Reason) -> Payment:
+def out_of_line(payment: Payment, reason: Reason) -> Payment:
+    """Take a due payment out of its window. Unless it is woken, it is next seen when too late."""
+    if payment.is_out_of_line:
+        return replace(payment, reason=reason)
+    release_at = payment.release_at + LATEST
+    return replace(
+        payment, reason=reason, release_at=release_at, window_date=None, window_name=None
+    )
+
+
+def in_line(payment: Payment, timetable: Timetable) -> Payment:
+    """Give a payment back the window that it left. If that has closed, its claim moves it on."""
+    return dated(payment, timetable) if payment.is_out_of_line else payment
+
+
+def parked(payment: Payment, reason: AnyReason) -> Payment:
     return replace(payment, state=State.PARKED, reason=reason)
 
 
@@ -129,12 +151,16 @@ def with_amended(payment: Payment, *names: str) -> tuple[str, ...]:
     return tuple(sorted({*payment.amended, *names}))
 
 
-def waiting_for(payment: Payment, now: datetime) -> str | None:
+def waiting_for(payment: Payment, now: datetime, awaits_approval: bool = False) -> str | None:
     """Return the word that says what a payment is waiting for, or None if it is not waiting."""
     if payment.state is State.PARKED:
         return "operator"
     if payment.state is not State.WAREHOUSED:
         return None
+    if word := _WORDS_FOR_WAITS.get(
+        Reason.AWAITING_APPROVAL if awaits_approval else payment.reason
+    ):
+        return word
     if payment.release_at <= now:
         return "release"
     if payment.awaiting_funds:
@@ -149,7 +175,7 @@ def waiting_for(payment: Payment, now: datetime) -> str | None:
 
 def warnings(payment: Payment, timetable: Timetable, now: datetime) -> list[str]:
     """Return what a waiting payment's user might not expect about when it will go."""
-    if payment.state is not State.WAREHOUSED or payment.reason is Reason.SHORT_BALANCE:
+    if payment.state is not State.WAREHOUSED or payment.is_out_of_line:
         return []
     gets = f"value date {payment.value_date}"
     if payment.window_date:

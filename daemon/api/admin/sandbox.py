@@ -23,7 +23,15 @@ from gateway.errors import OutcomeUnknown, quotable
 router = staff_router(tag="sandbox")
 
 Control = Literal[
-    "browser", "dispute", "refund", "refund-failure", "renewal", "balance", "part-return", "faults"
+    "browser",
+    "dispute",
+    "refund",
+    "refund-failure",
+    "renewal",
+    "balance",
+    "part-return",
+    "core-account",
+    "faults",
 ]
 _OF_THE_BANK = ("balance", "part-return")
 

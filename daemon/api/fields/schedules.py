@@ -12,8 +12,18 @@ from actors.commands.schedules import ScheduleEdit
 from actors.rules.refusals import Invalid
 from actors.rules.schedules import intake
 from daemon.api.fields.conditions import FundingIn, LineItems, When, as_line_items
-from daemon.fields import Cents, Date, MetadataIn, Name, Priority, Strict, TimeOfDay, Zone
-from storage.model.payments import Direction
+from daemon.fields import (
+    Cents,
+    Date,
+    MetadataIn,
+    Name,
+    Priority,
+    Remittance,
+    Strict,
+    TimeOfDay,
+    Zone,
+)
+from storage.model.payments import Direction, Purpose
 from storage.model.users import User
 from timers.calendars import Convention
 from timers.rails import Rail
@@ -28,6 +38,11 @@ BusinessDay = Annotated[StrictInt, Field(ge=-23, le=23)]
 
 
 PAYER_AGREED = "From the service: the payer has agreed to this increase, so it needs no notice."
+STOPS_AT = "The total at which it stops, with a smaller last payment if need be."
+_MAY_BE_NULL = {
+    *("reference", "repeat", "window", "funding", "line_items", "effective_from"),
+    *("purpose", "remittance", "total_cents", "funded_from", "credited_to", "submitted_by"),
+}
 _RENAMED = {"time": "time_of_day", "window": "window_name", "when": "trigger"}
 
 
@@ -51,10 +66,18 @@ class RouteFields(Strict):
         None, description="Set by the service: whether the payer's own token may change its terms."
     )
     metadata: MetadataIn = Field(default_factory=dict)
+    purpose: Purpose | None = None
+    remittance: Remittance | None = None
+    funded_from: UUID | None = None
+    credited_to: UUID | None = None
+    submitted_by: Name | None = None
 
     def stated(self) -> dict[str, Any]:
         """Return the fields that were given, named as the actors name them."""
-        stated = {_RENAMED.get(name, name): getattr(self, name) for name in self.model_fields_set}
+        stated = {
+            _RENAMED.get(name, name): getattr(self, name)
+            for name in self.model_fields_set - {"submitted_by"}
+        }
         if "line_items" in stated:
             stated["line_items"] = as_line_items(self.line_items)
         return stated | ({"funding": self.funding.as_record()} if self.funding else {})
@@ -89,6 +112,7 @@ class ScheduleFields(RouteFields):
     repeat: RepeatIn | None = None
     when: When | None = Field(None, description="A trigger, in place of dates.")
     max_amount_cents: Cents | None = Field(None, description="The cap on an amount that varies.")
+    total_cents: StrictInt | None = Field(None, gt=0, le=10**13, description=STOPS_AT)
 
     def stated(self) -> dict[str, Any]:
         stated = super().stated()
@@ -110,8 +134,7 @@ class EditIn(ScheduleFields):
     payer_agreed: StrictBool | None = Field(None, description=PAYER_AGREED)
 
     def as_edit(self) -> ScheduleEdit:
-        may_be_null = {"reference", "repeat", "window", "funding", "line_items", "effective_from"}
-        for name in self.model_fields_set - may_be_null:
+        for name in self.model_fields_set - _MAY_BE_NULL:
             if getattr(self, name) is None:
                 raise Invalid(name, "This cannot be null. Give a value, or leave it out.")
         fields = self.stated()
@@ -142,6 +165,8 @@ class PreviewIn(ScheduleFields):
     def as_terms(self) -> intake.Terms:
         if self.start is None and self.when is None:
             raise Invalid("start", "This is required, unless `when` gives a trigger.")
+        if self.total_cents and self.amount_cents is None:
+            raise Invalid("amount_cents", "A schedule with a `total_cents` needs this.")
         unstated = {
             "start": None,
             "name": "",

@@ -12,13 +12,18 @@ from fastapi import HTTPException, Query, Request, Response
 from pydantic import Field
 
 from actors.commands.batches import loading
+from actors.commands.originators import approving
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Invalid
 from actors.rules.schedules import intake
-from daemon.api.calls import Key, TheCall
+from actors.rules.timing.dating import waiting_for
+from daemon.api.calls import Key, KeyedCall, SubmittedBy, TheCall
 from daemon.api.middleware import TAKES_A_FILE, guarded_router
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
 from daemon.api.services import Moment
+from daemon.api.user.payments import ApprovalIn
+from daemon.api.views import approvals
+from daemon.api.views.approvals import ApprovalDetailOut
 from daemon.api.views.batches import BatchOut
 from daemon.api.views.payments import PaymentOut, views
 from daemon.fields import Date, MetadataIn, Name, Strict, check_metadata
@@ -29,10 +34,13 @@ from daemon.imports.nacha_file import (
     Report,
     import_payments,
 )
+from storage.model.core import Instruction
 from storage.model.payments import State
 from storage.model.reasons import ReversalReason
 from storage.postgres.database import Connection, Transaction
-from storage.tables.payments import batches
+from storage.tables.installation import installation
+from storage.tables.originators import approvals as stored_approvals
+from storage.tables.payments import batches, payments
 from storage.tables.users import methods
 
 router = guarded_router("/v1/batches", "batches")
@@ -46,6 +54,9 @@ class BatchDetailOut(BatchOut):
     states: dict[State, int]
     reversed_cents: int = Field(description="By reversals that have settled or are on their way.")
     unrecovered_cents: int = Field(description="By reversals that failed or came back.")
+    waiting_for: str | None = Field(description="What its first waiting payment waits for.")
+    submitted_by: str | None
+    approved_by: str | None
 
 
 class BatchEditIn(Strict):
@@ -88,6 +99,13 @@ async def import_batch(
         ReversalReason | None, Query(description="Why its REVERSAL batches were made.")
     ] = None,
     metadata: Annotated[str, Query(description="The batch's metadata, as a JSON object.")] = "{}",
+    submitted_by: SubmittedBy = None,
+    funded_from: Annotated[
+        UUID | None, Query(description="The core account that pays its credits.")
+    ] = None,
+    credited_to: Annotated[
+        UUID | None, Query(description="The core account that gets its debits.")
+    ] = None,
 ) -> Response:
     """The body is a Nacha file. The same entries, sent again, add nothing.
 
@@ -113,7 +131,16 @@ async def import_batch(
         fingerprint = await _spool(request, content)
         options = (encoding, value_date, funding_account, wait_days, dry_run)
         order = NachaImport(
-            call.user_id, content, *options, allow_repeat, replaces, reversal_reason, its_metadata
+            call.user_id,
+            content,
+            *options,
+            allow_repeat,
+            replaces,
+            reversal_reason,
+            its_metadata,
+            submitted_by,
+            funded_from,
+            credited_to,
         )
         async with services.long_work:
             keyed = replace(call, key=key, fingerprint=fingerprint)
@@ -192,10 +219,47 @@ async def cancel_batch(
     return await call.commit(change, 200, long=True)
 
 
+@router.get("/{id}/approval", operation_id="getBatchApproval", response_model=ApprovalDetailOut)
+async def get_approval(call: TheCall, id: UUID) -> Response:
+    """Read what an approver should see: how a batch differs from its company's last."""
+    call.need_service("id")
+
+    async def query(conn: Connection, moment: Moment) -> ApprovalDetailOut:
+        await loading.find(conn, call.user_id, id)
+        return await approvals.detail(conn, moment, Instruction(call.user_id, id, is_batch=True))
+
+    return await call.read(query)
+
+
+@router.post("/{id}/approve", operation_id="approveBatch", response_model=BatchDetailOut)
+async def approve_batch(call: KeyedCall, id: UUID, body: ApprovalIn) -> Response:
+    """Approve a batch that is over its user's threshold, for someone who did not submit it."""
+    call.need_service("approved_by")
+
+    async def change(user_tx: UserTransaction) -> BatchDetailOut:
+        await loading.find(user_tx.tx, call.user_id, id)
+        instruction = Instruction(call.user_id, id, is_batch=True)
+        await approving.approve(user_tx, instruction, body.approved_by, body.version)
+        return await detail(user_tx.tx, call.user_id, id)
+
+    return await call.write(change)
+
+
 async def detail(conn: Connection, user_id: str, batch_id: UUID) -> BatchDetailOut:
     batch = await loading.find(conn, user_id, batch_id)
     sums, states = await batches.reversal_sums(conn, batch), await batches.states(conn, batch)
-    return BatchDetailOut.model_validate(asdict(batch) | asdict(sums) | {"states": states})
+    waiting = await stored_approvals.waiting(conn, Instruction(user_id, batch_id, is_batch=True))
+    first = waiting and await payments.get(conn, user_id, waiting.first_payment_id)
+    first = first or (await batches.payments(conn, batch, None, 1))[0]
+    approval = (await stored_approvals.of_payments(conn, [first]))[first.id]
+    now = (await installation.status(conn)).now
+    derived = {
+        "states": states,
+        "waiting_for": waiting_for(first, now, approval.is_awaited),
+        "submitted_by": approval.submitted_by,
+        "approved_by": approval.approved_by,
+    }
+    return BatchDetailOut.model_validate(asdict(batch) | asdict(sums) | derived)
 
 
 async def _spool(request: Request, file: BinaryIO) -> str:

@@ -7,15 +7,23 @@ from typing import Annotated, Literal
 from uuid import UUID, uuid4
 
 from fastapi import Query, Response
-from pydantic import BaseModel, Field, SecretStr, StrictBool, StrictInt, field_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    SecretStr,
+    StrictBool,
+    StrictInt,
+    ValidationInfo,
+    field_validator,
+)
 
-from actors.commands.methods import accounts, cards, lifecycle
+from actors.commands.methods import accounts, cards, core_accounts, lifecycle
 from actors.commands.methods.accounts import NewAccount
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Conflict, Invalid, Missing
 from actors.rules.schedules import intake
 from daemon import fields
-from daemon.api.calls import Call, KeyedCall, RetryUnpaid, TheCall
+from daemon.api.calls import Call, KeyedCall, RetryUnpaid, SubmittedBy, TheCall
 from daemon.api.middleware import guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
 from daemon.api.services import Moment
@@ -23,6 +31,7 @@ from daemon.api.views.methods import MethodOut, view
 from daemon.fields import Date, Instant, MetadataIn, Name, Strict
 from gateway.bank import AccountType, BankAccount, HolderType
 from gateway.cards import TOKEN_PATTERN, CardNumber
+from gateway.core.contract import ACCOUNT_PATTERN
 from storage.model.methods import Mandate, MethodType
 from storage.postgres.database import Connection
 from storage.tables.users import methods, sanctions, users
@@ -33,6 +42,11 @@ router = guarded_router("/v1/payment-methods", "payment methods")
 _OF_A_CARD = ("setup_id", "token", "number", "exp_month", "exp_year", "cvc")
 _NEEDED_FOR_AN_ACCOUNT = ("routing_number", "account_number", "holder_name")
 _OF_AN_ACCOUNT = (*_NEEDED_FOR_AN_ACCOUNT, "account_type", "holder_type", "verified", "mandate")
+_FIELDS = {
+    MethodType.CARD: _OF_A_CARD,
+    MethodType.BANK_ACCOUNT: _OF_AN_ACCOUNT,
+    MethodType.CORE_ACCOUNT: ("account_number", "holder_name", "verified"),
+}
 
 
 class MandateIn(Strict):
@@ -66,7 +80,7 @@ class MethodEditIn(Strict):
 
 
 class MethodIn(MethodEditIn):
-    """A card, by its setup, token or details, or a bank account."""
+    """A card, by its setup, token or details, a bank account, or an account in the core."""
 
     type: MethodType
     setup_id: str | None = Field(None, description="Of a setup that the browser has confirmed.")
@@ -76,17 +90,28 @@ class MethodIn(MethodEditIn):
     exp_year: StrictInt | None = Field(None, ge=2000, le=2099)
     cvc: SecretStr | None = None
     routing_number: fields.RoutingNumber | None = None
-    account_number: fields.AccountNumber | None = Field(None, repr=False)
+    account_number: str | None = Field(None, repr=False, max_length=100)
     account_type: AccountType | None = None
     holder_name: Name | None = None
     holder_type: HolderType | None = None
     verified: StrictBool | None = Field(None, description="The service vouches for its owner.")
     mandate: MandateIn | None = None
 
+    @field_validator("account_number")
+    @classmethod
+    def _is_as_its_type_has_them(cls, number: str | None, info: ValidationInfo) -> str | None:
+        if number is None:
+            return None
+        if info.data.get("type") is not MethodType.CORE_ACCOUNT:
+            return fields.check_account_number(number)
+        if not re.fullmatch(ACCOUNT_PATTERN, number.strip()):
+            raise ValueError("Give up to 64 letters, digits, spaces or any of . / : _ -")
+        return number.strip()
+
     def check(self) -> None:
-        """Refuse fields of the other type of method."""
-        for name in _OF_AN_ACCOUNT if self.type is MethodType.CARD else _OF_A_CARD:
-            if getattr(self, name) is not None:
+        """Refuse fields of the other types of method."""
+        for name in (*_OF_A_CARD, *_OF_AN_ACCOUNT):
+            if getattr(self, name) is not None and name not in _FIELDS[self.type]:
                 raise Invalid(name, f"This is not for a {self.type.replace('_', ' ')}. Remove it.")
 
     def check_setup(self, setup_id: str) -> None:
@@ -153,7 +178,7 @@ class CorrectionOut(BaseModel):
 
 @router.post("", operation_id="addPaymentMethod", response_model=MethodOut, status_code=201)
 async def add_payment_method(call: KeyedCall, body: MethodIn) -> Response:
-    """Save a card or a bank account."""
+    """Save a card, a bank account or, for the service alone, an account in the core."""
     body.check()
     call.check_metadata(body)
     if body.verified:
@@ -161,7 +186,8 @@ async def add_payment_method(call: KeyedCall, body: MethodIn) -> Response:
     async with call.services.store.database.connection() as conn:
         if replayed := await call.replay(conn):
             return replayed
-    return await (_add_card if body.type is MethodType.CARD else _add_account)(call, body)
+    add = {MethodType.CARD: _add_card, MethodType.CORE_ACCOUNT: _add_core_account}
+    return await add.get(body.type, _add_account)(call, body)
 
 
 async def _add_card(call: Call, body: MethodIn) -> Response:
@@ -193,6 +219,30 @@ async def _add_account(call: Call, body: MethodIn) -> Response:
             bank, user_tx.vault, user_tx.user.id, method_id, account, token, tx.now
         )
         await accounts.add(user_tx, method)
+        return view(user_tx.vault, method)
+
+    return await call.write(change, 201)
+
+
+async def _add_core_account(call: Call, body: MethodIn) -> Response:
+    call.need_service("type")
+    if body.account_number is None:
+        raise Invalid("account_number", "A core account needs this.")
+    providers, holder = (
+        call.services.providers,
+        methods.Holder(body.holder_name or "", "", body.account_number),
+    )
+    await core_accounts.check_exists(providers, body.account_number)
+
+    async def change(user_tx: UserTransaction) -> MethodOut:
+        method = await core_accounts.add(
+            user_tx,
+            providers.for_core().name,
+            holder,
+            name=body.name,
+            verified=bool(body.verified),
+            metadata=body.metadata,
+        )
         return view(user_tx.vault, method)
 
     return await call.write(change, 201)
@@ -231,8 +281,11 @@ async def verify_payment_method(
     """Vouch for a bank account's owner, so that it can be debited. Only the service may."""
     call.need_service("verified")
     store, body = call.services.store, body or VerifyIn()
+    async with store.database.connection() as conn:
+        method = await lifecycle.find(conn, call.user_id, id)
+    if method.type is MethodType.CORE_ACCOUNT:
+        return await _verify_core_account(call, id, body)
     async with store.database.transaction(call.actor) as tx:
-        method = await lifecycle.find(tx, call.user_id, id)
         mandate = body.mandate.as_of(tx.now) if body.mandate else None
         await accounts.check_can_be_vouched_for(tx, method, mandate)
         reference_data = await store.reference_cache.of(tx)
@@ -252,6 +305,16 @@ async def verify_payment_method(
 
     async def change(user_tx: UserTransaction) -> MethodOut:
         return view(user_tx.vault, await accounts.vouch(user_tx, method, mandate))
+
+    return await call.write(change)
+
+
+async def _verify_core_account(call: Call, id: UUID, body: VerifyIn) -> Response:
+    if body.mandate or body.prenote:
+        raise Invalid("mandate" if body.mandate else "prenote", "This is not for a core account.")
+
+    async def change(user_tx: UserTransaction) -> MethodOut:
+        return view(user_tx.vault, await core_accounts.vouch(user_tx, id))
 
     return await call.write(change)
 
@@ -325,6 +388,7 @@ async def delete_payment_method(
     id: UUID,
     replacement_id: Annotated[UUID | None, Query(description="Takes over all its uses.")] = None,
     retry: RetryUnpaid = True,
+    submitted_by: SubmittedBy = None,
 ) -> Response:
     """Delete a method. One that is in use needs a replacement, which takes over its payments."""
 
@@ -335,4 +399,4 @@ async def delete_payment_method(
             user_tx.vault, await lifecycle.delete(user_tx, id, replacement_id, retry_unpaid=retry)
         )
 
-    return await call.write(change)
+    return await call.acting_for(submitted_by).write(change)

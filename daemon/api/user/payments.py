@@ -1,6 +1,7 @@
 """The routes under /v1/payments, which make, list and change single payments."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Annotated, Literal
 from uuid import UUID
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel, Field, StrictBool
 
 from actors.commands import manual_retries, upcoming
 from actors.commands import payments as payment_commands
+from actors.commands.originators import approving
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Invalid
 from daemon.api.calls import NEEDS_A_KEY, Call, ForAnyUser, KeyedCall, TheCall, user_or_all
@@ -17,8 +19,11 @@ from daemon.api.fields.schedules import PAYER_AGREED, RouteFields
 from daemon.api.middleware import TheCaller, TheServices, guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page, as_cursor, check_range, position
 from daemon.api.services import Moment
+from daemon.api.views import approvals
+from daemon.api.views.approvals import ApprovalDetailOut
 from daemon.api.views.payments import PaymentOut, view, views
-from daemon.fields import Cents, Date, Instant, MetadataIn, Name, Strict
+from daemon.fields import Cents, Date, Instant, MetadataIn, Name, Remittance, Strict
+from storage.model.core import Instruction
 from storage.model.payments import Payment, PaymentKind, State
 from storage.postgres.database import Connection
 from storage.tables.payments.listing import PaymentFilter
@@ -47,12 +52,24 @@ class AmendmentIn(Strict):
     payer_may_edit: StrictBool | None = None
     payer_agreed: StrictBool = Field(False, description=PAYER_AGREED)
     metadata: MetadataIn = Field(default_factory=dict)
+    remittance: Remittance | None = None
+    funded_from: UUID | None = None
+    credited_to: UUID | None = None
+    submitted_by: Name | None = None
 
 
 class RetryIn(Strict):
     """The method to retry a payment with, if it is to be another."""
 
     payment_method_id: UUID | None = None
+    submitted_by: Name | None = None
+
+
+class ApprovalIn(Strict):
+    """A second person's approval."""
+
+    approved_by: Name
+    version: Name | None = Field(None, description="As the approval was shown to them.")
 
 
 class AuthenticationOut(BaseModel):
@@ -93,7 +110,10 @@ async def make_payment(call: KeyedCall, body: PaymentIn) -> Response:
     """Pay now, or on `value_date`, or not before `release_after`. It needs an Idempotency-Key."""
     key = call.need_key("payment")
     call.check_stated(body)
-    order = payment_commands.PaymentOrder(**body.with_values())
+    order, call = (
+        payment_commands.PaymentOrder(**body.with_values()),
+        call.acting_for(body.submitted_by),
+    )
     return await run_command(call, lambda user_tx: payment_commands.make(user_tx, order, key), 201)
 
 
@@ -164,9 +184,12 @@ async def amend_payment(call: TheCall, id: UUID, body: AmendmentIn) -> Response:
         body.retry,
         body.payer_may_edit,
         body.metadata if "metadata" in body.model_fields_set else None,
+        body.remittance or "" if "remittance" in body.model_fields_set else None,
+        body.funded_from,
+        body.credited_to,
     )
     return await run_command(
-        call,
+        call.acting_for(body.submitted_by),
         lambda user_tx: payment_commands.amend(
             user_tx, id, amendment, payer_agreed=body.payer_agreed
         ),
@@ -182,7 +205,10 @@ async def cancel_payment(call: TheCall, id: UUID) -> Response:
 @router.post("/{id}/retry", operation_id="retryPayment", response_model=PaymentOut)
 async def retry_payment(call: KeyedCall, id: UUID, body: RetryIn | None = None) -> Response:
     """Try an unpaid payment again now, on its own method or on another."""
-    method_id = body.payment_method_id if body else None
+    method_id, call = (
+        body.payment_method_id if body else None,
+        call.acting_for(body.submitted_by if body else None),
+    )
     return await run_command(call, lambda user_tx: manual_retries.retry(user_tx, id, method_id))
 
 
@@ -213,3 +239,29 @@ async def authenticate_payment(call: TheCall, id: UUID) -> Response:
 async def dismiss_payment(call: KeyedCall, id: UUID) -> Response:
     """Dismiss a payment that was paid another way. Only an explicit retry will try it again."""
     return await run_command(call, lambda user_tx: payment_commands.dismiss(user_tx, id))
+
+
+@router.get("/{id}/approval", operation_id="getPaymentApproval", response_model=ApprovalDetailOut)
+async def get_approval(call: TheCall, id: UUID) -> Response:
+    """Read what an approver should see: how a payment differs from its user's recent ones."""
+    call.need_service("id")
+
+    async def query(conn: Connection, moment: Moment) -> ApprovalDetailOut:
+        await upcoming.find(conn, moment.timetable, call.user_id, id)
+        return await approvals.detail(conn, moment, Instruction(call.user_id, id, is_batch=False))
+
+    return await call.read(query)
+
+
+@router.post("/{id}/approve", operation_id="approvePayment", response_model=PaymentOut)
+async def approve_payment(call: KeyedCall, id: UUID, body: ApprovalIn) -> Response:
+    """Approve a payment that is over its user's threshold, for someone who did not submit it."""
+    call.need_service("approved_by")
+
+    async def approve(user_tx: UserTransaction) -> Payment:
+        find = partial(upcoming.find, user_tx.tx, user_tx.timetable, call.user_id, id)
+        instruction = Instruction(call.user_id, (await find()).id, is_batch=False)
+        await approving.approve(user_tx, instruction, body.approved_by, body.version)
+        return await find()
+
+    return await run_command(call, approve)

@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from actors.commands import erasure
+from actors.commands.originators import waking
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.notices import MAY_BE_MUTED
 from actors.rules.refusals import Forbidden, Invalid, Missing
@@ -23,7 +24,7 @@ from daemon.api.middleware import TheCaller, TheServices, guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
 from daemon.api.services import Moment
 from daemon.api.views.users import UserOut, view
-from daemon.fields import Email, Line, MetadataIn, Name, Strict, UserId, Zone
+from daemon.fields import CompanyId, Email, Line, MetadataIn, Name, Strict, UserId, Zone
 from storage.model.notices import NoticeKind
 from storage.model.users import User, UserStatus
 from storage.postgres.database import Connection, Transaction
@@ -32,7 +33,14 @@ from storage.tables.users import users
 router = guarded_router("/v1", "users")
 
 _PROFILE = {"name", "email", "phone", "address"}
-_SERVICE_ONLY = {"daily_limit_cents", "status", "sends_daily", "metadata"}
+_OF_AN_ORIGINATOR = (
+    "company_ids",
+    "may_originate_debits",
+    "exposure_limit_cents",
+    "approval_over_cents",
+)
+_NEVER_NULL = {"time_zone", "status", "sends_daily", "notifications", *_OF_AN_ORIGINATOR[:2]}
+_SERVICE_ONLY = {"daily_limit_cents", "status", "sends_daily", "metadata", *_OF_AN_ORIGINATOR}
 
 
 def _one_message(value: object, check: ValidatorFunctionWrapHandler) -> object:
@@ -66,6 +74,10 @@ class UserIn(Strict):
         None, description="Whether each kind is wanted. Kinds that are left out stay as they are."
     )
     metadata: MetadataIn = Field(default_factory=dict)
+    company_ids: tuple[CompanyId, ...] | None = Field(None, max_length=1000)
+    may_originate_debits: StrictBool | None = None
+    exposure_limit_cents: StrictInt | None = Field(None, ge=0, le=10**15)
+    approval_over_cents: StrictInt | None = Field(None, ge=0, le=10**15)
 
 
 def _muted(user: User, wanted: dict[NoticeKind, bool]) -> tuple[str, ...]:
@@ -94,7 +106,7 @@ async def update_user(call: TheCall, body: UserIn) -> Response:
     vault, given = call.services.store.vault, body.model_dump(exclude_unset=True)
     for name in given.keys() & _SERVICE_ONLY:
         call.need_service(name)
-    for name in given.keys() & {"time_zone", "status", "sends_daily", "notifications"}:
+    for name in given.keys() & _NEVER_NULL:
         if given[name] is None:
             raise Invalid(name, "This cannot be null. Give a value, or leave it out.")
 
@@ -106,6 +118,8 @@ async def update_user(call: TheCall, body: UserIn) -> Response:
         muted = _muted(user, given.pop("notifications", {}))
         user = replace(user, muted=muted, **given)
         await users.save(user_tx.tx, [user])
+        if given.keys() & _OF_AN_ORIGINATOR:
+            await waking.wake_held(user_tx.tx, user_tx.timetable, user.id)
         return view(vault, user)
 
     return await call.write(change)

@@ -56,7 +56,7 @@ async def _run_command(
         plan = await command(user_tx)
         if status == 201 and await triggers.follows_credit(user_tx, plan.schedule):
             call.need_service("when")  # a refusal undoes it all
-        return view(plan, user_tx.tx.now)
+        return view(plan, Moment.at(user_tx))
 
     return await call.write(change, status)
 
@@ -65,7 +65,7 @@ async def _run_command(
 async def create_schedule(call: KeyedCall, body: ScheduleIn) -> Response:
     """Make a schedule, on dates or with a trigger."""
     call.check_stated(body)
-    terms = body.as_terms()
+    terms, call = body.as_terms(), call.acting_for(body.submitted_by)
     return await _run_command(
         call, lambda user_tx: schedule_commands.create(user_tx, terms, call.key), 201
     )
@@ -135,7 +135,7 @@ async def edit_schedule(
 ) -> Response:
     """Edit a schedule, and with it the payments that are still waiting."""
     call.check_stated(body)
-    changed = body.as_edit()
+    changed, call = body.as_edit(), call.acting_for(body.submitted_by)
     return await _run_command(
         call, lambda user_tx: manual_retries.edit_schedule(user_tx, id, changed, retry_unpaid=retry)
     )

@@ -12,7 +12,7 @@ from storage.tables.users import methods
 
 
 class MethodOut(BaseModel, from_attributes=True):
-    """A saved card or bank account. Its whole number is never shown."""
+    """A saved card or account. Its whole number is never shown."""
 
     id: UUID
     type: MethodType
@@ -43,5 +43,5 @@ def view(vault: Vault, method: PaymentMethod) -> MethodOut:
     if method.expires:
         shown.exp_month, shown.exp_year = method.expires.month, method.expires.year
     if holder := methods.open_holder(vault, method):
-        shown.holder_name, shown.verified = holder.name, method.verified_at is not None
+        shown.holder_name, shown.verified = holder.name or None, method.verified_at is not None
     return shown

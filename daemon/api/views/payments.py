@@ -8,12 +8,14 @@ from uuid import UUID
 from pydantic import BaseModel, Field
 
 from actors.rules.timing.dating import waiting_for, warnings
+from actors.rules.validation import core_field
 from daemon.api.services import Moment
 from gateway.card_refunds import DisputeStage
 from storage.model.conditions import Funding
-from storage.model.payments import Direction, LineItem, Payment, PaymentKind, State
+from storage.model.payments import Direction, LineItem, Payment, PaymentKind, Purpose, State
 from storage.model.users import Metadata
 from storage.postgres.database import Connection
+from storage.tables.originators import approvals
 from storage.tables.payments import disputes, in_flight, originals, payments
 from timers.rails import Rail
 
@@ -81,6 +83,12 @@ class PaymentOut(BaseModel, validate_by_name=True):
     payment_method_id: UUID | None
     merchant: str
     reference: str | None
+    purpose: Purpose | None
+    remittance: str | None
+    funded_from: UUID | None = None
+    credited_to: UUID | None = None
+    submitted_by: str | None
+    approved_by: str | None
     metadata: Metadata
     amount_cents: int
     line_items: list[LineItem]
@@ -128,6 +136,7 @@ async def views(conn: Connection, moment: Moment, found: Sequence[Payment]) -> l
     """Return payments as the API shows them."""
     attempts = await in_flight.attempts(conn, [(payment.user_id, payment.id) for payment in found])
     history = await payments.history(conn, found)
+    approved = await approvals.of_payments(conn, found)
     sent = [payment for payment in found if payment.attempt_count and not payment.goes_back]
     left = await originals.several(conn, [(payment.user_id, payment.id) for payment in sent])
     going_back = await originals.going_back(conn, sent)
@@ -140,7 +149,11 @@ async def views(conn: Connection, moment: Moment, found: Sequence[Payment]) -> l
         sums = {name: getattr(left[payment.id], name) for name in _SUMS if payment.id in left}
         derived = {
             "same_day": payment.timing.same_day,
-            "waiting_for": waiting_for(payment, moment.now),
+            "remittance": payments.open_remittance(moment.vault, payment),
+            core_field(payment.direction): payment.core_account_id,
+            "submitted_by": approved[payment.id].submitted_by,
+            "approved_by": approved[payment.id].approved_by,
+            "waiting_for": waiting_for(payment, moment.now, approved[payment.id].is_awaited),
             "warnings": warnings(payment, moment.timetable, moment.now),
             "return_code": its_attempts[-1].return_code if its_attempts else None,
             "refund_ids": [each.id for each in back if each.kind is PaymentKind.REFUND],

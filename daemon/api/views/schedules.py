@@ -12,12 +12,15 @@ from actors.commands.locks import read_plans
 from actors.commands.upcoming import next_payments
 from actors.rules.schedules.plan import SchedulePlan
 from actors.rules.timing.dating import waiting_for, warnings
+from actors.rules.validation import core_field
+from daemon.api.fields.schedules import STOPS_AT
 from daemon.api.services import Moment
 from storage.model.conditions import Funding, Trigger
-from storage.model.payments import Direction, LineItem, Payment, State
+from storage.model.payments import Direction, LineItem, Payment, Purpose, State
 from storage.model.schedules import Schedule, ScheduleStatus
 from storage.model.users import Metadata
 from storage.postgres.database import Connection
+from storage.tables.payments import payments
 from timers.calendars import Convention
 from timers.local import local_date
 from timers.rails import Rail
@@ -48,11 +51,17 @@ class ScheduleOut(BaseModel):
     paused_until: date | None
     merchant: str
     reference: str | None
+    purpose: Purpose | None
+    remittance: str | None
+    funded_from: UUID | None = None
+    credited_to: UUID | None = None
     metadata: Metadata
     payment_method_id: UUID
     amount_cents: int | None = Field(description="Null where it varies.")
     effective_from: date | None = Field(description="Set while earlier dates have another amount.")
     max_amount_cents: int | None
+    total_cents: int | None = Field(description=STOPS_AT)
+    total_left_cents: int | None = Field(description="Of its total, what has yet to be tried.")
     line_items: list[LineItem]
     when: Trigger | None
     funding: Funding | None
@@ -83,14 +92,23 @@ def _next(payment: Payment, now: datetime) -> NextPayment:
     return shown
 
 
-def view(plan: SchedulePlan, now: datetime) -> ScheduleOut:
-    schedule, series = plan.schedule, plan.schedule.series
+def _left_cents(plan: SchedulePlan) -> int | None:
+    if (unplanned_cents := plan.schedule.left_cents) is None:
+        return None
+    return max(unplanned_cents, 0) + sum(p.amount_cents for p in plan.waiting() if not p.tries)
+
+
+def view(plan: SchedulePlan, moment: Moment) -> ScheduleOut:
+    schedule, series, now = plan.schedule, plan.schedule.series, moment.now
     repeat = dataclasses.asdict(series.repeat) if series.repeat else None
     fields = {field.name: getattr(schedule, field.name) for field in dataclasses.fields(schedule)}
     fields |= {
         "amount_cents": None if schedule.varies else schedule.amount_cents,
         "max_amount_cents": schedule.amount_cents if schedule.varies else None,
         "when": schedule.trigger,
+        core_field(schedule.direction): schedule.core_account_id,
+        "remittance": payments.open_remittance(moment.vault, schedule),
+        "total_left_cents": _left_cents(plan),
         "start": series.start,
         "repeat": repeat and {name: value for name, value in repeat.items() if value},
         "time": schedule.time_of_day.isoformat(
@@ -114,5 +132,5 @@ async def views(conn: Connection, moment: Moment, found: list[Schedule]) -> list
     shown = []
     for plan in await read_plans(conn, moment.timetable, found, date.max):
         await trio.lowlevel.checkpoint()  # a page of rules must not hold up the leases
-        shown.append(view(plan, moment.now))
+        shown.append(view(plan, moment))
     return shown

@@ -26,6 +26,10 @@ class UserOut(BaseModel):
     daily_limit_cents: int | None
     status: UserStatus
     sends_daily: bool
+    company_ids: list[str]
+    may_originate_debits: bool
+    exposure_limit_cents: int | None
+    approval_over_cents: int | None
     notifications: dict[NoticeKind, bool]
     metadata: Metadata
     erased_at: datetime | None

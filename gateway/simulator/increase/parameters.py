@@ -37,9 +37,12 @@ def _checked(routing: str) -> str:
 Routing = Annotated[str, Field(pattern="^[0-9]{9}$"), AfterValidator(_checked)]
 AccountNumber = Annotated[str, Field(pattern="^[a-zA-Z0-9]{1,17}$")]
 AccountId = Annotated[str, Field(pattern="^account_")]
-Funding = Literal["checking", "savings"]
+Funding = Literal["checking", "savings", "loan", "general_ledger"]
 EntryClass = Literal[
-    "corporate_credit_or_debit", "prearranged_payments_and_deposit", "internet_initiated"
+    "corporate_credit_or_debit",
+    "corporate_trade_exchange",
+    "prearranged_payments_and_deposit",
+    "internet_initiated",
 ]
 Long = Annotated[str, _text(140)]
 WireText = Annotated[str, Field(min_length=1, max_length=140, pattern=r"^[ -)+-Z\\_-z~]+$")]
@@ -58,7 +61,7 @@ class ExternalAccount(Parameters):
     account_number: AccountNumber
     description: Annotated[str, _text(200)]
     account_holder: Literal["business", "individual", "unknown"] = "unknown"
-    funding: Funding = "checking"
+    funding: Literal["checking", "savings", "general_ledger", "other"] = "checking"
 
 
 class EffectiveDate(Parameters):
@@ -73,7 +76,7 @@ class _AddendaEntry(Parameters):
 
 
 class _Freeform(Parameters):
-    entries: list[_AddendaEntry] = Field(max_length=1)
+    entries: list[_AddendaEntry]
 
 
 class _Addenda(Parameters):
@@ -111,6 +114,13 @@ class AchTransfer(_Transfer):
     addenda: _Addenda | None = None
     standard_entry_class_code: EntryClass = "corporate_credit_or_debit"
     preferred_effective_date: EffectiveDate = EffectiveDate(settlement_schedule="same_day")
+
+    @model_validator(mode="after")
+    def _has_addenda_for_its_class(self) -> Self:
+        is_ctx = self.standard_entry_class_code == "corporate_trade_exchange"
+        if self.addenda and len(self.addenda.freeform.entries) > 1 and not is_ctx:
+            raise ValueError("only corporate_trade_exchange takes more than one addendum")
+        return self
 
 
 class _Creditor(Parameters):

@@ -4,7 +4,8 @@ select 'releases_held' as kind, null as user_id, evidence as subject, 0::bigint 
        placed_at as since, 'The restore guard holds all releases' as detail
 from restore_holds where lifted_at is null
 union all
-select case when is_providers then 'account_trouble' else 'rail_held' end, null,
+select case when not is_providers then 'rail_held' when h.rail = 'book' then 'core_down'
+            else 'account_trouble' end, null,
        case when is_providers then format('%s: %s', h.rail, min(reason)) else h.rail end,
        (select coalesce(sum(amount_cents), 0)::bigint from queues q,
         lateral (select amount_cents from payments
@@ -68,6 +69,10 @@ where (select now from clock) > case
     when p.window_date is not null and a.provider_ref is not null
         then a.claimed_at + interval '24 hours'
     else a.claimed_at + interval '15 minutes' end
+union all
+select 'outcome_unknown', user_id, instruction_id::text, amount_cents, at,
+       format('The core has not answered its step %s', step)
+from core_transfers where state = 'pending' and at < (select now from clock) - interval '15 minutes'
 union all
 select 'overdue', p.user_id, p.id::text, p.amount_cents, p.release_at,
        format('Still warehoused, though its value date was %s', p.value_date)
@@ -159,6 +164,13 @@ from outbox where not fanned_out and created_at < (select now from clock) - inte
 union all
 select 'notices_late', user_id, id::text, 0, created_at, concat_ws(': ', channel, error)
 from deliveries where state = 'pending' and created_at < (select now from clock) - interval '1 hour'
+union all
+select 'exposure_limit', user_id, user_id, sum(amount_cents)::bigint, min(release_at) - interval '3 days',
+       format('Payments that are waiting: %s', count(*))
+from payments
+where state = 'warehoused' and reason in ('awaiting_approval', 'over_exposure_limit')
+  and reason = 'over_exposure_limit'
+group by user_id
 union all
 select 'dead_letters', user_id, id::text, 0, finished_at, concat_ws(': ', channel, error)
 from deliveries where state = 'dead'

@@ -159,7 +159,7 @@ with audited as not materialized (
              from postings where user_id = p.user_id and payment_id = p.id
                and (part = '' or p.state <> 'settled' or attempt <> p.attempt_count)) books
     where coalesce(books.cents, 0) <> p.amount_cents * case
-        when p.state <> 'settled' then 0 when p.direction = 'debit' then 1 else -1 end
+        when p.state <> 'settled' or p.rail = 'book' then 0 when p.direction = 'debit' then 1 else -1 end
     union all
     select 'released_early', p.user_id, p.id::text,
            format('Released at %s, before %s', a.claimed_at, p.release_at)
@@ -196,6 +196,39 @@ with audited as not materialized (
         where p.user_id = s.user_id and p.schedule_id = s.id and p.due_date = s.next_due
           and p.state = 'warehoused')
     union all
+    select 'core_differs', i.user_id, i.instruction_id::text,
+           format('Its credits need %s cents from the core, and %s were drawn. Its debits brought %s, '
+                  'and %s were credited', needs.credit_cents, moved.drawn, needs.debit_cents, moved.credited)
+    from (select user_id, coalesce(batch_id, id), batch_id is not null from audited
+          where core_account_id is not null and rail <> 'book'
+          union
+          select user_id, instruction_id, is_batch from core_transfers where at >= $3
+         ) i (user_id, instruction_id, is_batch),
+    lateral (select coalesce(sum(cents) filter (where direction = 'credit'), 0) as credit_cents,
+                    coalesce(sum(cents) filter (where direction = 'debit'), 0) as debit_cents
+             from payments_of(i.user_id, i.instruction_id, i.is_batch) p,
+             lateral (select case
+                 when p.state = 'settled' then (
+                     select sum(case when kind in ('return', 'dispute') then -1 else 1 end * amount_cents)
+                     from postings
+                     where user_id = p.user_id and payment_id = p.id and attempt = p.attempt_count)
+                 when p.is_funded or p.direction = 'credit'
+                      and p.state in ('released', 'submitted', 'acknowledged') then p.amount_cents
+                 end) each (cents)
+             where core_account_id is not null and rail <> 'book') needs,
+    lateral (select coalesce(sum(amount_cents * case when step in ('fund', 'cover') then 1
+                                                     when step = 'unfund' then -1 end), 0) as drawn,
+                    coalesce(sum(amount_cents * case step when 'credit' then 1
+                                                          when 'take_back' then -1 end), 0) as credited
+             from core_transfers
+             where user_id = i.user_id and instruction_id = i.instruction_id
+               and (state = 'posted' or state = 'declined' and step <> 'fund')) moved
+    where (needs.credit_cents, needs.debit_cents) <> (moved.drawn, moved.credited)
+      and not exists (select from core_reviews
+                      where user_id = i.user_id and instruction_id = i.instruction_id
+                        and at between $1 - interval '15 minutes' and business_now())
+      and not exists (select from breaks where kind = 'lost_batch' and subject = i.instruction_id::text)
+    union all
     select * from schedule_findings
     union all
     select * from (
@@ -207,6 +240,6 @@ with audited as not materialized (
     ) alerts
     where kind not in ('parked', 'overrides_frequent', 'stray_charge', 'notices_late',
                        'dead_letters', 'bill_missing', 'rail_held', 'bill_shortfall', 'deposit_loop',
-                       'first_leg_closed', 'dispute', 'card_events_unread')
+                       'first_leg_closed', 'dispute', 'card_events_unread', 'exposure_limit')
 )
 select *, count(*) over () as total from findings order by kind, user_id, subject limit $2;

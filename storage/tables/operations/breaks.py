@@ -36,6 +36,8 @@ class BreakKind(StrEnum):
     ACCOUNT_BLOCKED = "account_blocked"
     REJECTED_ENTRY = "rejected_entry"
     SANCTIONS_REFRESH = "sanctions_refresh"
+    CORE_DECLINED = "core_declined"
+    LOST_BATCH = "lost_batch"
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,10 +36,10 @@ from (
 select shards from installation;
 
 -- name: coming
--- A credit that waits for the operator's balance is wanted now, and not at the end of its wait.
+-- A payment that is out of line is wanted now, and not at the end of its wait.
 select p.rail, window_date, window_name,
-       date_trunc('minute', case reason when 'short_balance' then (select business_now())
-                                        else release_at end) as release_at,
+       date_trunc('minute', case when is_out_of_line(reason) then (select business_now())
+                                 else release_at end) as release_at,
        count(*), sum(amount_cents)::bigint as amount_cents,
        coalesce(sum(amount_cents) filter (where direction = 'credit'), 0)::bigint as credit_cents
 from queues q,

@@ -1,7 +1,7 @@
 """Batches: the payments that came in one Nacha file."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from uuid import UUID
@@ -234,9 +234,15 @@ async def under_another_user(conn: Connection, batch: Batch) -> tuple[str, UUID]
     return (row["user_id"], row["batch_id"]) if row else None
 
 
-async def attach(tx: Transaction, user_id: str, batch_id: UUID, ids: list[UUID]) -> None:
-    if ids:
-        await tx.value(_SQL["attach"], user_id, batch_id, ids)
+async def attach(
+    tx: Transaction,
+    user_id: str,
+    batch_id: UUID,
+    ids: list[UUID],
+    core_account_ids: Mapping[Direction, UUID],
+) -> None:
+    accounts = map(core_account_ids.get, (Direction.DEBIT, Direction.CREDIT))
+    await tx.value(_SQL["attach"], user_id, batch_id, ids, *accounts)
 
 
 async def cancel_waiting(tx: Transaction, batch: Batch) -> None:

@@ -204,7 +204,9 @@ group by 1, 2 having 2 * count(*) > (select count(*) from sample)
 limit 1;
 
 -- name: attach
-update payments set batch_id = $2 where user_id = $1 and id = any($3);
+update payments
+set batch_id = $2, core_account_id = case direction when 'debit' then $4::uuid else $5::uuid end
+where user_id = $1 and id = any($3);
 
 -- name: cancel_waiting
 update payments set state = 'cancelled', reason = 'cancelled'

@@ -31,6 +31,16 @@ def seal_addenda(vault: Vault, payment_id: UUID, text: str | None) -> bytes | No
     return vault.seal(text.encode(), f"payments/{payment_id}") if text else None
 
 
+def seal_remittance(vault: Vault, user_id: str, text: str | None) -> bytes | None:
+    """Encrypt remittance text for its user, so that a schedule's payments can share the value."""
+    return vault.seal(text.encode(), f"users/{user_id}/remittance") if text else None
+
+
+def open_remittance(vault: Vault, terms: Payment | Schedule) -> str | None:
+    sealed = terms.sealed_remittance
+    return vault.open(sealed, f"users/{terms.user_id}/remittance").decode() if sealed else None
+
+
 def open_addenda(vault: Vault, payment: Payment) -> str | None:
     sealed = payment.sealed_addenda
     return vault.open(sealed, f"payments/{payment.id}").decode() if sealed else None

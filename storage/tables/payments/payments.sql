@@ -19,7 +19,7 @@ order by p.due_date;
 
 -- name: waiting_on_method
 select * from payments
-where user_id = $1 and payment_method_id = $2 and state in ('warehoused', 'parked')
+where user_id = $1 and $2 in (payment_method_id, core_account_id) and state in ('warehoused', 'parked')
   and kind = 'payment'
 order by value_date, id limit $3;
 

@@ -6,6 +6,7 @@ from datetime import date, datetime
 from enum import StrEnum
 from uuid import UUID
 
+from storage.model import identity
 from storage.model.payments import Direction, Payment, PaymentKind, State
 from storage.model.reasons import AnyReason
 from storage.postgres import queries
@@ -105,12 +106,22 @@ class Subtotal:
 async def post(tx: Transaction, moved: Sequence[Payment], returned_on: date) -> None:
     """Post the payments that have just settled or been returned.
 
-    A return that never settled has nothing to undo.
+    An ACH entry that comes back before its settlement date is still settled by the banks, and so is
+    its return. Both are posted, so that the books agree with the bank's statement.
     """
-    if settled := [(p.user_id, p.id) for p in moved if p.state is State.SETTLED]:
+    if settled := [
+        (p.user_id, p.id, identity.receipt_number(p.id))
+        for p in moved
+        if p.state is State.SETTLED or _came_back_unsettled(p)
+    ]:
         await tx.value(_SQL["settle"], *zip(*settled, strict=True), tx.now)
     if returned := [(p.user_id, p.id) for p in moved if p.state is State.RETURNED]:
         await tx.value(_SQL["return"], *zip(*returned, strict=True), tx.now, returned_on)
+
+
+def _came_back_unsettled(payment: Payment) -> bool:
+    is_returned = payment.state is State.RETURNED and payment.rail is Rail.ACH
+    return is_returned and payment.settlement_date is None
 
 
 async def post_part(

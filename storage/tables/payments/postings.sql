@@ -1,15 +1,18 @@
 -- name: settle
 -- A debit brings money in through the rail for the customer. A credit sends the customer's out.
+-- A book payment moves none in or out, and the core has already booked both of its sides.
 insert into postings (
     user_id, payment_id, attempt, kind, debit_account, credit_account, amount_cents, date,
     posted_at, receipt_number, rail, direction, merchant, reference, last4, payment_kind,
     original_payment_id)
 select p.user_id, p.id, a.number, 'settlement',
-       case a.direction when 'debit' then 'clearing:' || a.rail else 'customer' end,
-       case a.direction when 'debit' then 'customer' else 'clearing:' || a.rail end,
-       a.amount_cents, p.settlement_date, $3, p.receipt_number, a.rail, a.direction, p.merchant,
+       case when a.rail = 'book' then 'core:from' when a.direction = 'debit' then 'clearing:' || a.rail
+            else 'customer' end,
+       case when a.rail = 'book' then 'core:to' when a.direction = 'debit' then 'customer'
+            else 'clearing:' || a.rail end,
+       a.amount_cents, coalesce(p.settlement_date, p.value_date), $4, key.receipt_number, a.rail, a.direction, p.merchant,
        p.reference, a.last4, p.kind, p.original_payment_id
-from unnest($1::text[], $2::uuid[]) as key (user_id, id),
+from unnest($1::text[], $2::uuid[], $3::text[]) as key (user_id, id, receipt_number),
 lateral (select * from payments where user_id = key.user_id and id = key.id limit 1) p,
 lateral (select * from attempts
          where user_id = p.user_id and payment_id = p.id and number = p.attempt_count limit 1) a;
@@ -91,8 +94,10 @@ with sums as (
     where p.date = $1 group by 1, 2, 3, 4
 )
 select provider, rail, sum(count)::bigint as count,
-       sum(cents * (kind = 'settlement' and direction = 'debit')::int)::bigint as debit_cents,
-       sum(cents * (kind = 'settlement' and direction = 'credit')::int)::bigint as credit_cents,
+       sum(cents * (kind = 'settlement' and (direction = 'debit' or rail = 'book'))::int)::bigint
+           as debit_cents,
+       sum(cents * (kind = 'settlement' and (direction = 'credit' or rail = 'book'))::int)::bigint
+           as credit_cents,
        sum(cents * (kind = 'return' and direction = 'debit')::int)::bigint as returned_debit_cents,
        sum(cents * (kind = 'return' and direction = 'credit')::int)::bigint as returned_credit_cents,
        sum(cents * (kind = 'dispute')::int)::bigint as disputed_cents,

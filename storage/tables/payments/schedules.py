@@ -109,3 +109,8 @@ async def lookalike(conn: Connection, new: Schedule, since: date, due_date: date
     terms = (new.name, new.merchant, new.amount_cents)
     rows = await conn.rows(_SQL["lookalike"], new.user_id, due_date, *terms, since)
     return next(iter(from_rows(Payment, rows)), None)
+
+
+async def planned_cents(conn: Connection, schedule: Schedule) -> int:
+    """Return what the schedule's payments come to, apart from those that were cancelled."""
+    return int(await conn.value(_SQL["planned_cents"], schedule.user_id, schedule.id))

@@ -18,7 +18,7 @@ where user_id = $1 and ($2::uuid is null or id > $2)
        when status = 'active' and paused and coalesce(
            (business_now() at time zone time_zone)::date < paused_until, true) then 'paused'
        else status end)
-  and ($6::uuid is null or payment_method_id = $6)
+  and ($6::uuid is null or $6 in (payment_method_id, core_account_id))
 order by id limit $7;
 
 -- name: starting_by
@@ -50,6 +50,7 @@ insert into schedules (
     captured_at, sealed_import_digest, request_digest, same_day, window_name, payroll,
     varies, line_items, funding, trigger, disarmed, bill_expected_at, bill_missing, retry,
     payer_may_edit, earlier_amounts, shortfall_cents, in_a_loop, metadata,
+    purpose, sealed_remittance, total_cents, planned_cents, core_account_id,
     capture_order)
 select
     user_id, id, name, status, paused, paused_until, merchant, reference, payment_method_id,
@@ -57,6 +58,7 @@ select
     captured_at, sealed_import_digest, request_digest, same_day, window_name, payroll,
     varies, line_items, funding, trigger, disarmed, bill_expected_at, bill_missing, retry,
     payer_may_edit, earlier_amounts, shortfall_cents, in_a_loop, metadata,
+    purpose, sealed_remittance, total_cents, planned_cents, core_account_id,
     nextval('capture_order')
 from jsonb_populate_recordset(null::schedules, $1);
 
@@ -73,7 +75,10 @@ set name = new.name, status = new.status, paused = new.paused, paused_until = ne
     bill_expected_at = new.bill_expected_at, bill_missing = new.bill_missing,
     paused_at = new.paused_at, paused_by_payer = new.paused_by_payer, retry = new.retry,
     payer_may_edit = new.payer_may_edit, earlier_amounts = new.earlier_amounts,
-    shortfall_cents = new.shortfall_cents, in_a_loop = new.in_a_loop, metadata = new.metadata
+    shortfall_cents = new.shortfall_cents, in_a_loop = new.in_a_loop, metadata = new.metadata,
+    purpose = new.purpose, sealed_remittance = new.sealed_remittance,
+    total_cents = new.total_cents, planned_cents = new.planned_cents,
+    core_account_id = new.core_account_id
 from jsonb_populate_recordset(null::schedules, $1) new
 where schedules.user_id = new.user_id and schedules.id = new.id;
 
@@ -112,3 +117,7 @@ where p.user_id = $1 and p.schedule_id is not null and p.due_date between $6 and
   and coalesce(lower(s.name) = lower($3),
                p.due_date = $2 and (lower(p.merchant) = lower($4) or p.amount_cents = $5))
 limit 1;
+
+-- name: planned_cents
+select coalesce(sum(amount_cents), 0)::bigint from payments
+where user_id = $1 and schedule_id = $2 and state <> 'cancelled';

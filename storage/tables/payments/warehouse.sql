@@ -153,7 +153,9 @@ lateral (select * from payments
          for no key update skip locked) p;
 
 -- name: standings
-select key.id, u.status as user_status, u.daily_limit_cents, u.sealed_profile,
+select key.id, u.status as user_status, u.daily_limit_cents, u.sealed_profile, u.exposure_limit_cents,
+       case when u.approval_over_cents is null or p.kind <> 'payment' then false
+            else awaits_approval(p.user_id, p.batch_id, p.id, p.amount_cents) end as awaits_approval,
        exists (select from attempts a
                join payment_methods was on was.user_id = a.user_id and was.id = a.payment_method_id
                join payment_methods m on m.user_id = p.user_id and m.id = p.payment_method_id

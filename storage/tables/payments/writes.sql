@@ -5,6 +5,7 @@ insert into payments (
     release_after, release_at, amended, request_digest, payroll, timing, window_date, window_name,
     calendar_version, cause, first_leg_id, line_items, funding, awaiting_funds, batch_id, company,
     sealed_addenda, retry, payer_may_edit, kind, original_payment_id, stated_reason, metadata,
+    purpose, sealed_remittance, core_account_id,
     shard, capture_order)
 select
     user_id, id, schedule_id, payment_method_id, merchant, reference, amount_cents, rail,
@@ -12,6 +13,7 @@ select
     release_after, release_at, amended, request_digest, payroll, timing, window_date, window_name,
     calendar_version, cause, first_leg_id, line_items, funding, awaiting_funds, batch_id, company,
     sealed_addenda, retry, payer_may_edit, kind, original_payment_id, stated_reason, metadata,
+    purpose, sealed_remittance, core_account_id,
     shard_of(user_id, (select shards from installation)),
     coalesce((select capture_order from schedules s
               where s.user_id = new.user_id and s.id = new.schedule_id), nextval('capture_order'))
@@ -31,7 +33,9 @@ set state = new.state, reason = new.reason, payment_method_id = new.payment_meth
     awaiting_funds = new.awaiting_funds, agreed_cents = new.agreed_cents, dismissed = new.dismissed,
     retry = new.retry, payer_may_edit = new.payer_may_edit, check_at = new.check_at,
     exceeds_bill = new.exceeds_bill, batch_id = new.batch_id, stated_reason = new.stated_reason,
-    sealed_addenda = new.sealed_addenda, metadata = new.metadata
+    sealed_addenda = new.sealed_addenda, metadata = new.metadata,
+    purpose = new.purpose, sealed_remittance = new.sealed_remittance,
+    core_account_id = new.core_account_id
 from jsonb_populate_recordset(null::payments, $1) new
 where payments.user_id = new.user_id and payments.id = new.id;
 

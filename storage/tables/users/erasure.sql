@@ -20,17 +20,20 @@ with of_methods as (
         to_detach = to_detach or (status <> 'deleted' and customer = $2) is true
     where user_id = $1
 ), of_schedules as (
-    update schedules set name = 'Erased', metadata = '{}', sealed_import_digest = null where user_id = $1
+    update schedules set name = 'Erased', metadata = '{}', sealed_import_digest = null,
+                         sealed_remittance = null
+    where user_id = $1
 ), of_their_history as (
     update changes set changed = changed - 'name'
     where user_id = $1 and subject = 'schedules' and changed ? 'name'
 ), of_payments as (
     -- A debit that has settled can still come back, and must not then be presented again.
     update payments
-    set metadata = '{}', sealed_addenda = null,
+    set metadata = '{}', sealed_addenda = null, sealed_remittance = null,
         stated_reason = case kind when 'reversal' then stated_reason end,
         retry = retry and not (rail = 'ach' and direction = 'debit' and state = 'settled')
     where user_id = $1 and (metadata <> '{}' or sealed_addenda is not null or kind = 'refund'
+                            or sealed_remittance is not null
                             or retry and rail = 'ach' and direction = 'debit' and state = 'settled')
 ), of_batches as (
     update batches set metadata = '{}', terms_digest = null where user_id = $1

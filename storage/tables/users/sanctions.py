@@ -35,6 +35,7 @@ class Match:
     entry: int
     listed_name: str
     version: int
+    proposed_by: str | None = None  # the operator who has said that it is false
 
 
 async def lists(conn: Connection, limit: int) -> list[ListVersion]:
@@ -72,5 +73,9 @@ async def matches(conn: Connection, user_id: str, payment_id: UUID) -> list[Matc
     return from_rows(Match, await conn.rows(_SQL["matches"], user_id, payment_id))
 
 
-async def clear(tx: Transaction, user_id: str, payment_id: UUID) -> None:
-    await tx.value(_SQL["clear"], user_id, payment_id)
+async def clear(tx: Transaction, user_id: str, payment_id: UUID) -> bool:
+    """Record an operator's word on each match, and return False if they had given it on all.
+
+    The first operator proposes that a match be cleared, and the second clears it.
+    """
+    return bool(await tx.rows(_SQL["clear"], user_id, payment_id))

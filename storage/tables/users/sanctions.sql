@@ -30,5 +30,10 @@ where user_id = any($1) and cleared_at is not null;
 select * from sanctions_matches where user_id = $1 and payment_id = $2 and cleared_at is null;
 
 -- name: clear
-update sanctions_matches set cleared_at = business_now(), cleared_by = current_actor()
-where user_id = $1 and payment_id = $2 and cleared_at is null;
+update sanctions_matches
+set proposed_by = coalesce(proposed_by, current_actor()),
+    cleared_at = case when proposed_by is not null then business_now() end,
+    cleared_by = case when proposed_by is not null then current_actor() end
+where user_id = $1 and payment_id = $2 and cleared_at is null
+  and proposed_by is distinct from current_actor()
+returning entry;

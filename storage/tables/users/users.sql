@@ -17,7 +17,9 @@ from jsonb_populate_recordset(null::users, $1) on conflict do nothing;
 update users
 set time_zone = new.time_zone, status = new.status, daily_limit_cents = new.daily_limit_cents,
     card_customer = new.card_customer, sealed_profile = new.sealed_profile, muted = new.muted,
-    sends_daily = new.sends_daily, metadata = new.metadata, erased_at = new.erased_at
+    sends_daily = new.sends_daily, metadata = new.metadata, erased_at = new.erased_at,
+    company_ids = new.company_ids, may_originate_debits = new.may_originate_debits,
+    exposure_limit_cents = new.exposure_limit_cents, approval_over_cents = new.approval_over_cents
 from jsonb_populate_recordset(null::users, $1) new
 where users.id = new.id;
 

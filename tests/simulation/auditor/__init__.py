@@ -6,7 +6,7 @@ only to see what Duly claims and has told, and those claims must agree with the 
 
 from collections import Counter
 
-from tests.simulation.auditor import debts, feed, money_back, payments, schedules
+from tests.simulation.auditor import core, debts, feed, money_back, payments, schedules
 from tests.simulation.auditor.evidence import Evidence, Rules, read_evidence
 from tests.simulation.auditor.ledgers import movements
 
@@ -40,6 +40,7 @@ def findings(evidence):
     yield from payments.findings(evidence)
     yield from schedules.findings(evidence)
     yield from money_back.findings(evidence)
+    yield from core.findings(evidence)
     yield from feed.findings(evidence)
     every_row = (*rows.values(), *evidence.going_back.values())
     receipts = Counter(row.receipt_number for row in every_row if row.receipt_number)

@@ -31,7 +31,7 @@ def has_a_cause(payment, evidence):
 def was_turned_down(payment, evidence):
     """Whether the provider declined or returned its last attempt."""
     sent = evidence.sent(payment)
-    declined = payment.state == "failed" and payment.rail == "card"
+    declined = payment.state == "failed" and payment.rail in ("card", "book")
     return bool(sent) and not sent[-1].stands and (declined or payment.state == "returned")
 
 

@@ -29,6 +29,8 @@ def _of_debt(debt, payments, sent, evidence):
     for movement in sent:
         if debt.stopped_at and movement.left_at > debt.stopped_at:
             yield f"PAID AGAINST THEIR WORD: it was stopped at {debt.stopped_at:%b %d %H:%M:%S}"
+        if debt.allowed_at and movement.left_by < debt.allowed_at:
+            yield f"PAID AGAINST THEIR WORD: it was approved at {debt.allowed_at:%b %d %H:%M:%S}"
         if movement.cents not in debt.amounts:
             yield f"PAID AGAINST THEIR WORD: {movement.cents} cents, not {sorted(debt.amounts)}"
         if movement.on < debt.not_before:

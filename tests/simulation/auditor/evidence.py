@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 
-from tests.simulation.auditor.ledgers import NEW_YORK, Movement, disputed_cents, movements
+from tests.simulation.auditor.ledgers import (
+    NEW_YORK,
+    Movement,
+    core_balances,
+    core_records,
+    disputed_cents,
+    movements,
+)
 from tests.simulation.diary import Diary
 
 _PAYMENTS = """
@@ -94,6 +101,8 @@ class Evidence:
     going_back: dict[str, Payment] = field(default_factory=dict)  # refunds and reversals
     went_back: list[Movement] = field(default_factory=list)
     disputed_cents: dict[str, int] = field(default_factory=dict)  # by payment, at the provider
+    core_records: list[dict] = field(default_factory=list)
+    core_balances: dict[str, int] = field(default_factory=dict)
 
     def sent(self, payment):
         return self.moved.get(payment.id, [])
@@ -107,7 +116,17 @@ def read_evidence(query, folder, diary, rules):
     went_back = [each for id in list(moved) if moved[id][0].goes_back for each in moved.pop(id)]
     for id in moved.keys() & payments.keys():
         moved[id] = [_from_its_claim(movement, payments[id].claims) for movement in moved[id]]
-    return Evidence(payments, moved, diary, rules, going_back, went_back, disputed_cents(folder))
+    return Evidence(
+        payments,
+        moved,
+        diary,
+        rules,
+        going_back,
+        went_back,
+        disputed_cents(folder),
+        core_records(folder),
+        core_balances(folder),
+    )
 
 
 def _from_its_claim(movement, claims):

@@ -26,6 +26,7 @@ class Movement:
     addenda: str = ""
     account: str = ""  # a bank account's number, or a charge's id
     goes_back: str | None = None  # REFUND or REVERSAL
+    in_core: bool = False
 
     @property
     def left_by(self):
@@ -54,6 +55,35 @@ def disputed_cents(folder):
     return dict(taken)
 
 
+def core_records(folder):
+    """Returns the transfers that the core posted or declined, each with the parts of its key."""
+    with closing(sqlite3.connect(folder / "simulator.sqlite")) as ledger:
+        rows = ledger.execute("select body from core_records order by number").fetchall()
+    records = [json.loads(body) for (body,) in rows]
+    for record in records:
+        _, _, record["instruction"], record["number"], record["step"] = record["key"].split(":")
+        record["at"] = datetime.fromisoformat(record["created_at"]).astimezone(NEW_YORK)
+    return [record for record in records if record["status"] != "void"]
+
+
+def core_balances(folder):
+    with closing(sqlite3.connect(folder / "simulator.sqlite")) as ledger:
+        return dict(ledger.execute("select number, balance_cents from core_accounts"))
+
+
+def _book(record):
+    moved = (
+        record["amount_cents"],
+        record["status"] == "posted",
+        record["at"].date(),
+        record["at"],
+    )
+    payment_id = str(UUID(record["instruction"]))
+    return Movement(
+        payment_id, *moved, int(record["number"]), account=record["from_account"], in_core=True
+    )
+
+
 def _objects(folder, kind, table="objects"):
     with closing(sqlite3.connect(folder / "simulator.sqlite")) as ledger:
         rows = ledger.execute(f"select body from {table} where kind like ?", (kind,))
@@ -64,6 +94,7 @@ def _read(folder, payment_ids_by_trace):
     yield from map(_charge, _objects(folder, "charge"))
     yield from map(_refund, _objects(folder, "refund"))
     yield from map(_transfer, _objects(folder, "%transfer", "bank_objects"))
+    yield from (_book(record) for record in core_records(folder) if record["step"] == "pay")
     for line in _lines(folder / "toy"):
         payment_id, attempt, cents, made_at = json.loads(line)
         at = datetime.fromisoformat(made_at).astimezone(NEW_YORK)

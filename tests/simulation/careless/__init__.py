@@ -9,7 +9,7 @@ Duly may be down at any hour that a story waits for. It then goes on late, from 
 
 from functools import partial
 
-from tests.simulation.careless import declines, events, money_back, payrolls, stops, terms
+from tests.simulation.careless import core, declines, events, money_back, payrolls, stops, terms
 from tests.simulation.careless.person import Person, WrongAnswer
 
 STORIES = {
@@ -61,6 +61,14 @@ STORIES = {
     "a debit is reversed twice": money_back.reverse_a_debit_twice,
     "a debit is reversed at the last moment": money_back.reverse_at_the_last_moment,
     "a payroll is reversed": money_back.reverse_a_payroll,
+    "money is moved between a member's accounts": core.move_money_between_accounts,
+    "a funded bill is changed at the last minute": core.change_a_funded_bill,
+    "a bill is paid from an empty account": core.pay_a_bill_with_no_money,
+    "a bill is paid, and then the money deposited": core.pay_a_bill_and_then_deposit,
+    "a funded bill is paid to a closed account": core.pay_a_bill_to_a_closed_account,
+    "a payroll is funded and approved": core.fund_and_approve_a_payroll,
+    "a loan is paid by ACH": core.pay_a_loan_by_ach,
+    "a loan is paid by card": core.pay_a_loan_by_card,
 }
 
 

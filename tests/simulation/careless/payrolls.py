@@ -25,7 +25,12 @@ class Employer:
             for n, wage in enumerate(wages)
         ]
         made = f"{date(2020, 1, 1) + timedelta(serial):%y%m%d}09{next(self._files):02}"
-        return payroll(entries[::-1] if reverse else entries, f"{payday:%y%m%d}", made)
+        return payroll(
+            entries[::-1] if reverse else entries,
+            f"{payday:%y%m%d}",
+            made,
+            company=("ACME BAKERY", f"1{serial + 100:09}"),
+        )
 
     async def send(self, file, **params):
         return await self._person.ask("POST", "/v1/batches", file, **params)

@@ -87,6 +87,16 @@ class Person:
         details = account_details(f"9{self.serial:05}{next(self._requests):03}{ending}")
         return (await self.must("POST", "/v1/payment-methods", details))["id"]
 
+    async def add_core_account(self, *debts, ending="1234"):
+        """Returns its method's id. These debts are to be paid from it, or into it."""
+        self.core_number = f"5{self.serial:05}{next(self._requests):03}{ending}"
+        self.diary.core_accounts[self.core_number] = list(debts)
+        details = {"type": "core_account", "account_number": self.core_number}
+        return (await self.must("POST", "/v1/payment-methods", details))["id"]
+
+    async def deposit(self, number, cents):
+        await self.site.network.control("core-account", account=number, balance_cents=cents)
+
     async def replace_method(self, old_id, new_id, **params):
         path = f"/v1/payment-methods/{old_id}"
         response, moment = await self.site.instruct(

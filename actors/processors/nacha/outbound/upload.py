@@ -24,7 +24,7 @@ from actors.processors.nacha.archive import Archive, are_the_same
 from actors.processors.nacha.context import NachaContext
 from actors.processors.nacha.file_states import is_in, move
 from actors.processors.nacha.outbound import markers
-from actors.rules.release import LATEST
+from actors.rules.timing.dating import LATEST
 from gateway.errors import OutcomeUnknown
 from gateway.nacha.exchange import BankFolders
 from storage.errors import Unavailable

@@ -8,7 +8,7 @@ from pydantic import Field
 from actors.commands.batches import loading
 from actors.commands.money_back import refunds, reversals
 from actors.rules.refusals import Invalid
-from daemon.api.admin.payments import act_on
+from daemon.api.admin.money.payments import act_on
 from daemon.api.admin.staff import Operator, Staff, staff_router
 from daemon.api.middleware import TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
 from typing import Annotated
 from uuid import UUID
 
@@ -21,9 +21,11 @@ from daemon.api.services import Moment, Services
 from daemon.api.views.payments import DisputeOut, PaymentOut, view
 from daemon.fields import Date, Name, Strict, UserId
 from storage.model import identity
+from storage.model.core import CoreStep, Instruction
 from storage.model.payments import Payment, PaymentKind, State
 from storage.model.users import UserStatus
 from storage.postgres.database import Connection
+from storage.tables.core import core_transfers
 from storage.tables.operations import search
 from storage.tables.operations.search import SearchFilter
 from storage.tables.payments import disputes, originals, payments
@@ -40,6 +42,7 @@ class MatchOut(BaseModel, from_attributes=True):
     entry: int
     listed_name: str
     version: int
+    proposed_by: str | None
 
 
 class GoingBackOut(BaseModel, from_attributes=True):
@@ -54,6 +57,17 @@ class GoingBackOut(BaseModel, from_attributes=True):
     stated_reason: str | None
 
 
+class CoreTransferOut(BaseModel, from_attributes=True):
+    """A transfer in the core for a payment or, if it is in one, for its whole batch."""
+
+    number: int
+    step: CoreStep
+    amount_cents: int
+    at: datetime
+    state: str
+    reason: str | None
+
+
 class StaffPaymentOut(PaymentOut):
     """A payment as staff see it, with its user's status, its matches and what has gone back."""
 
@@ -61,6 +75,7 @@ class StaffPaymentOut(PaymentOut):
     sanctions_matches: list[MatchOut]
     going_back: list[GoingBackOut]
     disputes: list[DisputeOut]
+    core_transfers: list[CoreTransferOut]
 
 
 class SkipIn(Strict):
@@ -150,6 +165,7 @@ async def list_parked(
 
 @router.post("/parked/{id}/release", operation_id="releaseParked", response_model=PaymentOut)
 async def release_parked(services: TheServices, operator: Operator, id: UUID) -> Response:
+    """Put a payment back in line. One with a sanctions match stays parked until two have asked."""
     return await act_on(
         services,
         operator,
@@ -218,6 +234,7 @@ async def _views(
             "user_status": payers[payment.user_id].status,
             "going_back": await originals.going_back(conn, [payment]),
             "disputes": await disputes.of_payments(conn, [payment]),
+            "core_transfers": await core_transfers.of_instructions(conn, [Instruction.of(payment)]),
         }
         shown.append(StaffPaymentOut.model_validate(dict(await view(conn, moment, payment)) | more))
     return shown

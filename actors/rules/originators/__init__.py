@@ -1,0 +1,1 @@
+"""Rules for business originators: what they may send, their exposure, and approvals."""

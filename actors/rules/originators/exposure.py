@@ -1,0 +1,75 @@
+"""Whether an ACH payment fits its user's exposure limit. A batch goes whole or waits whole.
+
+The operator is exposed to a credit until it settles, and to a debit until its return period ends.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import date, datetime
+from uuid import UUID
+
+from actors.rules import returns
+from storage.model.originators import ExposureGroup
+from storage.model.payments import Payment
+from timers.local import local_date
+from timers.rails import RAIL_ZONE, Rail
+from timers.timetable import Timetable
+
+_Key = tuple[str, UUID | None, date | None]
+
+
+def is_counted(payment: Payment) -> bool:
+    return payment.rail is Rail.ACH and not payment.goes_back
+
+
+def debits_exposed_from(timetable: Timetable, now: datetime) -> date:
+    """Return the earliest date on which a debit can have settled, and still be returned."""
+    calendar = timetable.calendar(Rail.ACH)
+    day = calendar.adjust(local_date(now, RAIL_ZONE))
+    while returns.period_ends(earlier := calendar.shift(day, -1), timetable) > now:
+        day = earlier
+    return day
+
+
+class Exposure:
+    """The exposure of the users who have limits, kept up to date as more is released."""
+
+    def __init__(
+        self, limits: Mapping[str, int] | None = None, groups: Iterable[ExposureGroup] = ()
+    ) -> None:
+        self._limits = limits or {}
+        self._batches: dict[_Key, ExposureGroup] = {}
+        self._taken_cents: Counter[str] = Counter()
+        for group in groups:
+            self._taken_cents[group.user_id] += group.exposed_cents
+            if group.batch_id:  # the rest of one that has begun is promised its room
+                self._taken_cents[group.user_id] += group.waiting_cents * group.has_begun
+                self._batches[group.user_id, group.batch_id, group.day] = group
+
+    def fits(self, payment: Payment) -> bool:
+        limit_cents = self._limits.get(payment.user_id)
+        if limit_cents is None or not (needed_cents := self._needed_cents(payment)):
+            return True
+        return self._taken_cents[payment.user_id] + needed_cents <= limit_cents
+
+    def take(self, payment: Payment) -> None:
+        """Count a payment, as it was before its release, with the rest of its batch."""
+        self._taken_cents[payment.user_id] += self._needed_cents(payment)
+        if batch := self._batch_of(payment):
+            self._batches[_key(payment)] = replace(batch, has_begun=True)
+
+    def _needed_cents(self, payment: Payment) -> int:
+        if not is_counted(payment):
+            return 0
+        if (batch := self._batch_of(payment)) is None:
+            return payment.amount_cents
+        return 0 if batch.has_begun else max(batch.waiting_cents, payment.amount_cents)
+
+    def _batch_of(self, payment: Payment) -> ExposureGroup | None:
+        """Return the batch that a payment goes with. One that is being retried goes by itself."""
+        return None if payment.attempt_count else self._batches.get(_key(payment))
+
+
+def _key(payment: Payment) -> _Key:
+    return payment.user_id, payment.batch_id, payment.timing.target

@@ -1,0 +1,1 @@
+"""The admin API's routes about single payments and batches: finding, approving and mending them."""

@@ -1,0 +1,117 @@
+"""The transfers in the core that go with other rails' payments, and the reviews that plan them."""
+
+from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from storage.model.core import CorePosition, CoreTransfer, Instruction
+from storage.model.payments import Direction, Payment
+from storage.postgres import queries
+from storage.postgres.database import Connection, Transaction
+from storage.postgres.rows import from_rows
+
+_SQL = queries.load(__name__)
+_PAGE = 500
+_LOWEST = UUID(int=0)
+
+
+@dataclass(frozen=True, slots=True)
+class SuspenseMovements:
+    """What Duly moved into the suspense account and out of it, in some span of time."""
+
+    count: int
+    in_cents: int
+    out_cents: int
+
+
+async def due(conn: Connection, now: datetime, limit: int) -> list[Instruction]:
+    """Return the instructions that are due to be reviewed, the longest due first."""
+    return [Instruction(*row) for row in await conn.rows(_SQL["due"], now, limit)]
+
+
+async def next_review_at(conn: Connection) -> datetime | None:
+    at: datetime | None = await conn.value(_SQL["next_review_at"])
+    return at
+
+
+async def lock(tx: Transaction, instruction: Instruction) -> None:
+    """Keep any other process from planning or recording the instruction's transfers."""
+    await tx.value(_SQL["lock"], instruction.user_id, instruction.id)
+
+
+async def take_reviews(tx: Transaction, instruction: Instruction) -> None:
+    """Remove the reviews that are due. Whatever commits later leaves one of its own."""
+    await tx.value(_SQL["take_reviews"], instruction.user_id, instruction.id, tx.now)
+
+
+async def add_review(conn: Connection, instruction: Instruction, at: datetime) -> None:
+    await conn.value(_SQL["add_review"], *instruction, at)
+
+
+async def of_instructions(conn: Connection, keys: Collection[Instruction]) -> list[CoreTransfer]:
+    """Return these instructions' transfers, oldest first."""
+    ids = [key.user_id for key in keys], [key.id for key in keys]
+    return from_rows(CoreTransfer, await conn.rows(_SQL["of_instructions"], *ids)) if keys else []
+
+
+async def save(tx: Transaction, transfer: CoreTransfer) -> bool:
+    """Store a transfer or its outcome, and return False if it had an outcome already."""
+    return await tx.value(_SQL["save"], transfer) is not None
+
+
+async def positions(
+    conn: Connection, instruction: Instruction, now: datetime
+) -> list[CorePosition]:
+    return from_rows(CorePosition, await conn.rows(_SQL["positions"], *instruction, now))
+
+
+async def mark_funded(tx: Transaction, instruction: Instruction, account_id: UUID) -> int:
+    """Mark as funded the credits that are wanted from this account, and return their sum."""
+    return int(await tx.value(_SQL["mark_funded"], *instruction, tx.now, account_id))
+
+
+async def wanted(
+    tx: Transaction, instruction: Instruction, account_id: UUID
+) -> AsyncIterator[list[Payment]]:
+    """Yield pages of the credits that are due, and are to be funded from this account."""
+    asked, after = (*instruction, tx.now, account_id), _LOWEST
+    while page := from_rows(Payment, await tx.rows(_SQL["wanted"], *asked, after, _PAGE)):
+        yield page
+        after = page[-1].id
+
+
+async def to_wake(tx: Transaction, instruction: Instruction) -> AsyncIterator[list[Payment]]:
+    """Yield pages of the credits that are out of line for their funding, and no longer need be."""
+    after = _LOWEST
+    while page := from_rows(Payment, await tx.rows(_SQL["to_wake"], *instruction, after, _PAGE)):
+        yield page
+        after = page[-1].id
+
+
+async def link_adopted(
+    tx: Transaction, instruction: Instruction, account_id: UUID, direction: Direction
+) -> bool:
+    """Give this account to the instruction's adopted payments that have none, if there are any."""
+    return bool(await tx.rows(_SQL["link_adopted"], *instruction, account_id, direction))
+
+
+async def has_other_lost_batch(conn: Connection, user_id: str, batch_id: UUID) -> bool:
+    """Whether the core has moved money for another batch of this user's, which a restore lost."""
+    return bool(await conn.value(_SQL["has_lost_batch"], user_id, batch_id))
+
+
+async def is_core_in_use(conn: Connection) -> bool:
+    return bool(await conn.value(_SQL["is_core_in_use"]))
+
+
+async def count_posted(conn: Connection, since: datetime, before: datetime) -> int:
+    return int(await conn.value(_SQL["count_posted"], since, before))
+
+
+async def suspense_movements(
+    conn: Connection, since: datetime, before: datetime
+) -> SuspenseMovements:
+    return from_rows(SuspenseMovements, await conn.rows(_SQL["suspense_movements"], since, before))[
+        0
+    ]

@@ -1,0 +1,36 @@
+-- name: ids_of_others
+select distinct company_id from users, unnest(company_ids) as company_id
+where company_ids <> '{}' and company_ids && $2 and id <> $1 and company_id = any($2);
+
+-- name: bind
+update users set company_ids = $2 where id = $1 and company_ids = '{}';
+
+-- name: has_used_name
+select exists (select from batches where user_id = $1 and company_name = $2);
+
+-- name: exposure
+select user_id, batch_id, case when batch_id is not null then (timing ->> 'target')::date end as day,
+       coalesce(sum(amount_cents) filter (
+           where state in ('released', 'submitted', 'acknowledged')
+              or state = 'settled' and direction = 'debit' and settlement_date >= $2), 0)::bigint
+           as exposed_cents,
+       coalesce(sum(amount_cents) filter (where state = 'warehoused' and attempt_count = 0), 0)::bigint
+           as waiting_cents,
+       bool_or(attempt_count > 0) as has_begun
+from payments
+where user_id = any($1) and value_date between $2::date - 14 and $2::date + 21
+  and rail = 'ach' and kind = 'payment'
+group by 1, 2, 3;
+
+-- name: held
+-- One payment stands for each batch and date, in the order in which they were asked for.
+select * from (
+    select distinct on (user_id, coalesce(batch_id, id), reason, timing ->> 'target') * from payments
+    where state = 'warehoused' and reason in ('awaiting_approval', 'over_exposure_limit')
+      and ($1::text is null or user_id = $1)) held
+order by capture_order;
+
+-- name: held_with
+select * from payments_of($1, $2, $3)
+where state = 'warehoused' and reason = $4 and (timing ->> 'target')::date = $5 and id > $6
+order by id limit $7;

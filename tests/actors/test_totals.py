@@ -1,0 +1,82 @@
+"""A schedule that stops at a total."""
+
+import pytest
+
+from tests.rig.clients import NO_FUNDS, fields_of
+
+WEEKLY = {"every": "week"}
+
+
+async def loan(service, total=1000, **fields):
+    made = await service.schedule(
+        "2027-01-05", WEEKLY, amount_cents=300, total_cents=total, **fields
+    )
+    return f"/v1/schedules/{made['id']}", made["next_payments"]
+
+
+@pytest.mark.parametrize(
+    ("total", "paid"), [(1000, [300, 300, 300, 100]), (600, [300, 300]), (120, [120])]
+)
+async def test_a_schedule_stops_at_its_total_with_a_smaller_last_payment(world, total, paid):
+    service = world.service()
+    path, coming = await loan(service, total)
+    assert [payment["amount_cents"] for payment in coming] == paid[:3]
+    await world.advance("2027-02-20")
+    done = await service.patch(path, {"name": "Paid off"})
+    assert (world.charged(), done["status"], done["total_left_cents"]) == (paid, "finished", 0)
+    await world.advance("2027-03-10")
+    assert await world.findings() == []
+
+
+async def test_a_skip_and_an_amendment_change_only_the_end(world):
+    service = world.service()
+    path, coming = await loan(service)
+    await service.post(f"{path}/skip", {"due_date": "2027-01-12"})
+    first = f"/v1/payments/{coming[0]['id']}"
+    assert fields_of(
+        await service.patch(first, {"amount_cents": 1001, "payer_agreed": True}, 422)
+    ) == ["amount_cents"]
+    await service.patch(first, {"amount_cents": 620, "payer_agreed": True})
+    await world.advance("2027-02-20")
+    assert (world.charged(), world.provider.paid_dates()[-1]) == ([620, 300, 80], "2027-01-26")
+
+
+@pytest.mark.parametrize(
+    ("total", "paid"),
+    [(700, [300, 300, 100]), (600, [300, 300]), (200, [300, 300]), (1350, [300] * 4 + [150])],
+)
+async def test_a_new_total_counts_what_has_been_paid(world, total, paid):
+    service = world.service()
+    path, _ = await loan(service, None)
+    await world.advance("2027-01-13")
+    await service.patch(path, {"total_cents": total})
+    await world.advance("2027-02-20")
+    assert (world.charged(), await world.findings()) == (paid, [])
+
+
+async def test_a_finished_schedule_goes_on_from_today_if_its_total_is_raised(world):
+    service = world.service()
+    path, _ = await loan(service, 400)
+    await world.advance("2027-02-03")
+    await service.patch(path, {"total_cents": 500})
+    await world.advance("2027-03-01")
+    assert (world.charged(), world.provider.paid_dates()[-1]) == ([300, 100, 100], "2027-02-09")
+    assert await world.findings() == []
+
+
+async def test_a_failed_payment_is_still_owed_so_its_retry_cannot_overpay(world):
+    service = world.service()
+    path, _ = await loan(service, 400, using=await service.add_card(NO_FUNDS))
+    await world.advance("2027-01-06")
+    await service.patch(path, {"payment_method_id": await service.add_card()})
+    await world.advance("2027-02-10")
+    assert world.charged() == [300, 100]
+
+
+async def test_a_total_needs_a_repeat_and_is_the_services_to_change(world):
+    service = world.service()
+    assert fields_of(await service.schedule("2027-01-05", status=422, total_cents=1)) == [
+        "total_cents"
+    ]
+    path, _ = await loan(service)
+    await world.user().patch(path, {"total_cents": 1}, 403)
