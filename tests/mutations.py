@@ -81,8 +81,8 @@ MUTATIONS = (
     Mutation(
         "no restore guard",
         "actors/recovery/restore_guard.py",
-        "        for processor in self._deps.processors:",
-        "        for processor in ():",
+        "(p for p in self._deps.processors if only in (None, p.clearance))",
+        "()",
         (
             "tests/actors/test_restore_guard.py::"
             "test_what_was_paid_since_the_backup_is_adopted_and_not_paid_again",
@@ -230,8 +230,8 @@ MUTATIONS = (
     Mutation(
         "a reference cut to fit",
         "gateway/remittance.py",
-        '    reference = in_ascii(request.reference or "")\n',
-        '    reference = in_ascii(request.reference or "")[:IDENTIFICATION_WIDTH]\n',
+        'in_ascii(request.reference or "")',
+        'in_ascii(request.reference or "")[:IDENTIFICATION_WIDTH]',
         (_WITH_FILES,),
     ),
 )

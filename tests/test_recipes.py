@@ -6,6 +6,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 import trio
 from jsonschema import Draft202012Validator
 
@@ -16,17 +17,22 @@ from tests.rig.receivers import open_receiver
 PATH = f"{CLIENT_GENERATOR}:{Path(sys.executable).parent}:/usr/bin:/bin"
 
 
-def blocks(recipe, language):
+def blocks(recipe, language, section=None):
+    """With a `section`, only its blocks and those that come before the first heading."""
     text = (ROOT / "docs" / "recipes" / f"{recipe}.md").read_text()
+    if section:
+        opening, *sections = text.split("\n## ")
+        (chosen,) = (each for each in sections if each.startswith(section))
+        text = opening + chosen
     return "".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
 
 
-async def run(recipe, world, python):
+async def run(recipe, world, python, section=None):
     """Returns all that its commands and its program print."""
     daemon, script = world.running[0].daemon, blocks(recipe, "sh")
     script = script.replace("http://127.0.0.1:8080", daemon.api_url)
     script = script.replace("http://127.0.0.1:9090", daemon.admin_url)
-    (world.folder / "recipe.py").write_text(blocks(recipe, "python"))
+    (world.folder / "recipe.py").write_text(blocks(recipe, "python", section))
     done = await trio.run_process(
         ["bash", "-ec", f"{script}{python} recipe.py"],
         cwd=world.folder,
@@ -45,6 +51,16 @@ async def test_a_client_is_generated_with_no_warning_and_runs_the_subscription(w
     assert said == f"Generating duly_client\n{blocks('subscription', 'text')}"
     assert (world.folder / "duly_client" / "api" / "batches" / "import_batch.py").exists()
     assert await world.findings() == []
+
+
+@pytest.mark.parametrize(
+    "section", ["Loan autopay", "Bill pay", "A business payroll", "A stop payment", "Month end"]
+)
+async def test_each_recipe_for_a_bank_prints_what_the_manual_shows(core_world, section):
+    (core_world.folder / "etc").symlink_to(ROOT / "etc")
+    said = await run("for-a-bank", core_world, sys.executable, section)
+    assert said == blocks("for-a-bank", "text", section)
+    assert await core_world.findings() == []
 
 
 async def test_a_database_of_ones_own_keeps_in_step_even_across_a_restore(world):

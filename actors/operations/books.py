@@ -18,7 +18,7 @@ from storage.tables.payments import postings
 from storage.tables.payments.postings import Posting, TracedPosting
 from timers.calendars import ONE_DAY
 from timers.local import LocalTime
-from timers.rails import RAIL_ZONE
+from timers.rails import RAIL_ZONE, Rail
 
 _PAGE = 1000
 _LAST_COMMITS = timedelta(minutes=5)  # by when all that began before midnight have ended
@@ -42,9 +42,10 @@ class _Sums:
 
     def add(self, posting: Posting) -> None:
         self.count += 1
-        if posting.direction is Direction.DEBIT:
+        is_both = posting.rail is Rail.BOOK  # since it brings no money in, and sends none out
+        if is_both or posting.direction is Direction.DEBIT:
             self.debit_cents += posting.net_cents
-        else:
+        if is_both or posting.direction is Direction.CREDIT:
             self.credit_cents += posting.net_cents
 
     def cells(self) -> dict[str, int | Decimal]:

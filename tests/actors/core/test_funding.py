@@ -223,7 +223,7 @@ async def test_a_debit_is_credited_once_it_settles_and_taken_back_if_it_is_retur
 
 async def test_what_cannot_be_taken_back_is_a_break(empty_world):
     world = empty_world
-    service, account = await start(world)
+    _, account = await start(world)
     payment = await world.paid_by_card(credited_to=account)
     await world.in_core("10001", balance_cents=10)
     await world.outside("dispute", payment)

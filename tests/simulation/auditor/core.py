@@ -16,7 +16,7 @@ def findings(evidence):
         at_providers = sum(_moved_for(number, payment, evidence) for payment in payments)
         in_postings = sum(_posted_for(number, payment, evidence) for payment in payments)
         if len({in_core[number], at_providers, in_postings}) > 1:
-            sums = f"the core has {in_core[number]}, the providers {at_providers}, the postings {in_postings}"
+            sums = f"core {in_core[number]}, providers {at_providers}, postings {in_postings}"
             yield payments[0].id if payments else None, f"{debts[0].story}: IT DOES NOT TIE: {sums}"
         owed_to_settlement -= at_providers
         yield from _sent_unfunded(number, payments, posted, evidence)
