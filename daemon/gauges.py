@@ -15,7 +15,7 @@ from actors.operations.alert_monitor import Alert
 from actors.operations.alerts import KINDS
 from actors.operations.return_rates import ReturnRate
 from storage.errors import Unavailable
-from storage.model.rails import RailSession, SessionState
+from storage.model.operator.rails import RailSession, SessionState
 from storage.postgres.database import Connection, Database
 from storage.tables.installation import installation
 from storage.tables.operations import monitoring

@@ -141,7 +141,8 @@ create function is_reason(reason text) returns boolean language sql immutable as
         'rejected', 'retry', 'return_period', 'review', 'schedule_closed', 'schedule_ended',
         'schedule_paused', 'schedule_replaced', 'sec_code_not_served', 'short_balance', 'skipped',
         'stale_balance', 'too_late', 'too_late_to_reverse', 'user_closed', 'user_frozen',
-        'awaiting_approval', 'awaiting_core', 'awaiting_deposit', 'core_refused', 'over_exposure_limit',
+        'awaiting_approval', 'awaiting_core', 'awaiting_deposit', 'core_refused', 'not_approved',
+        'over_exposure_limit',
         -- A decline's, a return's or a dispute's.
         'account_closed', 'account_frozen', 'authentication_required', 'authorization_revoked',
         'card_details', 'card_expired', 'deceased', 'declined', 'disputed', 'duplicate',
@@ -959,7 +960,8 @@ create table approvals (
     user_id text not null,
     id uuid not null,
     subject text not null check (subject in ('batches', 'payments', 'schedules')),
-    submitters text[] not null default '{}', -- since it was last approved
+    submitters text[] not null default '{}',
+    was_approved boolean not null default false, -- so that the next submitter begins a new list
     raised_cents bigint not null default 0, -- by which amendments have changed a batch's total
     changes integer not null default 1,
     approved_by text,
@@ -985,19 +987,20 @@ begin
         on conflict do nothing;
     end if;
     update approvals
-    set submitters = case when approved_by is null then submitters else '{}' end,
-        raised_cents = raised_cents + coalesce(new.amount_cents - old.amount_cents, 0),
+    set raised_cents = raised_cents + coalesce(new.amount_cents - old.amount_cents, 0),
         changes = changes + 1, approved_by = null
     where user_id = old.user_id and id = coalesce(old.batch_id, old.id);
     return null;
 end $$;
 -- A NOC changes a method's numbers and a closure a value date, so neither changes any of these.
 create trigger voids_approval after update on payments for each row
-    when ((old.amount_cents, old.payment_method_id, old.core_account_id, old.timing -> 'target')
-          is distinct from
-          (new.amount_cents, new.payment_method_id, new.core_account_id, new.timing -> 'target')
-          and new.state in ('warehoused', 'parked') and new.kind = 'payment'
-          and new.reason is distinct from 'adopted')
+    when (new.state in ('warehoused', 'parked') and new.kind = 'payment'
+          and (old.amount_cents, old.payment_method_id, old.core_account_id, old.timing -> 'target',
+               old.rail, old.merchant, old.reference, old.sealed_remittance)
+              is distinct from
+              (new.amount_cents, new.payment_method_id, new.core_account_id, new.timing -> 'target',
+               new.rail, new.merchant, new.reference, new.sealed_remittance)
+          and new.reason is distinct from 'adopted' and current_actor() <> 'rekey')
     execute function void_approval();
 create trigger replanning_voids_approval after delete on recent_payments for each row
     when (old.state = 'warehoused') execute function void_approval();
@@ -1060,7 +1063,8 @@ declare
     has_moved boolean := (old.is_funded and new.is_funded is not true
                           or old.state <> new.state and new.state in ('settled', 'returned', 'failed')
                           or old.state <> new.state and new.reason = 'adopted'
-                          or new.state = 'warehoused' and new.reason = 'awaiting_core') is true;
+                          or new.state = 'warehoused' and new.reason = 'awaiting_core'
+                          or old.reason = 'awaiting_deposit' and new.reason = 'awaiting_deposit') is true;
 begin
     insert into core_reviews (user_id, instruction_id, is_batch, at)
     select payment.user_id, coalesce(payment.batch_id, payment.id), payment.batch_id is not null, at
@@ -1074,9 +1078,11 @@ create trigger new_to_core after insert on recent_payments for each row
 create trigger changed_for_core after update on payments for each row
     when (coalesce(old.core_account_id, new.core_account_id) is not null
           and (old.rail <> 'book' or new.rail <> 'book')
-          and (old.state, old.reason, old.release_at, old.core_account_id, old.rail, old.is_funded)
+          and (old.state, old.reason, old.release_at, old.core_account_id, old.rail, old.is_funded,
+               old.amount_cents)
               is distinct from
-              (new.state, new.reason, new.release_at, new.core_account_id, new.rail, new.is_funded))
+              (new.state, new.reason, new.release_at, new.core_account_id, new.rail, new.is_funded,
+               new.amount_cents))
     execute function review_in_core();
 create trigger dropped_from_core after delete on recent_payments for each row
     when (old.is_funded and old.state = 'warehoused') execute function review_in_core();

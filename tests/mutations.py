@@ -196,7 +196,7 @@ MUTATIONS = (
     ),
     Mutation(
         "a credit sent before its funding is confirmed",
-        "actors/rules/core_steps.py",
+        "actors/rules/sending/core_steps.py",
         "return 0 < position.wanted_cents <= position.free_cents",
         "return 0 < position.wanted_cents",
         (_WITH_INCREASE,),

@@ -38,7 +38,7 @@ async def test_a_key_is_changed_while_running_and_the_change_can_be_interrupted(
     empty_world, tmp_path
 ):
     world, bank = empty_world, Bank(tmp_path)
-    service, files = world.service(), bank.settings(acknowledgement="none")
+    service, files = world.service(), bank.settings(acknowledgement="none") | {"core": {}}
 
     async def roll(*keys):
         await world.start(encryption_keys=",".join(keys), **files)
@@ -54,13 +54,26 @@ async def test_a_key_is_changed_while_running_and_the_change_can_be_interrupted(
     await service.add_account(name="Joint")
     old = await service.post("/v1/batches", payroll([("22", "99991234", 7, "ANN", "A REMITTANCE")]))
     await service.delete(f"/v1/batches/{old['batch_id']}")
+    credit = {
+        "using": await service.add_account("5678"),
+        "direction": "credit",
+        "remittance": "NO 7",
+    }
+    await service.delete(
+        f"/v1/payments/{(await service.pay(value_date='2027-01-05', **credit))['id']}"
+    )
     await world.sql("update payments set archived = true")
     await service.post("/v1/batches", WAGES, key="wages")
     await world.load([ROW], HEADER)
+    await service.schedule(
+        "2027-01-05", funded_from=await service.add_core_account("10001"), **credit
+    )
     await world.advance("2027-01-05")
     await bank.deliver(world, reply(records(bank.pick_up()[0], "6")[0], "R03"))
     for column in key_rotation.COLUMNS:
-        assert await world.sql(f"select from {column.table} where {column.name} is not null")
+        assert await world.sql(f"select from {column.table} where {column.name} is not null"), (
+            column
+        )
 
     with refusal(WrongDatabase, "could not read what this one would encrypt"):
         await roll(NEW, OLD)
@@ -85,7 +98,7 @@ async def test_a_key_is_changed_while_running_and_the_change_can_be_interrupted(
     assert (await service.post("/v1/batches", WAGES))["added"] == 0
     assert (await world.load([ROW], HEADER)).added == 0
     await world.advance("2027-01-21")
-    assert [amounts(content) for content in bank.pick_up()] == [[1000], [4500]]
+    assert [amounts(content) for content in bank.pick_up()] == [[1000, 4500], [4500]]
     assert await world.findings() == []
 
     await world.restore(empty, encryption_keys=f"{NEW},{OLD}", **files)

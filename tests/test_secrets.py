@@ -64,7 +64,7 @@ async def test_no_dump_log_or_error_holds_a_card_number_a_code_or_personal_data(
         service = Payer(http, lambda: daemon.ready["api"], token, "u1")
         bank = {"account_number": ACCOUNT, "routing_number": ROUTING, "holder_name": HOLDER}
         await user.pay(using=await service.add_account(**bank))
-        said.append(str(await service.add_account(**bank, account_type="loan", status=422)))
+        said.append(str(await service.add_account(**bank, account_type="brokerage", status=422)))
         await operator.post("/clock", {"advance_to": "2027-01-20T00:00:00Z"})
         assert len(await user.payments(state="settled")) == 2
         assert await user.get("/v1/user") == await user.get("/v1/user") | PROFILE
@@ -102,7 +102,7 @@ async def test_files_and_mail_leave_no_account_or_name_in_the_clear_however_they
     wages = payroll([("22", ACCOUNT, 1000, HOLDER, ADDENDA)] * 2, "270105")
     said = [
         await service.post("/v1/batches", content, 422)
-        for content in (wages[:300], wages.replace(b"PPD", b"CTX"), wages.replace(b"\n6", b"\n?"))
+        for content in (wages[:300], wages.replace(b"PPD", b"ARC"), wages.replace(b"\n6", b"\n?"))
     ]
     said.append(await service.post("/v1/batches", wages, key="wages"))
     header = "user_id,name,amount,start,routing_number,account_number,holder_name,email"

@@ -260,6 +260,8 @@ async def test_a_site_that_sends_files_sends_each_entry_once_across_its_upgrade(
     (bank.root / "outgoing").mkdir()
     await world.start(**bank.settings())
     await assert_all_is_readable(world)
+    granted = await employer.get("/v1/user")
+    assert (granted["company_ids"], granted["may_originate_debits"]) == (["1987654321"], False)
     again = await employer.post("/v1/batches", wages)
     assert (again["batch_id"], again["added"]) == (batch["batch_id"], 0)
     (entry,) = [each for each in records(bank.received[0], "6") if " BO " in each]

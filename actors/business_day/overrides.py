@@ -6,7 +6,7 @@ from uuid import UUID
 
 from actors.business_day import sessions
 from actors.rules.refusals import Conflict, Forbidden, Invalid, Missing
-from storage.model.rails import RailSession, SessionState
+from storage.model.operator.rails import RailSession, SessionState
 from storage.postgres.database import Transaction
 from storage.tables.installation import jobs
 from storage.tables.rails import override_requests, rail_days

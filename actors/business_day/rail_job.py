@@ -17,7 +17,7 @@ from actors.business_day import calendar_changes, reopening, sessions
 from actors.business_day.steps import DaySteps
 from actors.commands.reference_data import ReferenceCache
 from storage.errors import Unavailable
-from storage.model.rails import SessionState
+from storage.model.operator.rails import SessionState
 from storage.postgres.database import Database, Transaction
 from storage.tables.installation import jobs
 from storage.tables.installation.jobs import Job

@@ -9,8 +9,8 @@ from actors.rules.notices import notices_for
 from actors.rules.timing.dating import dated
 from actors.rules.timing.open_windows import WindowStates
 from actors.runtime.bad_rows import Keys, skipping_bad_rows
+from storage.model.operator.rails import RailSession
 from storage.model.payments import State
-from storage.model.rails import RailSession
 from storage.model.reasons import Reason
 from storage.model.writes import Writes
 from storage.postgres.database import Database

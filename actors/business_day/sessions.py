@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from storage.model.rails import SessionState
+from storage.model.operator.rails import SessionState
 from storage.postgres.database import Transaction
 from storage.tables.rails import rail_days
 from storage.tables.rails.rail_days import LiveSession

@@ -16,7 +16,7 @@ from actors.commands.reference_data import load_list
 from actors.pipeline.processor import Dependencies
 from actors.rules.refusals import Refusal
 from gateway.ofac import BadList, read_folder
-from storage.model.rails import RailSession, SessionState
+from storage.model.operator.rails import RailSession, SessionState
 from storage.postgres.database import Transaction
 from storage.tables.operations import breaks
 from storage.tables.operations.breaks import Break, BreakKind

@@ -1,4 +1,4 @@
-"""Trying a payment again, when its payer asks for that by name or replaces its method."""
+"""Trying a payment again, when a person asks for that by name or replaces its method."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -14,6 +14,7 @@ from actors.commands.originators import submitters
 from actors.commands.payments import no_such_payment, with_method
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import ownership, retries, returns, validation
+from actors.rules.money_back import sending as money_back
 from actors.rules.refusals import Conflict, Refusal
 from actors.rules.schedules import edits, intake
 from actors.rules.schedules.plan import SchedulePlan
@@ -22,9 +23,10 @@ from storage.model.methods import MethodStatus, MethodType, PaymentMethod
 from storage.model.payments import IN_FLIGHT, Direction, Payment, State
 from storage.model.reasons import AnyReason, BankReason, Reason
 from storage.model.schedules import ScheduleStatus
-from storage.tables.payments import payments
+from storage.tables.originators import approvals
+from storage.tables.payments import originals, payments
 from storage.tables.payments.payments import MethodChangeScope
-from storage.tables.users import methods
+from storage.tables.users import methods, sanctions
 from timers.rails import Rail
 
 
@@ -65,6 +67,42 @@ async def retry_with_payer(user_tx: UserTransaction, payment_id: UUID) -> Paymen
         f"This payment is {payment.state}, and its card's bank is not asking for authentication. "
         "If it has failed for another reason, retry it.",
     )
+
+
+async def unpark(user_tx: UserTransaction, payment_id: UUID) -> Payment:
+    """Put a parked payment back in line for an operator.
+
+    Its claim checks it again, so a cause that remains parks it again. Releasing one that is under
+    review says that its sanctions matches are false, for good, so it takes two operators: the
+    payment stays parked after the first.
+    """
+    locked = await lock_payment(user_tx.tx, user_tx.timetable, user_tx.user.id, payment_id)
+    if locked.payment is None or locked.payment.state is not State.PARKED:
+        raise Conflict(None, "This payment is no longer parked. Look at its history.")
+    if locked.payment.dismissed:
+        raise Conflict(None, "Its payer has said that it is not to be tried again. Cancel it.")
+    if locked.payment.reason is Reason.REVIEW and not await _clear_matches(user_tx, payment_id):
+        return locked.payment
+    payment = rewarehoused(locked.payment, user_tx.timetable, user_tx.tx.now, Reason.OPERATOR)
+    if locked.payment.reason is Reason.AMOUNT_LOWERED:  # or its claim would only park it again
+        payment = replace(payment, agreed_cents=payment.amount_cents)
+    await check_not_replaced(user_tx.tx, locked.payment, payment)
+    original = (await originals.behind(user_tx.tx, [payment])).get(payment.original_payment_id)
+    if original and money_back.would_be_late(payment, original, user_tx.timetable):
+        payment = money_back.hurried(payment, original, user_tx.timetable, user_tx.tx.now)
+    return await locked.save(user_tx.tx, payment)
+
+
+async def _clear_matches(user_tx: UserTransaction, payment_id: UUID) -> bool:
+    """Add this operator's word that a payment's matches are false, and say if they are cleared."""
+    tx, user_id = user_tx.tx, user_tx.user.id
+    if not await sanctions.uncleared(tx, await sanctions.matches(tx, user_id, payment_id)):
+        return True
+    if not await sanctions.clear(tx, user_id, payment_id):
+        raise Conflict(
+            None, "You have already said that these matches are false. A second operator must too."
+        )
+    return not await sanctions.uncleared(tx, await sanctions.matches(tx, user_id, payment_id))
 
 
 async def _try_again(
@@ -117,6 +155,10 @@ async def next_try(
         return NextTry(usual_at) if usual_at else None
     if reason in retries.NOT_RETRIED_ON_NEW_METHOD or payment.tries >= retries.MAX_ATTEMPTS:
         return None
+    if user_tx.user.approval_over_cents is not None:
+        approval = (await approvals.of_payments(user_tx.tx, [payment]))[payment.id]
+        if approval.approved_by or approval.is_awaited:
+            return None  # a person must submit it again, so that they cannot also approve it
     attempts = await payments.attempts(user_tx.tx, payment.user_id, [payment.id])
     debits_again = payment.direction is Direction.DEBIT and method.type is MethodType.BANK_ACCOUNT
     presented = returns.presentments(attempts) + (payment.rail is Rail.ACH)
@@ -199,9 +241,11 @@ async def _follow_replacement(user_tx: UserTransaction, payment_id: UUID, method
     locked = await lock_payment(user_tx.tx, user_tx.timetable, user_tx.user.id, payment_id)
     is_closed = locked.plan and locked.plan.schedule.status is ScheduleStatus.CLOSED
     if (payment := locked.payment) and retries.follows_new_method(payment) and not is_closed:
+        retried = payment
         with suppress(Refusal):  # it stays as it is, and a retry by name says why
             _check_can_be_retried(payment)
-            await _try_again(user_tx, locked, payment, method_id)
+            retried = await _try_again(user_tx, locked, payment, method_id)
+        await submitters.of_payment(user_tx, retried, payment)
 
 
 async def _dismiss_if_it_would_follow(user_tx: UserTransaction, payment_id: UUID) -> None:

@@ -16,16 +16,15 @@ from actors.rules import debit_increases, ownership, retries, returns, validatio
 from actors.rules.conditions.bills import may_come_back
 from actors.rules.conditions.funding import woken
 from actors.rules.conditions.triggered import with_cap_applied
-from actors.rules.money_back import sending as money_back
 from actors.rules.notices import is_debited_sooner, notice, notices_for
 from actors.rules.refusals import Conflict, Invalid, Missing
 from actors.rules.schedules import edits, intake, pauses
 from actors.rules.schedules.plan import cancelled
-from actors.rules.timing.dating import dated, parked, rewarehoused, soonest, with_amended
+from actors.rules.timing.dating import dated, parked, soonest, with_amended
 from storage.model import identity
-from storage.model.core import Instruction
 from storage.model.methods import MethodType
 from storage.model.notices import NoticeKind
+from storage.model.operator.core import Instruction
 from storage.model.payments import (
     IN_FLIGHT,
     WAITING,
@@ -40,10 +39,10 @@ from storage.model.users import Metadata
 from storage.model.writes import Writes
 from storage.tables.core import core_transfers
 from storage.tables.notifications import outbox
-from storage.tables.payments import originals, payments
+from storage.tables.payments import payments
 from storage.tables.payments import schedules as stored_schedules
 from storage.tables.payments.writes import flush
-from storage.tables.users import methods, sanctions
+from storage.tables.users import methods
 from timers.local import DEFAULT_TIME, local_date
 from timers.rails import Rail
 from timers.timetable import Timing
@@ -248,46 +247,12 @@ async def dismiss(user_tx: UserTransaction, payment_id: UUID) -> Payment:
     return await locked.stop_retrying(user_tx.tx, replace(payment, dismissed=True))
 
 
-async def unpark(user_tx: UserTransaction, payment_id: UUID) -> Payment:
-    """Put a parked payment back in line for an operator.
-
-    Its claim checks it again, so a cause that remains parks it again. Releasing one that is under
-    review says that its sanctions matches are false, for good, so it takes two operators: the
-    payment stays parked after the first.
-    """
-    locked = await _lock(user_tx, payment_id)
-    if locked.payment is None or locked.payment.state is not State.PARKED:
-        raise Conflict(None, "This payment is no longer parked. Look at its history.")
-    if locked.payment.dismissed:
-        raise Conflict(None, "Its payer has said that it is not to be tried again. Cancel it.")
-    if locked.payment.reason is Reason.REVIEW and not await _clear_matches(user_tx, payment_id):
-        return locked.payment
-    payment = rewarehoused(locked.payment, user_tx.timetable, user_tx.tx.now, Reason.OPERATOR)
-    if locked.payment.reason is Reason.AMOUNT_LOWERED:  # or its claim would only park it again
-        payment = replace(payment, agreed_cents=payment.amount_cents)
-    await check_not_replaced(user_tx.tx, locked.payment, payment)
-    original = (await originals.behind(user_tx.tx, [payment])).get(payment.original_payment_id)
-    if original and money_back.would_be_late(payment, original, user_tx.timetable):
-        payment = money_back.hurried(payment, original, user_tx.timetable, user_tx.tx.now)
-    return await locked.save(user_tx.tx, payment)
-
-
-async def _clear_matches(user_tx: UserTransaction, payment_id: UUID) -> bool:
-    """Add this operator's word that a payment's matches are false, and say if they are cleared."""
-    tx, user_id = user_tx.tx, user_tx.user.id
-    if not await sanctions.uncleared(tx, await sanctions.matches(tx, user_id, payment_id)):
-        return True
-    if not await sanctions.clear(tx, user_id, payment_id):
-        raise Conflict(
-            None, "You have already said that these matches are false. A second operator must too."
-        )
-    return not await sanctions.uncleared(tx, await sanctions.matches(tx, user_id, payment_id))
-
-
 async def _with_what_a_restore_lost(
     user_tx: UserTransaction, made: Payment, order: PaymentOrder
 ) -> Payment:
     """Give an adopted payment the core account that its order names, which no bank remembers."""
+    if made.request_digest is None:
+        await core_accounts.mark_as_known(user_tx.tx, [made.id])
     if made.request_digest or made.core_account_id or not order.core_account_id:
         return made
     locked, field = await _lock(user_tx, made.id), validation.core_field(made.direction)

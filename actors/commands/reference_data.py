@@ -12,8 +12,8 @@ from actors.rules.screening import Screen, words
 from gateway.ofac import SdnList
 from storage.crypto.vault import Vault
 from storage.model.methods import PaymentMethod
+from storage.model.operator.sanctions import ListedName
 from storage.model.payments import Payment
-from storage.model.sanctions import ListedName
 from storage.model.users import User
 from storage.postgres.database import Connection, Transaction
 from storage.tables.rails import calendars

@@ -137,6 +137,7 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         if (old.payment_method_id, old.core_account_id) != (method.id, new.core_account_id):
             await core_accounts.check(user_tx, new, method, old)
         await submitters.of_schedule(user_tx, new, old)
+        await submitters.of_replanned(user_tx, old_head, plan.head)
         if any(getattr(old, name) != getattr(new, name) for name in _AMOUNTS):
             ends = consent.notice_ends(user_tx, new.time_zone, payer_agreed=asked.payer_agreed)
             plan.writes.notices.append(amount_changed(plan, old, tx.now, ends))

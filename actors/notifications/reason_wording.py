@@ -34,6 +34,7 @@ _CAUSES: dict[AnyReason | None, str] = {
     Reason.NOTHING_LEFT: "the payment's money has already gone back in another way",
     Reason.CANCELLED: "that was called off",
     Reason.OVER_CAP: "it is more than the limit that you set",
+    Reason.NOT_APPROVED: "a second person did not approve it in time",
     Reason.NOT_FUNDED: "the balance did not cover it in time",
     Reason.CORE_REFUSED: "the account that it is paid from cannot be used",
     Reason.OVER_EXPOSURE_LIMIT: "it would take your unsettled payments over their limit",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from actors.rules import references
+from actors.rules.sending import references
 from storage.model.payments import Direction
 from storage.postgres.database import Connection
 from storage.tables.operations import stored_terms

@@ -12,6 +12,7 @@ from actors.commands.batches import entries
 from actors.commands.batches.comparison import DateProximity
 from actors.commands.batches.duplicates import find_duplicates, may_be_an_entry
 from actors.commands.locks import LockedPayment, lock_payment
+from actors.commands.methods import core_accounts
 from actors.commands.methods.accounts import digest_of
 from actors.commands.money_back import breaks as money_back_breaks
 from actors.commands.user_transaction import UserTransaction
@@ -167,6 +168,8 @@ async def _recreate(
             user_tx, replace(payment, payment_method_id=method.id if method else None)
         )
     await flush(user_tx.tx, locked.writes)
+    if not (locked.plan or payment.goes_back or sent.core_account_id) and sent.moves_money:
+        await core_accounts.mark_as_unknown(user_tx.tx, payment)
     return payment
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from uuid import UUID
 
 from actors.rules.refusals import Conflict
-from storage.model.rails import RailHold
+from storage.model.operator.rails import RailHold
 
 _MOST_NAMED = 10
 

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
 
-from actors.rules import references, retries, sec_codes
+from actors.rules import retries
 from actors.rules.conditions import readiness
 from actors.rules.conditions.funding import Funds
 from actors.rules.money_back import sending as money_back
 from actors.rules.originators.exposure import Exposure
 from actors.rules.schedules import pauses
 from actors.rules.schedules.plan import cancelled
+from actors.rules.sending import references, sec_codes
 from actors.rules.timing import dating
 from actors.rules.timing.daily_limits import Spending
 from actors.rules.timing.dating import parked
@@ -26,6 +27,7 @@ from timers.timetable import LOW_PRIORITIES, Timetable
 
 # What a payment is parked for, once its wait has run out. For any other wait it is too late.
 _UNMET: dict[AnyReason | None, Reason] = {
+    Reason.AWAITING_APPROVAL: Reason.NOT_APPROVED,
     Reason.AWAITING_DEPOSIT: Reason.NOT_FUNDED,
     Reason.OVER_EXPOSURE_LIMIT: Reason.OVER_EXPOSURE_LIMIT,
 }

@@ -20,7 +20,7 @@ from functools import lru_cache
 from anyascii import anyascii
 from rapidfuzz.distance import OSA
 
-from storage.model.sanctions import ListedName
+from storage.model.operator.sanctions import ListedName
 
 _SLIPS_FROM_LETTERS = 5
 _LONE_WORD_SLIPS_FROM_LETTERS = 8

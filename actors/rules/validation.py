@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
-from actors.rules import references, sec_codes
 from actors.rules.refusals import Invalid, Missing
 from actors.rules.release import method_blocking_reason
+from actors.rules.sending import references, sec_codes
 from gateway import cards
 from gateway.money import dollars
 from storage.model.methods import MethodStatus, MethodType, PaymentMethod

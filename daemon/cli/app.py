@@ -11,14 +11,14 @@ from uuid import UUID
 import typer
 from pydantic import TypeAdapter, ValidationError
 
-from actors.commands.schedule_imports import Missed
+from actors.commands.schedule_imports.rows import Missed
 from daemon import fields
 from daemon.api.tokens import Scope
 from daemon.cli import commands, core_commands, file_commands, ops_commands
 from daemon.cli.listen import Listener
 from daemon.cli.startup import tune_garbage_collector
 from daemon.errors import CannotProceed, expected_error_message, sole_cause
-from daemon.imports import nacha_file
+from daemon.imports import nacha_order
 from daemon.imports.cells import DateOrder
 from daemon.imports.rows import ScheduleFile
 from daemon.imports.table import HiddenRows, ReadOptions
@@ -196,7 +196,7 @@ def import_file(
         ReversalReason | None, typer.Option(help="Why a Nacha file's REVERSAL batches were made.")
     ] = None,
     submitted_by: Annotated[
-        str | None, _checked(fields.Name, "NAME", "Who submits a Nacha file that needs approval.")
+        str | None, _checked(fields.Name, "NAME", "Who submits it, if it needs approval.")
     ] = None,
     funded_from: Annotated[
         UUID | None, _checked(UUID, "METHOD", "The core account that pays a Nacha file's credits.")
@@ -207,28 +207,30 @@ def import_file(
     as_json: Json = False,
 ) -> None:
     """Load schedules or payments: all of the file or none of it. A second run adds nothing."""
-    if not nacha_file.is_nacha(file):
+    if not nacha_order.is_nacha(file):
         _refuse_unless("a Nacha file", value_date=value_date, funding_account=funding_account)
         _refuse_unless("a Nacha file", allow_repeat=allow_repeat, replaces=replaces)
-        _refuse_unless("a Nacha file", reversal_reason=reversal_reason, submitted_by=submitted_by)
+        _refuse_unless("a Nacha file", reversal_reason=reversal_reason)
         _refuse_unless("a Nacha file", funded_from=funded_from, credited_to=credited_to)
         _refuse_unless("--dry-run", list=listing and not dry_run)
         reading = ReadOptions(
             encoding, date_order, sheet, ignore_column or (), direction, hidden_rows
         )
         schedules = ScheduleFile(file, reading)
-        file_commands.import_schedules(schedules, dry_run, listing, user, missed, as_json)
+        file_commands.import_schedules(
+            schedules, dry_run, listing, user, missed, submitted_by, as_json
+        )
         return
     _refuse_unless("a spreadsheet", list=listing, sheet=sheet, ignore_column=ignore_column)
     _refuse_unless("a spreadsheet", direction=direction, hidden_rows=hidden_rows, missed=missed)
     _refuse_unless("--funding-account", wait_days=wait_days and not funding_account)
     if user is None:
         raise CannotProceed("Say whose payments these are, with --user.")
-    if file.stat().st_size > nacha_file.MAX_FILE_BYTES:
-        raise CannotProceed(nacha_file.TOO_LARGE)
+    if file.stat().st_size > nacha_order.MAX_FILE_BYTES:
+        raise CannotProceed(nacha_order.TOO_LARGE)
     with file.open("rb") as content:
         options = (encoding, value_date, funding_account, wait_days, dry_run)
-        order = nacha_file.NachaImport(
+        order = nacha_order.NachaImport(
             user,
             content,
             *options,

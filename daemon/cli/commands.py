@@ -41,7 +41,7 @@ from gateway.ofac import read_sdn
 from gateway.rendering.words import counted
 from gateway.simulator.faults import Faults
 from gateway.simulator.server import Simulator
-from storage.model.rails import RailHold
+from storage.model.operator.rails import RailHold
 from storage.model.users import User
 from storage.tables.installation import restore_holds, shards
 from storage.tables.operations import audit_log

@@ -44,7 +44,7 @@ def print_openapi() -> None:
 @app.command("test")
 def run_contract_test(
     first: Annotated[str, typer.Argument(help="A test account with a dollar, and no overdraft.")],
-    second: Annotated[str, typer.Argument(help="Another test account.")],
+    second: Annotated[str, typer.Argument(help="Another, which is best empty.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
 ) -> None:
     """Test the core at DULY_CORE__URL. It moves a few cents and back. Exits 1 on any fault."""

@@ -9,12 +9,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 from actors.commands.methods.providers import MethodProviders
-from actors.commands.schedule_imports import AddedSchedule, Missed
+from actors.commands.schedule_imports.rows import AddedSchedule, Missed
 from actors.operations import audit_log_file, books, settlement_report
 from daemon.cli import display, exports
 from daemon.cli.audited import audited
 from daemon.cli.startup import command_settings, run_command
-from daemon.imports.nacha_file import NachaImport, Report, import_payments
+from daemon.imports.nacha_file import import_payments
+from daemon.imports.nacha_order import NachaImport, Report
 from daemon.imports.rows import ScheduleFile, repeat_as_text
 from daemon.imports.schedule_file import Summary, import_file
 from daemon.sandbox.simulator import register_cards
@@ -90,6 +91,7 @@ def import_schedules(
     listing: bool,
     user: str | None,
     missed: Missed | None,
+    submitted_by: str | None,
     as_json: bool,
 ) -> None:
     rows = _AddedRows(listing, as_json, missed)
@@ -104,6 +106,7 @@ def import_schedules(
             dry_run=dry_run,
             only_user=user,
             missed=missed,
+            submitted_by=submitted_by,
             on_progress=display.Progress(_READ),
             on_added=rows,
             on_new_cards=partial(register_cards, settings),

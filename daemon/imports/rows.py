@@ -15,7 +15,7 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from actors.commands.methods.accounts import NewAccount
-from actors.commands.schedule_imports import SavedCard, ScheduleRow
+from actors.commands.schedule_imports.rows import SavedCard, ScheduleRow
 from actors.rules.schedules.intake import Terms
 from daemon import fields
 from daemon.api.fields.conditions import FundingIn, LineItems, as_line_items

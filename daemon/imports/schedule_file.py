@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from actors.commands.methods.providers import MethodProviders
-from actors.commands.schedule_imports import (
+from actors.commands.schedule_imports.importer import ScheduleImporter
+from actors.commands.schedule_imports.rows import (
     AddedSchedule,
     LoadedRows,
     Missed,
     SavedCard,
-    ScheduleImporter,
     ScheduleRow,
 )
 from daemon.errors import CannotProceed
@@ -79,6 +79,7 @@ async def import_file(
     dry_run: bool = False,
     only_user: str | None = None,
     missed: Missed | None = None,
+    submitted_by: str | None = None,
     on_progress: Callable[[int], None] = lambda _: None,
     on_added: Callable[[AddedSchedule], None] = lambda _: None,
     on_new_cards: Callable[[list[SavedCard]], None] = lambda _: None,
@@ -93,7 +94,12 @@ async def import_file(
             await installation.begin_import(tx, store.vault)
             timetable = (await store.reference_cache.of(tx)).timetable
             importer = ScheduleImporter(
-                tx, store.vault, timetable, providers=providers, missed=missed
+                tx,
+                store.vault,
+                timetable,
+                providers=providers,
+                missed=missed,
+                submitted_by=submitted_by,
             )
             while chunk := list(islice(items, _CHUNK_ROWS)):
                 rows = [row for row in chunk if isinstance(row, ScheduleRow)]

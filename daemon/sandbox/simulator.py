@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, closing, contextmanager
 import structlog
 from pydantic import AnyHttpUrl
 
-from actors.commands.schedule_imports import SavedCard
+from actors.commands.schedule_imports.rows import SavedCard
 from daemon.sandbox import local_keys
 from daemon.settings.general import Settings
 from daemon.store import Store

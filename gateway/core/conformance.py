@@ -1,7 +1,7 @@
 """The test of an operator's core against the contract. It moves a few cents, and moves them back.
 
-The contract shows no balances, so this can prove only that the core records each key once. The
-operator proves the rest, by seeing that both accounts end where they began.
+The contract shows no balances. If the second account begins empty, the test can tell that it ends
+empty. Otherwise the operator must see that both accounts end where they began.
 """
 
 from collections.abc import Awaitable, Callable
@@ -14,6 +14,7 @@ import trio
 
 from gateway.core.client import Core, signed_headers
 from gateway.core.contract import (
+    DESCRIPTION_WIDTH,
     CoreRecord,
     CoreRequest,
     Decline,
@@ -24,6 +25,7 @@ from gateway.core.contract import (
 from gateway.http_pool import HttpPool
 
 _AT_ONCE = 8
+_RACES = 12
 _MORE_THAN_ANY_BALANCE = 9_999_999_999_99
 _CLOCK_TOLERANCE = timedelta(minutes=1)
 _NO_SUCH_ACCOUNT = "DULY-NO-SUCH-ACCOUNT"
@@ -47,6 +49,7 @@ class ContractTest:
         self._core = Core(http, key)
         self._run = uuid4().hex
         self._asked: list[CoreRequest] = []
+        self._began_empty = False
 
     def checks(self) -> list[tuple[str, Callable[[], Awaitable[str]]]]:
         """Return each check by name. A later one rests on those before it."""
@@ -65,14 +68,27 @@ class ContractTest:
         """Undo each transfer that was posted, whichever check made it."""
         cents = 0
         for asked in self._asked:
-            record = await self._core.void(asked.key)
-            if record.status is TransferStatus.POSTED and record.from_account == self._first:
-                cents += record.amount_cents or 0
-        if cents:
-            back = self._request(cents, from_account=self._second, to_account=self._first)
-            is_back = (await self._core.transfer(back)).status is TransferStatus.POSTED
-            _expect(is_back, f"{cents} cents could not be moved back. Move them by hand.")
-        return f"{cents} cents went back. Check that both balances are as they were."
+            if (record := await self._core.void(asked.key)).status is TransferStatus.POSTED:
+                cents += (record.amount_cents or 0) * (
+                    1 if record.from_account == self._first else -1
+                )
+        _expect(
+            not cents or await self._moves_back(cents),
+            f"The second account does not have the {cents} cents that were posted to it. A posted "
+            "transfer must move its whole amount. Compare both balances with what they were.",
+        )
+        if not self._began_empty:
+            return f"{cents} cents went back. Check that both balances are as they were."
+        _expect(
+            not await self._moves_back(1),
+            "The second account has more than was posted to it. A repeated or void key must move "
+            "nothing. Put both balances back as they were.",
+        )
+        return f"{cents} cents went back, and the second account is empty again."
+
+    async def _moves_back(self, cents: int) -> bool:
+        back = self._request(cents, from_account=self._second, to_account=self._first)
+        return (await self._core.transfer(back)).status is TransferStatus.POSTED
 
     async def _refuses_bad_signatures(self) -> str:
         now = datetime.now(UTC)
@@ -83,7 +99,8 @@ class ContractTest:
                 "no signature": {"content-type": "application/json"},
                 "another key": signed_headers(f"{self._key}x", body, now),
                 "the signature of another body": signed_headers(self._key, body + b" ", now),
-                "an old timestamp": signed_headers(self._key, body, now - timedelta(minutes=10)),
+                "an old timestamp": signed_headers(self._key, body, now - timedelta(minutes=6)),
+                "a future timestamp": signed_headers(self._key, body, now + timedelta(minutes=6)),
             }.items():
                 status = (
                     await self._http.send(name, "POST", f"/{name}", headers, body)
@@ -101,6 +118,7 @@ class ContractTest:
         return "It has both accounts, and says when it has no such account."
 
     async def _posts_a_transfer(self) -> str:
+        self._began_empty = not await self._moves_back(1)
         record = await self._core.transfer(asked := self._request(1))
         _expect(
             record.status is TransferStatus.POSTED,
@@ -125,8 +143,8 @@ class ContractTest:
         return "A key that has been used is always answered with its first record."
 
     async def _posts_once_under_a_race(self) -> str:
-        for with_void in (False, True, True):
-            asked, answers = self._request(4), list[CoreRecord]()
+        for with_void in (False, True) * (_RACES // 2):
+            asked, answers = self._request(1), list[CoreRecord]()
             calls = [partial(self._core.transfer, asked)] * _AT_ONCE
             calls[1:1] = [partial(self._core.void, asked.key)] * with_void
 
@@ -173,7 +191,9 @@ class ContractTest:
         later = await self._all(ListRequest(since=max(times) + timedelta(days=1)))
         _expect(min(times) >= since and not later, "No record may be older than `since`.")
         of_second = await self._all(ListRequest(since=since, account=self._second))
-        expected = {record for record in made if record.to_account == self._second}
+        expected = {
+            record for record in made if self._second in (record.from_account, record.to_account)
+        }
         _expect(set(of_second) & set(made) == expected, "`account` must select just its records.")
         return "Its pages have every record once, newest first."
 
@@ -187,6 +207,7 @@ class ContractTest:
             if page.next_cursor is None:
                 return found
             _expect(page.next_cursor != request.cursor, "`next_cursor` must lead to a new page.")
+            await self._core.void(f"duly-test:{uuid4().hex}")  # which must not shift the pages
             request = request.model_copy(update={"cursor": page.next_cursor})
 
     async def _expect_one_record(self, record: CoreRecord) -> None:
@@ -196,9 +217,9 @@ class ContractTest:
     def _request(self, cents: int, **accounts: str) -> CoreRequest:
         self._asked.append(
             CoreRequest(
-                key=f"duly-test:{self._run}:{len(self._asked)}:".ljust(120, "x"),
+                key=f"duly-test:{self._run}:" + f"{len(self._asked)}".zfill(77),
                 amount_cents=cents,
-                description="Duly's test of the contract",
+                description="Duly's test of the contract".ljust(DESCRIPTION_WIDTH, "."),
                 context=_CONTEXT,
                 **{"from_account": self._first, "to_account": self._second} | accounts,
             )

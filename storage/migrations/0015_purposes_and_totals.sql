@@ -22,7 +22,8 @@ create or replace function is_reason(reason text) returns boolean language sql i
         'rejected', 'retry', 'return_period', 'review', 'schedule_closed', 'schedule_ended',
         'schedule_paused', 'schedule_replaced', 'sec_code_not_served', 'short_balance', 'skipped',
         'stale_balance', 'too_late', 'too_late_to_reverse', 'user_closed', 'user_frozen',
-        'awaiting_approval', 'awaiting_core', 'awaiting_deposit', 'core_refused', 'over_exposure_limit',
+        'awaiting_approval', 'awaiting_core', 'awaiting_deposit', 'core_refused', 'not_approved',
+        'over_exposure_limit',
         -- A decline's, a return's or a dispute's.
         'account_closed', 'account_frozen', 'authentication_required', 'authorization_revoked',
         'card_details', 'card_expired', 'deceased', 'declined', 'disputed', 'duplicate',

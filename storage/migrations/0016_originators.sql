@@ -37,7 +37,8 @@ create table approvals (
     user_id text not null,
     id uuid not null,
     subject text not null check (subject in ('batches', 'payments', 'schedules')),
-    submitters text[] not null default '{}', -- since it was last approved
+    submitters text[] not null default '{}',
+    was_approved boolean not null default false, -- so that the next submitter begins a new list
     raised_cents bigint not null default 0, -- by which amendments have changed a batch's total
     changes integer not null default 1,
     approved_by text,
@@ -63,19 +64,20 @@ begin
         on conflict do nothing;
     end if;
     update approvals
-    set submitters = case when approved_by is null then submitters else '{}' end,
-        raised_cents = raised_cents + coalesce(new.amount_cents - old.amount_cents, 0),
+    set raised_cents = raised_cents + coalesce(new.amount_cents - old.amount_cents, 0),
         changes = changes + 1, approved_by = null
     where user_id = old.user_id and id = coalesce(old.batch_id, old.id);
     return null;
 end $$;
 -- A NOC changes a method's numbers and a closure a value date, so neither changes any of these.
 create trigger voids_approval after update on payments for each row
-    when ((old.amount_cents, old.payment_method_id, old.core_account_id, old.timing -> 'target')
-          is distinct from
-          (new.amount_cents, new.payment_method_id, new.core_account_id, new.timing -> 'target')
-          and new.state in ('warehoused', 'parked') and new.kind = 'payment'
-          and new.reason is distinct from 'adopted')
+    when (new.state in ('warehoused', 'parked') and new.kind = 'payment'
+          and (old.amount_cents, old.payment_method_id, old.core_account_id, old.timing -> 'target',
+               old.rail, old.merchant, old.reference, old.sealed_remittance)
+              is distinct from
+              (new.amount_cents, new.payment_method_id, new.core_account_id, new.timing -> 'target',
+               new.rail, new.merchant, new.reference, new.sealed_remittance)
+          and new.reason is distinct from 'adopted' and current_actor() <> 'rekey')
     execute function void_approval();
 create trigger replanning_voids_approval after delete on recent_payments for each row
     when (old.state = 'warehoused') execute function void_approval();

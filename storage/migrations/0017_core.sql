@@ -88,7 +88,8 @@ declare
     has_moved boolean := (old.is_funded and new.is_funded is not true
                           or old.state <> new.state and new.state in ('settled', 'returned', 'failed')
                           or old.state <> new.state and new.reason = 'adopted'
-                          or new.state = 'warehoused' and new.reason = 'awaiting_core') is true;
+                          or new.state = 'warehoused' and new.reason = 'awaiting_core'
+                          or old.reason = 'awaiting_deposit' and new.reason = 'awaiting_deposit') is true;
 begin
     insert into core_reviews (user_id, instruction_id, is_batch, at)
     select payment.user_id, coalesce(payment.batch_id, payment.id), payment.batch_id is not null, at
@@ -102,9 +103,11 @@ create trigger new_to_core after insert on recent_payments for each row
 create trigger changed_for_core after update on payments for each row
     when (coalesce(old.core_account_id, new.core_account_id) is not null
           and (old.rail <> 'book' or new.rail <> 'book')
-          and (old.state, old.reason, old.release_at, old.core_account_id, old.rail, old.is_funded)
+          and (old.state, old.reason, old.release_at, old.core_account_id, old.rail, old.is_funded,
+               old.amount_cents)
               is distinct from
-              (new.state, new.reason, new.release_at, new.core_account_id, new.rail, new.is_funded))
+              (new.state, new.reason, new.release_at, new.core_account_id, new.rail, new.is_funded,
+               new.amount_cents))
     execute function review_in_core();
 create trigger dropped_from_core after delete on recent_payments for each row
     when (old.is_funded and old.state = 'warehoused') execute function review_in_core();

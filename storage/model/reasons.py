@@ -33,6 +33,7 @@ class Reason(StrEnum):
     NEVER_SENT = "never_sent"
     NOTHING_LEFT = "nothing_left"  # of its original, for a refund or a reversal to send back
     NOTHING_OWED = "nothing_owed"
+    NOT_APPROVED = "not_approved"
     NOT_FUNDED = "not_funded"
     NOT_VERIFIED = "not_verified"
     OPERATOR = "operator"

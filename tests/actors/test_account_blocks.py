@@ -88,7 +88,7 @@ async def test_after_an_unauthorised_return_every_route_needs_a_mandate_given_si
         with pytest.raises(CannotProceed, match=r"line 2.*its holder gave after 2027-01-06"):
             await world.load([f"{row},{mandate}"], SHEET)
     dues = payroll([("27", "987651234", 111, "A SAMPLE")], "270112", about="DUES")
-    assert "will be parked" in str(await world.service("u4").post("/v1/batches", dues))
+    assert "will be parked" in str(await (await world.service("u4").originator()).send_file(dues))
     await world.advance("2027-01-13")
     assert await world.service("u4").states() == {"2027-01-12": ("parked", "mandate_revoked")}
     assert len(other_end.sent()) == 2
@@ -153,7 +153,7 @@ async def test_a_return_of_an_adopted_debit_blocks_the_account_that_was_entered_
 
 async def test_an_import_revives_its_own_blocked_method_only_with_a_new_mandate(empty_world, bank):
     world, other_end = empty_world, await start_with("nacha", empty_world, bank)
-    biller = world.service("biller")
+    biller = await world.service("biller").originator()
 
     def dues(effective, made):
         return payroll([("27", "987655678", 111, "A SAMPLE")], effective, made, about="DUES")

@@ -2,8 +2,10 @@
 
 import pytest
 
+from daemon.errors import CannotProceed
 from tests.rig.clients import fields_of
 from tests.rig.nacha import FILES, REASON, payroll
+from tests.rig.world import csv_row
 
 WAGES = [("22", f"7000{n}1234", 1000 * n, f"WORKER {n}") for n in (1, 2, 3)]
 
@@ -53,7 +55,10 @@ async def test_a_batch_waits_for_a_second_person_who_is_warned_before_the_cutoff
 async def test_what_is_never_approved_is_parked_and_told(world, service):
     await service.pay(submitted_by="Ana")
     await world.advance("2027-01-05")
-    assert (await service.states(), world.charged()) == ({"2027-01-01": ("parked", "too_late")}, [])
+    assert (await service.states(), world.charged()) == (
+        {"2027-01-01": ("parked", "not_approved")},
+        [],
+    )
     assert await world.notices() == ["awaiting_approval", "on_hold"]
 
 
@@ -183,3 +188,69 @@ async def test_a_payers_own_payment_is_submitted_by_them(world, service):
     payment = await world.user().pay()
     assert (payment["submitted_by"], payment["waiting_for"]) == ("u1", "approval")
     await approve(service, f"/v1/payments/{payment['id']}", "u1", 403)
+
+
+async def test_whoever_sends_a_returned_credit_to_a_new_account_cannot_approve_it(world, service):
+    old, new = await service.add_account("7702"), await service.add_account("5678")
+    credit = {"direction": "credit", "value_date": "2027-01-05", "submitted_by": "Ana"}
+    path = f"/v1/payments/{(await service.pay(using=old, **credit))['id']}"
+    await approve(service, path)
+    await world.advance("2027-01-12")
+    method = f"/v1/payment-methods/{old}"
+    assert fields_of(await service.delete(method, 422, replacement_id=new)) == ["submitted_by"]
+    await service.delete(method, replacement_id=new, submitted_by="Ben")
+    await approve(service, path, "Ben", 403)
+    await approve(service, path, "Ana")
+
+
+async def test_duly_does_not_itself_retry_an_approved_credit_on_a_new_account(world, service):
+    old, new = await service.add_account("7702"), await service.add_account("5678")
+    credit = {"direction": "credit", "value_date": "2027-01-05", "submitted_by": "Ana"}
+    payment = await service.pay(using=old, **credit)
+    await approve(service, f"/v1/payments/{payment['id']}")
+    await world.advance("2027-01-04T20:00:00Z")
+    await service.delete(f"/v1/payment-methods/{old}", replacement_id=new)
+    await world.advance("2027-01-12")
+    assert (await service.payment(payment))["state"] == "returned"
+
+
+@pytest.mark.parametrize(
+    "change", [{"reference": "4999"}, {"rail": "wire"}, {"merchant": "Other"}, {"remittance": "X"}]
+)
+async def test_a_change_to_where_a_schedules_money_lands_voids_the_approval(service, change):
+    terms = {"using": await service.add_account(), "direction": "credit", "reference": "4000"}
+    made = await service.schedule("2027-01-12", {"every": "month"}, submitted_by="Ana", **terms)
+    path, payment = f"/v1/schedules/{made['id']}", f"/v1/payments/{made['next_payments'][0]['id']}"
+    await approve(service, payment)
+    assert fields_of(await service.patch(path, change, 422)) == ["submitted_by"]
+    await service.patch(path, change | {"submitted_by": "Ben"})
+    assert (await service.get(payment))["waiting_for"] == "approval"
+
+
+async def test_an_amendment_keeps_its_submitter_when_its_schedule_gets_a_new_start(service):
+    terms = {"using": await service.add_account(), "direction": "credit", "amount_cents": 100}
+    made = await service.schedule("2027-01-05", {"every": "week"}, **terms)
+    raised = {"amount_cents": 900_000, "submitted_by": "Ana"}
+    await service.patch(f"/v1/payments/{made['next_payments'][0]['id']}", raised)
+    moved = {"start": "2027-01-06", "submitted_by": "Cho"}
+    head = (await service.patch(f"/v1/schedules/{made['id']}", moved))["next_payments"][0]
+    for person in ("Ana", "Cho"):
+        await approve(service, f"/v1/payments/{head['id']}", person, 403)
+
+
+async def test_a_spreadsheet_over_the_threshold_needs_its_submitter(world, service):
+    with pytest.raises(CannotProceed, match="--submitted-by"):
+        await world.load([csv_row("u1")])
+    await world.load([csv_row("u1")], submitted_by="Ana")
+    [payment] = await service.payments()
+    await approve(service, f"/v1/payments/{payment['id']}", "Ana", 403)
+
+
+async def test_a_second_entry_for_one_person_is_shown(world, service):
+    await approve(service, await submit(service))
+    await world.advance("2027-01-08")
+    doubled = [*WAGES, ("22", "700011234", 1001, "WORKER 1")]
+    shown = await service.get(f"{await submit(service, doubled, '270122', '2701080900')}/approval")
+    assert [(d["kind"], d["name"]) for d in shown["differences"]] == [
+        ("unusual_amount", "WORKER 1")
+    ]

@@ -127,7 +127,7 @@ async def test_only_the_service_may_change_what_a_credit_pays(world):
 
 async def test_a_mandate_is_judged_again_at_release(world):
     user = world.service()
-    account = await user.add_account(mandate={"how": "phone", "expires": "2027-02-28"})
+    account = await user.add_account(mandate={"how": "online", "expires": "2027-02-28"})
     await user.schedule("2027-01-11", MONTHLY, using=account)
     await world.advance("2027-01-20")
     lower = {"how": "written", "expires": "2027-02-28", "max_amount_cents": 100}

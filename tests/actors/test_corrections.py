@@ -119,6 +119,7 @@ async def test_nothing_more_goes_to_the_old_account_after_a_change(empty_world, 
             "user_id,name,amount,start,direction,routing_number,account_number",
         )
     entries = [("22", "987651001", 5, "A"), ("27", "987651001", 6, "A"), ("22", "55550001", 7, "B")]
+    await service.originator()
     report = await service.post("/v1/batches", payroll(entries, "270121"))
     assert "has corrected this account" in str(report["notes"])
     await world.advance("2027-01-22")

@@ -19,7 +19,7 @@ async def test_a_payroll_goes_whole_waits_whole_or_is_parked_whole(empty_world, 
     await world.start(**settings)
     limits = {"waits": 4000, "goes first": 4000, "is parked": 3000}
     for number, (name, limit_cents) in enumerate(limits.items()):
-        service = world.service(name)
+        service = await world.service(name).originator()
         wages = [(code, f"{number}{account}", *rest) for code, account, *rest in WAGES]
         await service.post("/v1/batches", payroll(wages, made=f"270101090{number}"))
         await service.put("/v1/user", {"daily_limit_cents": limit_cents})

@@ -110,3 +110,23 @@ async def test_a_batch_over_the_whole_limit_goes_if_that_is_raised_or_else_is_pa
     assert ends == {
         ("settled", None, "2027-01-06") if raised else ("parked", "over_exposure_limit", None)
     }
+
+
+async def test_a_user_whose_company_ids_are_taken_away_cannot_choose_others(world):
+    service = world.service()
+    await service.send_file(payroll(WAGES))
+    await service.put("/v1/user", {"company_ids": []})
+    other = payroll(OTHERS, made="2701010901", company=("ACME", "1555555555"))
+    assert "not among" in (await service.send_file(other, 422))["detail"]
+
+
+async def test_a_parked_batch_cannot_pass_its_limit_an_entry_at_a_time(world):
+    service = world.service()
+    await service.put("/v1/user", {"exposure_limit_cents": 1500})
+    await service.send_file(payroll(WAGES, "270106"))
+    await world.advance("2027-01-11T14:00:00Z")
+    for payment in sorted(await service.payments(), key=lambda each: each["amount_cents"]):
+        await world.operator.post(f"/parked/{payment['id']}/release")
+        await world.settle()
+    await world.advance("2027-01-12")
+    assert world.provider.transfers() == []

@@ -3,7 +3,7 @@
 import pytest
 
 from actors.operations.upgrade_report import upgrade_report
-from actors.rules import references
+from actors.rules.sending import references
 from storage.model.payments import Direction
 from tests.rig.clients import fields_of
 from tests.rig.nacha import assert_valid

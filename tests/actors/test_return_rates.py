@@ -49,7 +49,7 @@ async def test_each_originator_has_its_own_rates_for_sixty_days(
     other_end = await start_with(provider, world, bank)
     await pay(world)
     await pay(world, direction="credit", amount_cents=77)
-    await world.service("gym").post("/v1/batches", payroll(DUES, "270105", about="DUES"))
+    await (await world.service("gym").originator()).send_file(payroll(DUES, "270105", about="DUES"))
     await world.advance("2027-01-07")
     assert (await rates(world, "overall"), await alerted(world)) == (
         {None: (1, 0), "1987654321": (10, 0)},
@@ -69,7 +69,7 @@ async def test_files_under_the_operators_own_company_id_count_as_its_own(empty_w
     settings = FileBank(world, bank).settings
     await world.start(**settings | {"nacha": settings["nacha"] | {"company_id": "1987654321"}})
     await pay(world)
-    await world.service("gym").post("/v1/batches", payroll(DUES, "270105", about="DUES"))
+    await (await world.service("gym").originator()).send_file(payroll(DUES, "270105", about="DUES"))
     await world.advance("2027-01-07")
     assert await rates(world, "overall") == {None: (11, 0)}
 
@@ -79,7 +79,7 @@ async def test_a_restore_counts_the_debits_that_it_finds_again(empty_world, bank
     world = empty_world
     other_end = await start_with(provider, world, bank)
     backup = world.database.dump()
-    await world.service("gym").post("/v1/batches", payroll(DUES, "270105", about="DUES"))
+    await (await world.service("gym").originator()).send_file(payroll(DUES, "270105", about="DUES"))
     await world.advance("2027-01-07")
     await world.restore(backup, **other_end.settings)
     await world.settle()

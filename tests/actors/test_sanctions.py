@@ -9,7 +9,7 @@ from actors.rules.screening import Screen
 from daemon.errors import CannotProceed
 from daemon.store import open_store
 from gateway.ofac import BadList, read_folder, read_sdn
-from storage.model.sanctions import ListedName
+from storage.model.operator.sanctions import ListedName
 from tests.bench import screening as measure
 
 OFAC = Path(__file__).parents[3] / "shared" / "ofac"
@@ -139,7 +139,15 @@ async def test_a_payee_listed_after_intake_is_parked_and_a_false_match_is_rememb
     )
     assert "sanction" not in seen_by_payer
     assert (parked["reason"], world.provider.transfers()) == ("review", [])
-    await world.operator.post(f"/parked/{parked['id']}/release")
+    release = f"/parked/{parked['id']}/release"
+    first, again, second = (
+        world.staff(token=world.token(name, "operator")) for name in ("ana", "ANA", "ben")
+    )
+    assert (await first.post(release))["state"] == "parked"
+    assert "A second operator must" in (await again.post(release, status=409))["detail"]
+    await world.settle()
+    assert world.provider.transfers() == []
+    await second.post(release)
     await world.advance("2027-02-12")
     assert await world.count("settled") == 2
 

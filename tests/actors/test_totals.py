@@ -80,3 +80,30 @@ async def test_a_total_needs_a_repeat_and_is_the_services_to_change(world):
     ]
     path, _ = await loan(service)
     await world.user().patch(path, {"total_cents": 1}, 403)
+
+
+async def test_a_rise_cannot_take_a_payment_that_was_moved_past_the_total(world):
+    service = world.service()
+    path, coming = await loan(service)
+    await world.advance("2027-01-13")
+    await service.patch(f"/v1/payments/{coming[2]['id']}", {"value_date": "2027-01-21"})
+    await service.patch(path, {"amount_cents": 450, "payer_agreed": True})
+    await world.advance("2027-02-10")
+    assert world.charged() == [300, 300, 400]
+
+
+async def test_a_parked_last_payment_stays_within_the_total_when_the_amount_changes(world):
+    service = world.service()
+    path, coming = await loan(service, 400)
+    await world.advance("2027-01-06")
+    await world.sql("update users set status = 'frozen'")
+    await world.advance("2027-01-13")
+    await world.sql("update users set status = 'active'")
+    await service.patch(path, {"amount_cents": 290})
+    assert (await service.payment(coming[1]))["amount_cents"] == 100
+
+
+async def test_a_last_payment_that_no_card_could_take_is_refused(world):
+    terms = {"amount_cents": 300, "total_cents": 320}
+    refusal = await world.service().schedule("2027-01-05", WEEKLY, 422, **terms)
+    assert fields_of(refusal) == ["total_cents"]

@@ -10,7 +10,7 @@ from faker import Faker
 
 from actors.rules.screening import Screen
 from gateway.ofac import read_folder
-from storage.model.sanctions import ListedName
+from storage.model.operator.sanctions import ListedName
 
 
 @dataclass

@@ -27,7 +27,7 @@ async def states_of(service, report):
 @pytest.fixture
 async def service(empty_world):
     await empty_world.start(**FILES)
-    return empty_world.service()
+    return await empty_world.service().originator()
 
 
 # Each follows four credits for Friday 01-15. Monday 01-18 is a holiday.
@@ -59,7 +59,7 @@ async def test_a_likely_repeat_is_refused_with_the_earlier_batch_and_both_ways_o
     empty_world, provider
 ):
     await empty_world.start(**provider)
-    service = empty_world.service()
+    service = await empty_world.service().originator("1555555555")
     first = await send(service, wages(made="2612310900"))
     for name, content in LIKELY_REPEATS.items():
         detail = (await send(service, content, 409))["detail"]
@@ -316,7 +316,7 @@ async def test_a_replacement_does_not_undo_a_cancel_or_an_amendment(service, cha
 
 
 async def test_a_corrected_payroll_under_another_user_is_refused(empty_world, service):
-    first, mistyped = await send(service, wages()), empty_world.service("U1")
+    first, mistyped = await send(service, wages()), await empty_world.service("U1").originator()
     assert first["batch_id"] in (await send(mistyped, wages(cents=2000), 409))["detail"]
     await send(mistyped, wages("270122", cents=2000))
     await send(mistyped, wages(cents=2000), allow_repeat=True)

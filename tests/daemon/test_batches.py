@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from daemon.imports.nacha_file import MAX_FILE_BYTES
+from daemon.imports.nacha_order import MAX_FILE_BYTES
 from tests.rig.nacha import FILES, SHARED, assert_valid, needs_shared, payroll, records
 
 WAGES = [
@@ -99,7 +99,8 @@ async def test_entries_that_come_again_corrected_are_refused(
     empty_world, service, first, given, second, user
 ):
     await service.post("/v1/batches", first, **given)
-    refusal = await empty_world.service(user).post("/v1/batches", second, 409, allow_repeat=True)
+    sender = await empty_world.service(user).originator()
+    refusal = await sender.post("/v1/batches", second, 409, allow_repeat=True)
     assert "already in batch" in refusal["detail"]
     assert await empty_world.count("warehoused") == 3
 
@@ -174,9 +175,9 @@ async def test_a_wrong_file_is_refused_whole_with_its_cause(empty_world, service
         (FILE + FILE, "after the file control"),
         (FILE.replace(b"BO ", b"B\xd6 "), "not UTF-8"),
         (FILE.replace(b"BO ", b"B\0 "), "control character"),
-        (payroll(WAGES, entry_class="CTX"), "this is 'CTX'"),
+        (payroll(WAGES, entry_class="ARC"), "this is 'ARC'"),
         (payroll(WAGES, about="REVERSAL"), "This reverses nothing"),
-        (payroll([("52", "1001", 5, "A LOAN")]), "Code 52"),
+        (payroll([("55", "1001", 5, "A LOAN")]), "loan"),
         (payroll([("22", "1001", 5, "ANA", "ß" * 80)]), "spelt in ASCII"),
         (b"", "file control is missing"),
     ):

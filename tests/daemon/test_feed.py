@@ -7,7 +7,8 @@ import orjson
 import pytest
 import trio
 
-from daemon.imports.nacha_file import NachaImport, import_payments
+from daemon.imports.nacha_file import import_payments
+from daemon.imports.nacha_order import NachaImport
 from storage.tables.notifications.feed_items import FEED_TYPES
 from tests.rig.clients import NO_FUNDS, STOLEN, eventually
 from tests.rig.nacha import payroll

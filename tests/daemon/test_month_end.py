@@ -7,7 +7,7 @@ import pytest
 
 from tests.daemon.test_documents import rows_of
 from tests.rig.extras import ROOT
-from tests.rig.nacha import REASON, payroll, records
+from tests.rig.nacha import REASON, pay, payroll, records
 from tests.rig.returning import FileBank
 
 JANUARY = {"from": "2027-01-01", "to": "2027-01-31"}
@@ -92,6 +92,22 @@ async def test_the_settlement_report_goes_by_the_day_on_which_money_moved(month)
     by_card = [row for row in rows if row["provider"] == "stripe"]
     sums = [sum(Decimal(row[n]) for row in by_card) for n in ("debits", "credits", "disputed")]
     assert (sums, sum(Decimal(row["net"]) for row in by_card)) == ([45, 10, 5], 30)
+
+
+async def test_an_entry_that_is_returned_before_it_settles_is_in_both_gross_figures(
+    empty_world, bank
+):
+    world, other_end = empty_world, FileBank(empty_world, bank)
+    await world.start(**other_end.settings)
+    await pay(world)
+    await world.advance("2027-01-05T06:00:00Z")
+    assert await world.count("settled") == 0
+    await other_end.send_back((other_end.sent()[0], "R02"))
+    await world.advance("2027-01-07")
+    rows = await rows_of(world.operator, "/settlement-report", **JANUARY)
+    by_bank = [row for row in rows if row["provider"] == "nacha"]
+    sums = [sum(Decimal(row[name]) for row in by_bank) for name in ("debits", "debits_returned")]
+    assert sums == [45, 45]
 
 
 async def test_a_range_that_is_backwards_unfinished_or_too_long_is_refused(world, command):

@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from actors.commands.schedule_imports import Missed
+from actors.commands.schedule_imports.rows import Missed
 from daemon.errors import CannotProceed
 from tests.rig.world import CSV_HEADER, csv_row
 

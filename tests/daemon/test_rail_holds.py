@@ -6,7 +6,7 @@ import pytest
 
 from actors.rules.rail_holds import holds_to_lift
 from actors.rules.refusals import Conflict
-from storage.model.rails import RailHold
+from storage.model.operator.rails import RailHold
 
 LIFT = {"rail": "ach", "reason": "it is back"}
 

@@ -177,6 +177,8 @@ async def walk(client, ids=None, **params):
             body = BODIES.get(
                 path.rpartition("/")[2], {"metadata": {}} if verb == "patch" else None
             )
+            if path.startswith("/v1") and path.endswith("/approve"):
+                body = {"approved_by": "Ben"}
             response = await client.request(verb, url, body, key=uuid4().hex, **params)
             found[verb, path] = response.status_code
     return found

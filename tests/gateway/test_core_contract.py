@@ -1,5 +1,8 @@
 """`duly core test`, against the simulator and against cores that each break the contract once."""
 
+import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
@@ -16,6 +19,10 @@ from gateway.simulator.faults import Faults
 from gateway.simulator.ledger import Ledger
 from gateway.simulator.server import Simulator
 from tests.rig.extras import ROOT
+
+VOID_MOVES_MONEY = """
+create trigger leaks after insert on records when new.to_account is null
+begin update accounts set balance_cents = balance_cents + 1 where number = '1002'; end"""
 
 
 async def run_against_the_simulator(duly, folder, accounts=("10001", "20002")):
@@ -83,3 +90,23 @@ async def test_a_core_that_breaks_the_contract_fails(duly, tmp_path, monkeypatch
 
 def test_the_published_document_is_the_contract():
     assert orjson.loads((ROOT / "docs" / "core-openapi.json").read_bytes()) == openapi.document()
+
+
+@pytest.mark.parametrize("is_faulty", [False, True])
+def test_a_core_written_from_the_contracts_page_passes(duly, tmp_path, is_faulty):
+    with open_port("127.0.0.1:0", "a core") as port:
+        url = port.url
+    key, path = "k" * 32, tmp_path / "core.sqlite"
+    command = [sys.executable, ROOT / "tests/rig/small_core.py", url.rpartition(":")[2], key, path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as core:
+        try:
+            assert core.stdout.readline().strip() == b"ready"
+            with closing(sqlite3.connect(path)) as db:
+                db.executescript(VOID_MOVES_MONEY if is_faulty else "")
+                duly.env |= {"DULY_CORE__URL": url, "DULY_CORE__KEY": key}
+                done = duly.run("core", "test", "1001", "1002", status=int(is_faulty))
+                balances = db.execute("select balance_cents from accounts order by number")
+                assert (balances.fetchall() == [(10000,), (0,)]) is not is_faulty
+        finally:
+            core.terminate()
+    assert ("more than was posted" in " ".join(done.stdout.split())) is is_faulty

@@ -127,7 +127,7 @@ entries = st.builds(
     st.integers(1, 10**10 - 1),
     plain(15),
     plain(22),
-    addenda=plain(80).map(remittance_addenda),
+    addenda=st.lists(plain(80, 1), max_size=1).map(remittance_addenda),
 )
 
 
@@ -141,7 +141,8 @@ def test_what_is_written_reads_back_equal(written, last_trace):
     content = writer.finish()
     placed, reader = read(content)
     found = [
-        (p.batch, replace(p.entry, addenda=remittance_addenda(p.entry.remittance))) for p in placed
+        (p.batch, replace(p.entry, addenda=remittance_addenda(filter(None, [p.entry.remittance]))))
+        for p in placed
     ]
     assert (found, reader.flaws, reader.header, reader.totals) == (
         wanted,
@@ -209,7 +210,7 @@ def test_a_file_stops_before_a_total_overflows_and_its_offsets_fit_their_fields(
         ("C07", "0210000219876532", None),
         ("C02", "021000022", None),
         ("C01", "", None),
-        ("C05", "42", None),
+        ("C05", "62", None),
         ("C04", "A New Name", None),
     ],
 )

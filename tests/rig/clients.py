@@ -87,6 +87,13 @@ class Payer(Client):
     async def send_file(self, content, status=201, **params):
         return await self.post("/v1/batches", content, status, **params)
 
+    async def originator(self, *other_ids):
+        """Let this user send debits too, under the company id that test files have."""
+        await self.put(
+            "/v1/user", {"company_ids": ["1987654321", *other_ids], "may_originate_debits": True}
+        )
+        return self
+
     async def card(self):
         self.card_id = self.card_id or await self.add_card()
         return self.card_id

@@ -32,7 +32,7 @@ def assert_valid(content, folder):
     achlens = Path(sys.executable).with_name("achlens")
     done = subprocess.run([achlens, "validate", path], capture_output=True, timeout=60)
     errors = [f for f in orjson.loads(done.stdout)["findings"] if f["severity"] == "error"]
-    assert (done.returncode, errors) == (0, [])
+    assert (done.returncode, errors) == (0, []), errors
 
 
 def records(content, kind):

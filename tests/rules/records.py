@@ -13,8 +13,8 @@ import pytest
 
 from actors.rules.refusals import Refusal
 from storage.model.methods import Mandate, MethodType, PaymentMethod
+from storage.model.operator.rails import RailSession, SessionState
 from storage.model.payments import Attempt, Direction, Payment
-from storage.model.rails import RailSession, SessionState
 from storage.model.schedules import Schedule
 from timers.calendars import Convention
 from timers.rails import Rail

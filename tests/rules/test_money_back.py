@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from actors.rules import provider_requests
 from actors.rules.money_back import making, sending
 from actors.rules.refusals import Conflict
+from actors.rules.sending import provider_requests
 from storage.model.methods import Mandate, MethodStatus
 from storage.model.payments import Direction, Original, State
 from storage.model.reasons import BankReason

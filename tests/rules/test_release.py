@@ -16,8 +16,8 @@ from storage.model.conditions import (
     Funding,
 )
 from storage.model.methods import MethodStatus
+from storage.model.operator.rails import SessionState
 from storage.model.payments import State, UserStanding
-from storage.model.rails import SessionState
 from storage.model.reasons import BankReason
 from storage.model.schedules import ScheduleStatus
 from storage.model.users import UserStatus

@@ -2,8 +2,9 @@
 
 import pytest
 
-from actors.rules import provider_requests, references
+from actors.rules.sending import provider_requests, references
 from gateway import remittance
+from gateway.bank import Receiver
 from storage.model.payments import Direction
 from tests.rules.records import (
     account,
@@ -68,8 +69,10 @@ def test_an_entry_has_the_sec_code_and_description_that_nacha_asks_for(
     },
 )
 def test_an_ach_reference_is_never_cut(sent, identification, addenda):
-    carried = remittance.for_ach(provider_requests.transfer_request(sent, account(), False), None)
-    assert (carried.identification, carried.addenda) == (identification, addenda)
+    carried = remittance.for_ach(
+        provider_requests.transfer_request(sent, account(), False), Receiver("A")
+    )
+    assert (carried.identification, carried.addenda) == (identification, (addenda,) * bool(addenda))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from itertools import count
 from uuid import UUID
 
 from actors.commands.batches import entries
+from actors.commands.methods import core_accounts
 from actors.commands.methods.accounts import (
     AccountDrafts,
     NewAccount,
@@ -162,11 +163,11 @@ class BatchLoader:
         If the core has moved money for another batch that was lost, it may have been for these.
         """
         if recovered:
-            is_in_doubt = await core_transfers.has_other_lost_batch(
-                self.tx, self.user.id, self.batch_id
-            )
-            accounts = {} if is_in_doubt else self.core_account_ids
+            doubtful = await core_transfers.in_doubt(self.tx, self.user.id, self.batch_id)
+            accounts = {d: id for d, id in self.core_account_ids.items() if d not in doubtful}
             await batches.attach(self.tx, self.user.id, self.batch_id, recovered, accounts)
+            if Direction.DEBIT not in doubtful:
+                await core_accounts.mark_as_known(self.tx, recovered)
 
     async def _correct(
         self, drafts: AccountDrafts, bank: BankProvider | None, result: LoadedEntries

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from uuid import UUID
 
+from actors.rules import validation
 from actors.rules.refusals import Conflict
 from gateway.money import dollars
 from gateway.rendering.words import counted
@@ -34,6 +35,14 @@ class ReplacedBatch:
                 f"This file repeats {counted(len(undone), 'payment')} that someone has cancelled "
                 f"or amended in batch {old.id}, first {undone[0]}. Make the same change in the "
                 "file. To undo that change, cancel the batch first. Nothing was imported.",
+            )
+        had, has = [await batches.has_core_account(conn, each) for each in (old, new)]
+        if lost := [direction for direction in has if had.get(direction) and not has[direction]]:
+            field = validation.core_field(lost[0])
+            raise Conflict(
+                field,
+                f"Batch {old.id} has `{field}`, and this file has none. Give it again. To go "
+                "without it, cancel the batch first. Nothing was imported.",
             )
         found = await batches.compare_accounts(conn, old, new, self.changed_by_hand)
         dropped = (

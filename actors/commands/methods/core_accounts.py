@@ -1,6 +1,7 @@
 """Saving accounts in the operator's own core, and checking the use that is made of them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from uuid import UUID
 
@@ -17,7 +18,9 @@ from storage.model.methods import MethodStatus, MethodType, PaymentMethod
 from storage.model.payments import Direction, Payment
 from storage.model.schedules import Schedule
 from storage.model.users import Metadata
-from storage.postgres.database import Connection
+from storage.postgres.database import Connection, Transaction
+from storage.tables.operations import breaks
+from storage.tables.operations.breaks import Break, BreakKind
 from storage.tables.users import methods
 from storage.tables.users.methods import Holder
 
@@ -121,3 +124,20 @@ async def check(
         )
     if source.type is MethodType.CARD and (was is None or was.payer_may_edit):
         raise Forbidden(field, "Only the service may have a card pay into a core account.")
+
+
+async def mark_as_unknown(tx: Transaction, adopted: Payment) -> None:
+    """Raise a break for an adopted debit that may have been meant for a core account."""
+    may_be_owed = adopted.direction is Direction.DEBIT and adopted.core_account_id is None
+    if may_be_owed and await methods.has_core_account(tx, adopted.user_id):
+        detail = (
+            "A restore lost this debit, and its bank cannot say whether it was to be credited to a "
+            "core account. Send its request or its file again, and Duly finishes it."
+        )
+        await breaks.add_breaks(tx, [Break.of(adopted, BreakKind.LOST_DEBIT, detail)])
+
+
+async def mark_as_known(tx: Transaction, payment_ids: Sequence[UUID]) -> None:
+    """Resolve that break for adopted payments whose core account, or lack of one, is now known."""
+    if payment_ids:
+        await breaks.keep_only(tx, [BreakKind.LOST_DEBIT], list(map(str, payment_ids)), [])

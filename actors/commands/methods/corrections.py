@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from uuid import UUID
 
-from actors.commands import manual_retries, payments
+from actors.commands import manual_retries
 from actors.commands.methods import accounts, lifecycle
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import returns
@@ -132,6 +132,6 @@ async def end_wait(user_tx: UserTransaction, method_id: UUID) -> None:
     for payment_id, goes_back in parked.items():
         with suppress(Refusal):  # it stays parked, and a retry by name says why
             if goes_back:
-                await payments.unpark(user_tx, payment_id)
+                await manual_retries.unpark(user_tx, payment_id)
             else:
                 await manual_retries.retry(user_tx, payment_id, method_id)

@@ -16,7 +16,7 @@ from actors.commands.batches.loading import LoadedEntries
 from actors.commands.methods.accounts import digest_of
 from actors.commands.money_back.reversals import Reverser
 from actors.rules.refusals import Conflict
-from actors.rules.sec_codes import company_of
+from actors.rules.sending.sec_codes import company_of
 from gateway.nacha.reading import ParsedEntry
 from storage.model import identity
 from storage.model.payments import Direction, Payment, State

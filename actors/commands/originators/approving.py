@@ -9,14 +9,14 @@ from uuid import UUID
 
 from actors.commands.originators import waking
 from actors.commands.user_transaction import UserTransaction
-from actors.rules import sec_codes
 from actors.rules.originators import approvals as rules
 from actors.rules.originators.approvals import Difference, DifferenceKind, Differences, Payee
 from actors.rules.refusals import Conflict
+from actors.rules.sending import sec_codes
 from storage.crypto.vault import Vault
-from storage.model.core import Instruction
 from storage.model.methods import PaymentMethod
-from storage.model.originators import Approval, WaitingInstruction
+from storage.model.operator.core import Instruction
+from storage.model.operator.originators import Approval, WaitingInstruction
 from storage.model.payments import WAITING, Payment
 from storage.postgres.database import Connection
 from storage.tables.core import core_transfers
@@ -108,7 +108,7 @@ async def approve(
     if not request.approval.is_awaited:
         raise Conflict(None, "This is not over its user's threshold, so it needs no approval.")
     await approvals.approve(user_tx.tx, request.first, approver)
-    if request.first.core_account_id:
+    if await core_transfers.has_core_account(user_tx.tx, instruction):
         await core_transfers.add_review(user_tx.tx, instruction, user_tx.tx.now)
     await waking.wake_held(user_tx.tx, user_tx.timetable, instruction.user_id)
 

@@ -34,10 +34,17 @@ class Origination:
         if len(self.company_ids) > _MOST_COMPANIES and not user.company_ids:
             return [(1, f"A first file may have up to {_MOST_COMPANIES:,} company ids. Split it.")]
         of_others = await originators.ids_of_others(conn, user.id, self.company_ids)
+        is_first = not (user.company_ids or await originators.has_sent_a_file(conn, user.id))
         found = [
             (
                 line,
-                rules.why_not_their_id(user, company_id, own, is_anothers=company_id in of_others),
+                rules.why_not_their_id(
+                    user,
+                    company_id,
+                    own,
+                    is_anothers=company_id in of_others,
+                    is_first_file=is_first,
+                ),
             )
             for company_id, line in self.company_ids.items()
         ]

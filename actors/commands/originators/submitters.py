@@ -5,12 +5,21 @@ from uuid import UUID
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Invalid
 from gateway.money import dollars
-from storage.model.core import Instruction
+from storage.model.operator.core import Instruction
 from storage.model.payments import Payment
 from storage.model.schedules import Schedule
+from storage.model.users import User
 from storage.tables.originators import approvals
 
-_APPROVED_TERMS = ("amount_cents", "payment_method_id", "core_account_id")
+_APPROVED_TERMS = (
+    "amount_cents",
+    "payment_method_id",
+    "core_account_id",
+    "rail",
+    "merchant",
+    "reference",
+    "sealed_remittance",
+)
 
 
 def no_submitter(threshold_cents: int) -> Invalid:
@@ -24,28 +33,36 @@ def no_submitter(threshold_cents: int) -> Invalid:
 async def of_payment(
     user_tx: UserTransaction, payment: Payment, was: Payment | None = None
 ) -> None:
-    """Record who made a payment that has been saved, or changed its amount, account or date."""
+    """Record who made a payment that has been saved, or changed a term that is approved."""
     if was and was.timing.target == payment.timing.target and not _differs(was, payment):
         return
-    is_over = False
+    is_awaited = False
     if user_tx.user.approval_over_cents is not None:
-        is_over = (await approvals.of_payments(user_tx.tx, [payment]))[payment.id].is_awaited
+        is_awaited = (await approvals.of_payments(user_tx.tx, [payment]))[payment.id].is_awaited
     instruction = Instruction.of(payment)
-    await _record(user_tx, approvals.subject_of(instruction), instruction.id, is_over)
+    await _record(user_tx, approvals.subject_of(instruction), instruction.id, is_awaited)
 
 
 async def of_schedule(
     user_tx: UserTransaction, schedule: Schedule, was: Schedule | None = None
 ) -> None:
-    """Record who made a schedule, or changed its amounts, account or dates."""
+    """Record who made a schedule, or changed a term that is approved."""
     if was and not _differs(was, schedule, "series", "earlier_amounts", "total_cents"):
         return
-    threshold_cents = user_tx.user.approval_over_cents
-    most_cents = max(
-        [schedule.amount_cents, *(each.amount_cents for each in schedule.earlier_amounts)]
-    )
-    is_over = threshold_cents is not None and most_cents > threshold_cents
-    await _record(user_tx, "schedules", schedule.id, is_over)
+    await _record(user_tx, "schedules", schedule.id, is_over(user_tx.user, schedule))
+
+
+async def of_replanned(user_tx: UserTransaction, was: Payment | None, head: Payment | None) -> None:
+    """Record who is behind a schedule's next payment, which has taken over another's amendments."""
+    if was and head and head.id != was.id and head.amended:
+        await approvals.copy_submitters(user_tx.tx, was, head)
+        await of_payment(user_tx, head)
+
+
+def is_over(user: User, schedule: Schedule) -> bool:
+    """Whether any of a schedule's amounts is over its user's threshold."""
+    amounts = (schedule.amount_cents, *(each.amount_cents for each in schedule.earlier_amounts))
+    return user.approval_over_cents is not None and max(amounts) > user.approval_over_cents
 
 
 def _differs(was: object, now: object, *others: str) -> bool:
@@ -53,10 +70,10 @@ def _differs(was: object, now: object, *others: str) -> bool:
 
 
 async def _record(
-    user_tx: UserTransaction, subject: approvals.Subject, id: UUID, is_over: bool
+    user_tx: UserTransaction, subject: approvals.Subject, id: UUID, needs_name: bool
 ) -> None:
     user = user_tx.user
-    if person := user_tx.submitted_by or (user.id if user_tx.by_payer and is_over else None):
+    if person := user_tx.submitted_by or (user.id if user_tx.by_payer and needs_name else None):
         await approvals.submit(user_tx.tx, user.id, subject, id, person)
-    elif is_over:
+    elif needs_name:
         raise no_submitter(user.approval_over_cents or 0)

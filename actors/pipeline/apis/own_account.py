@@ -15,8 +15,8 @@ from actors.pipeline.settle import OWN_ACCOUNTS_JOB
 from actors.rules.notices import notices_for
 from actors.rules.timing.dating import rewarehoused
 from gateway.errors import OutcomeUnknown, Refused
+from storage.model.operator.rails import RailHold
 from storage.model.payments import Payment
-from storage.model.rails import RailHold
 from storage.model.reasons import Reason
 from storage.model.writes import Writes
 from storage.tables.installation import installation, jobs

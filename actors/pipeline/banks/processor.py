@@ -11,7 +11,7 @@ from actors.pipeline.banks import transfers
 from actors.pipeline.banks.updates import TransferUpdates
 from actors.pipeline.listing import ProviderPage, ProviderPayment
 from actors.pipeline.processor import Claim, Dependencies, Processor
-from actors.rules.provider_requests import transfer_request
+from actors.rules.sending.provider_requests import transfer_request
 from gateway.bank import Transfer
 from storage.model.payments import Attempt
 from storage.tables.installation.jobs import Job

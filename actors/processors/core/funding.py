@@ -25,17 +25,18 @@ import structlog
 import trio
 
 from actors.commands.locks import change_unlocked
+from actors.commands.methods import core_accounts
 from actors.pipeline.processor import Dependencies
 from actors.processors.core.connection import CoreConnection
 from actors.processors.core.ledger import FundingLedger
-from actors.rules import core_steps
+from actors.rules.sending import core_steps
 from actors.rules.timing import dating
 from actors.runtime.restore_clearance import RestoreClearance
 from gateway.core.contract import Decline
 from gateway.errors import OutcomeUnknown
 from gateway.money import dollars
 from storage.errors import Unavailable
-from storage.model.core import CorePosition, CoreStep, CoreTransfer, Instruction
+from storage.model.operator.core import CorePosition, CoreStep, CoreTransfer, Instruction
 from storage.model.payments import Direction
 from storage.postgres.database import Connection, Transaction
 from storage.tables.core import core_transfers
@@ -54,11 +55,16 @@ log = structlog.get_logger()
 NAME = "core_funding"
 _EVERY = timedelta(seconds=1)
 _AFTER_FAILURE = timedelta(minutes=5)
+_AFTER_CONTENTION = timedelta(seconds=10)
 _PAGE = 200
 _CALLS_AT_ONCE = 8
 _CONNECTIONS = 2  # of those that claims use too
 _STEPS_IN_A_TURN = 8
 _IDLE_SECONDS = 30
+
+
+class _Overtaken(Exception):
+    """Payments changed while they were being marked as funded, so their review starts again."""
 
 
 class FundingJob:
@@ -107,16 +113,19 @@ class FundingJob:
             for _ in range(_STEPS_IN_A_TURN):
                 if not await self._take_a_step(instruction):
                     return
-        except Unavailable:
-            raise
+        except _Overtaken:
+            return
+        except Unavailable as error:
+            log.warning("a review was cut short", instruction=str(instruction.id), cause=str(error))
+            await self._put_off(instruction, _AFTER_CONTENTION)
         except OutcomeUnknown as error:
             log.warning(
                 "the core has not answered", instruction=str(instruction.id), cause=str(error)
             )
-            await self._put_off(instruction, None)
+            await self._put_off(instruction, _AFTER_FAILURE)
         except Exception as error:
             log.exception("an instruction could not be reviewed", instruction=str(instruction.id))
-            await self._put_off(instruction, error)
+            await self._put_off(instruction, _AFTER_FAILURE, error)
 
     async def _take_a_step(self, instruction: Instruction) -> bool:
         """Make or finish the instruction's next transfer, and return False if it needs none."""
@@ -136,9 +145,13 @@ class FundingJob:
             await self._clearance.place_hold(Evidence.USED_KEY)
         async with self._locked(instruction) as tx:
             finished = await self._ledger.finish(tx, transfer, record)
-            if finished and finished.reason and finished.step is CoreStep.FUND:
-                await self._tell_of_decline(tx, finished)
-        return True
+            is_declined = finished and finished.reason and finished.step is CoreStep.FUND
+            if not (finished and is_declined) or await self._tell_of_decline(tx, finished):
+                return True
+        await self._put_off(
+            instruction, _AFTER_CONTENTION
+        )  # or it would be asked for again at once
+        return False
 
     async def _review(
         self, tx: Transaction, instruction: Instruction
@@ -155,9 +168,16 @@ class FundingJob:
         await self._wake(tx, instruction)
         for position in positions:
             if step := core_steps.next_step(position, tx.now):
-                return await self._ledger.begin(tx, instruction, earlier, position, *step), True
-            if again_at := core_steps.funding_due_at(position, tx.now):
-                await core_transfers.add_review(tx, instruction, again_at)
+                transfer = await self._ledger.begin(tx, instruction, earlier, position, *step)
+                if not core_steps.undoes_a_decline(transfer, earlier):
+                    return transfer, True
+                await self._ledger.leave_to_an_operator(tx, transfer)
+                await core_transfers.add_review(tx, instruction, tx.now)
+                return None
+        times = [at for each in positions if (at := core_steps.funding_due_at(each, tx.now))]
+        if times or await core_transfers.is_waiting(tx, instruction):  # as a frozen user's may be
+            again_at = min(times, default=tx.now + core_steps.FUNDING_TRIED_EVERY)
+            await core_transfers.add_review(tx, instruction, again_at)
         return None
 
     async def _wake(self, tx: Transaction, instruction: Instruction) -> None:
@@ -168,22 +188,28 @@ class FundingJob:
             ):
                 await core_transfers.add_review(tx, instruction, tx.now + _EVERY)
 
-    async def _tell_of_decline(self, tx: Transaction, declined: CoreTransfer) -> None:
+    async def _tell_of_decline(self, tx: Transaction, declined: CoreTransfer) -> bool:
+        """Make the credits of that date wait together. Return False if any was locked."""
+        whose, has_told_all = (declined.instruction, declined.core_account_id), True
+        await core_transfers.lapse_beside_wanted(tx, *whose)
         timetable = (await self._deps.reference_cache.of(tx)).timetable
         change = partial(
             core_steps.after_decline,
             timetable=timetable,
             is_short=declined.reason == Decline.INSUFFICIENT_FUNDS,
         )
-        async for page in core_transfers.wanted(tx, declined.instruction, declined.core_account_id):
-            await change_unlocked(tx, timetable, page, change)
+        async for page in core_transfers.wanted(tx, *whose):
+            has_told_all &= await change_unlocked(tx, timetable, page, change)
+        return has_told_all
 
-    async def _put_off(self, instruction: Instruction, error: Exception | None) -> None:
+    async def _put_off(
+        self, instruction: Instruction, delay: timedelta, error: Exception | None = None
+    ) -> None:
         async with self._locked(instruction) as tx:
             if error is None and await _is_held(tx):  # it is taken up as soon as that is lifted
                 return
             await core_transfers.take_reviews(tx, instruction)
-            await core_transfers.add_review(tx, instruction, tx.now + _AFTER_FAILURE)
+            await core_transfers.add_review(tx, instruction, tx.now + delay)
             if error:
                 detail = (
                     f"The core's transfers for {instruction.id} could not be worked out: "
@@ -220,17 +246,18 @@ async def _is_held(conn: Connection) -> bool:
 
 async def _positions(tx: Transaction, instruction: Instruction) -> list[CorePosition]:
     """Read the positions, once any money that seems spare has been set against adopted payments."""
-    positions, has_linked = await core_transfers.positions(tx, instruction, tx.now), False
+    positions, linked = await core_transfers.positions(tx, instruction, tx.now), []
     for each in positions:
         spare = {
             Direction.CREDIT: each.free_cents,
             Direction.DEBIT: each.credited_cents - each.collected_cents,
         }
         for direction in (direction for direction, cents in spare.items() if cents > 0):
-            has_linked |= await core_transfers.link_adopted(
+            linked += await core_transfers.link_adopted(
                 tx, instruction, each.core_account_id, direction
             )
-    return await core_transfers.positions(tx, instruction, tx.now) if has_linked else positions
+    await core_accounts.mark_as_known(tx, linked)
+    return await core_transfers.positions(tx, instruction, tx.now) if linked else positions
 
 
 async def _with_wants_funded(
@@ -241,7 +268,7 @@ async def _with_wants_funded(
         return position
     cents = await core_transfers.mark_funded(tx, instruction, position.core_account_id)
     if cents != position.wanted_cents:
-        raise Unavailable("payments changed while they were being marked as funded")
+        raise _Overtaken
     return replace(position, wanted_cents=0, held_cents=position.held_cents + cents)
 
 

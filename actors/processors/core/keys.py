@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from gateway.core.contract import DESCRIPTION_WIDTH, CoreRecord, CoreRequest, TransferStatus
 from gateway.remittance import in_ascii
-from storage.model.core import CoreStep
+from storage.model.operator.core import CoreStep
 from storage.model.payments import Direction
 
 

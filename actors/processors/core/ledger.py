@@ -14,7 +14,7 @@ from actors.processors.core.connection import CoreConnection
 from actors.processors.core.keys import TransferContext
 from gateway.core.contract import CoreRecord, CoreRequest
 from gateway.money import dollars
-from storage.model.core import CorePosition, CoreStep, CoreTransfer, Instruction
+from storage.model.operator.core import CorePosition, CoreStep, CoreTransfer, Instruction
 from storage.postgres.database import Connection, Transaction
 from storage.tables.core import core_transfers
 from storage.tables.installation.restore_holds import Evidence
@@ -37,6 +37,7 @@ _STEPS: dict[CoreStep, tuple[_Side, _Side, str]] = {
     CoreStep.TAKE_BACK: ("user", "settlement", "Returned: {}"),
 }
 _ERASED = "erased"  # in place of the number of an account whose user has been erased
+_NOT_ASKED = "not_asked"
 _LONGEST_CALL = timedelta(minutes=10)
 
 
@@ -93,6 +94,15 @@ class FundingLedger:
             else None
         )
 
+    async def leave_to_an_operator(self, tx: Transaction, transfer: CoreTransfer) -> None:
+        """Record as declined a transfer that is not to be asked for, and raise its break."""
+        await core_transfers.save(tx, replace(transfer, state="declined", reason=_NOT_ASKED))
+        detail = (
+            "Duly has not moved {}, since the core declined the transfer that this would undo. If "
+            "you made that one by hand, make this one too."
+        )
+        await _add_break(tx, transfer, self.request_of(transfer), detail)
+
     async def adopt_strays(self, records: Sequence[CoreRecord]) -> None:
         """Hold all releases if the core has a transfer that is not here, and write each one in."""
         strays = [
@@ -107,6 +117,7 @@ class FundingLedger:
             async with self._deps.database.transaction(adoption.ACTOR) as tx:
                 await core_transfers.lock(tx, instruction)
                 await self._store(tx, context, record)
+                await core_transfers.lapse(tx, instruction)  # their money may have gone back
                 await core_transfers.add_review(tx, instruction, tx.now)
 
     async def audit(self, since: datetime, before: datetime) -> list[Finding]:
@@ -161,7 +172,11 @@ class FundingLedger:
         if not await core_transfers.save(tx, transfer):
             return None
         if record.reason and transfer.step is not CoreStep.FUND:
-            await breaks.add_breaks(tx, [_left_to_an_operator(transfer, record.key, tx.now)])
+            detail = (
+                f"The core declined to move {{}} ({record.reason}). Duly will not try again, and "
+                "counts it as moved. Move it in the core, or write it off."
+            )
+            await _add_break(tx, transfer, record.request(), detail)
         return transfer
 
     def _as_transfer(
@@ -195,21 +210,20 @@ class FundingLedger:
         return _ERASED  # which the core declines, so that it becomes a break
 
 
-def _left_to_an_operator(declined: CoreTransfer, key: str, now: datetime) -> Break:
-    source, target, _ = _STEPS[declined.step]
-    names = {"user": f"core account {declined.core_account_id}"}
-    source_name, target_name = (names.get(side, f"the {side} account") for side in (source, target))
-    what = "batch" if declined.is_batch else "payment"
-    detail = (
-        f"The core declined to move {dollars(declined.amount_cents)} from {source_name} to "
-        f"{target_name} ({declined.reason}), for {what} {declined.instruction_id}. Duly will not "
-        "try again, and counts it as moved. Move it in the core, or write it off."
+async def _add_break(
+    tx: Transaction, transfer: CoreTransfer, request: CoreRequest, detail: str
+) -> None:
+    """Raise a break for a transfer that was not made, whose description goes into `detail`."""
+    sides = zip(_STEPS[transfer.step][:2], (request.from_account, request.to_account), strict=True)
+    source, target = (
+        f"the user's core account ending {number[-4:]}" if side == "user" else f"the {side} account"
+        for side, number in sides
     )
-    whose = (declined.user_id, None if declined.is_batch else declined.instruction_id)
-    day = local_date(now, RAIL_ZONE)
-    return Break(
-        BreakKind.CORE_DECLINED, Rail.BOOK, day, key, detail, declined.amount_cents, *whose
-    )
+    what = f"{'batch' if transfer.is_batch else 'payment'} {transfer.instruction_id}"
+    said = detail.format(f"{dollars(transfer.amount_cents)} from {source} to {target}, for {what}")
+    whose = (transfer.user_id, None if transfer.is_batch else transfer.instruction_id)
+    about = (Rail.BOOK, local_date(tx.now, RAIL_ZONE), request.key, said, transfer.amount_cents)
+    await breaks.add_breaks(tx, [Break(BreakKind.CORE_DECLINED, *about, *whose)])
 
 
 def _place(instruction_id: UUID) -> str:

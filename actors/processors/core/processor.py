@@ -40,7 +40,7 @@ from gateway.bank import Origin
 from gateway.core.client import Core
 from gateway.core.contract import CoreRecord, CoreRequest, Decline, TransferStatus
 from gateway.errors import OutcomeUnknown
-from storage.model.core import CoreStep
+from storage.model.operator.core import CoreStep
 from storage.model.payments import Attempt, Direction, Payment
 from storage.model.reasons import BankReason, Reason
 from storage.tables.installation.restore_holds import Evidence, StrayOutcome

@@ -25,7 +25,7 @@ from actors.processors.stripe.charge_recovery import ChargeRecovery
 from actors.processors.stripe.confirmation import CardAttempt, Confirmer
 from actors.processors.stripe.refunds import Refunder
 from actors.processors.stripe.updates import CardUpdates
-from actors.rules.provider_requests import charge_request, refund_request
+from actors.rules.sending.provider_requests import charge_request, refund_request
 from actors.runtime.job_runner import RunJob
 from gateway.card_refunds import CardApi, Dispute, Refund
 from storage.model.payments import Attempt, Direction

@@ -13,7 +13,7 @@ from actors.rules.refusals import Forbidden
 from actors.rules.timing import dating
 from storage.model import identity
 from storage.model.notices import Notice, NoticeKind
-from storage.model.originators import Approval, WaitingInstruction
+from storage.model.operator.originators import Approval, WaitingInstruction
 from storage.model.payments import Direction, Payment
 from timers.timetable import Timetable
 
@@ -111,7 +111,10 @@ class Differences:
         default_factory=lambda: defaultdict(dict)
     )
 
+    _entries_to_spare: Counter[tuple[tuple[str, Direction], bytes]] = field(default_factory=Counter)
+
     def add_earlier(self, payee: Payee) -> None:
+        self._entries_to_spare[_who(payee), payee.account] += 1
         self._earlier[_who(payee)][payee.account] = payee
 
     def compare(self, payee: Payee) -> None:
@@ -121,7 +124,9 @@ class Differences:
         if (was := accounts.get(payee.account)) is None:
             self._note("changed_account", payee, was := next(iter(accounts.values())))
         smaller, larger = sorted((was.amount_cents, payee.amount_cents))
-        if larger > smaller * _USUAL_RATIO:
+        self._entries_to_spare[key := (_who(payee), payee.account)] -= 1
+        is_extra = was.account == payee.account and self._entries_to_spare[key] < 0
+        if is_extra or larger > smaller * _USUAL_RATIO:
             self._note("unusual_amount", payee, was)
 
     def _note(self, kind: DifferenceKind, payee: Payee, was: Payee | None) -> None:

@@ -10,7 +10,7 @@ from datetime import date, datetime
 from uuid import UUID
 
 from actors.rules import returns
-from storage.model.originators import ExposureGroup
+from storage.model.operator.originators import ExposureGroup
 from storage.model.payments import Payment
 from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail

@@ -25,7 +25,7 @@ class OwnCompany:
 
 
 def why_not_their_id(
-    user: User, company_id: str, own: OwnCompany, *, is_anothers: bool
+    user: User, company_id: str, own: OwnCompany, *, is_anothers: bool, is_first_file: bool
 ) -> str | None:
     """Return why the user may not send under this company id. Their first file may choose it."""
     if company_id in user.company_ids:
@@ -34,8 +34,8 @@ def why_not_their_id(
         fault = "is this bank's own"
     elif is_anothers:
         fault = "is another user's"
-    elif user.company_ids:
-        fault = f"is not among this user's `company_ids` ({', '.join(user.company_ids)})"
+    elif not is_first_file:
+        fault = f"is not among this user's `company_ids` ({', '.join(user.company_ids) or 'none'})"
     else:
         return None
     return (

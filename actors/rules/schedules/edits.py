@@ -86,7 +86,9 @@ def edit(plan: SchedulePlan, changed: Mapping[str, Any], now: datetime) -> None:
     plan.set(new)
     plan.replan(revision.owed_from, keep_head=keep_head)
 
-    for payment in plan.waiting():
+    for payment_id in [each.id for each in plan.waiting()]:
+        if (payment := plan.payments[payment_id]).state not in WAITING:
+            continue  # a rise in an earlier one has used up the total
         if payment.due_date > revision.cut_off and not payment.attempt_count:
             plan.put(cancelled(payment, Reason.SCHEDULE_ENDED))
         else:

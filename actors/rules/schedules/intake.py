@@ -8,6 +8,8 @@ from uuid import UUID
 from actors.rules import validation
 from actors.rules.refusals import Conflict, Invalid
 from actors.rules.schedules.plan import SchedulePlan, planned_payment
+from gateway import cards
+from gateway.money import dollars
 from storage.model.conditions import Funding, OnDeposit, OnLowBalance, OnSettlement, Trigger
 from storage.model.methods import PaymentMethod
 from storage.model.payments import Direction, LineItem, Payment, Purpose
@@ -191,6 +193,13 @@ def check_schedule(
         if schedule.varies and refusal.field == "amount_cents":
             refusal.field = "max_amount_cents"
         raise
+    last_cents = max(schedule.left_cents or 0, 0) % schedule.amount_cents
+    if schedule.rail is Rail.CARD and 0 < last_cents < cards.MIN_CENTS:
+        raise Invalid(
+            "total_cents",
+            f"This leaves a last payment of {dollars(last_cents)}, which is too little for a card. "
+            "Change the total or the amount.",
+        )
 
 
 def _drafted(

@@ -172,18 +172,24 @@ class SchedulePlan:
             self._advance(after)
 
     def fit_to_total(self, *, had_total: bool = False) -> None:
-        """Give the head what the other payments leave of the total, up to its usual amount."""
+        """Give the head what the others leave of the total, and then cut the latest if need be."""
         head, left_cents = self.head, self.schedule.left_cents
-        if head is None or head.attempt_count or (left_cents is None and not had_total):
-            return
-        usual_cents = self.schedule.amount_on(head.due_date)[0]
-        cents = head.amount_cents if "amount_cents" in head.amended else usual_cents
-        if left_cents is not None:
-            cents = min(cents, head.amount_cents + left_cents)
+        if head and not head.attempt_count and (left_cents is not None or had_total):
+            usual_cents = self.schedule.amount_on(head.due_date)[0]
+            self._fit(head, head.amount_cents if "amount_cents" in head.amended else usual_cents)
+        while (self.schedule.left_cents or 0) < 0 and (
+            untried := [each for each in self.waiting() if not each.attempt_count]
+        ):
+            latest = max(untried, key=lambda each: each.due_date)
+            self._fit(latest, latest.amount_cents)
+
+    def _fit(self, payment: Payment, cents: int) -> None:
+        if (left_cents := self.schedule.left_cents) is not None:
+            cents = min(cents, payment.amount_cents + left_cents)
         if cents <= 0:
-            self.put(cancelled(head, Reason.SCHEDULE_ENDED))
-        elif cents != head.amount_cents:
-            self.put(replace(head, amount_cents=cents))
+            self.put(cancelled(payment, Reason.SCHEDULE_ENDED))
+        elif cents != payment.amount_cents:
+            self.put(replace(payment, amount_cents=cents))
 
     def replan(self, since: date, *, keep_head: bool) -> None:
         """Make the first free date from `since` the head, after the series has changed."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from datetime import date, datetime
 
+from storage.model.operator.rails import RailSession, SessionState
 from storage.model.payments import Payment
-from storage.model.rails import RailSession, SessionState
 from timers.rails import Rail
 
 

@@ -15,7 +15,7 @@ from daemon.api.middleware import TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
 from daemon.api.services import Services
 from daemon.fields import Date, Line, Name, Strict
-from storage.model.rails import SessionState
+from storage.model.operator.rails import SessionState
 from storage.postgres.database import Connection
 from storage.tables.rails import calendars, override_requests, rail_days
 from storage.tables.rails.calendars import Closure, Version

@@ -27,14 +27,9 @@ from daemon.api.views.approvals import ApprovalDetailOut
 from daemon.api.views.batches import BatchOut
 from daemon.api.views.payments import PaymentOut, views
 from daemon.fields import Date, MetadataIn, Name, Strict, check_metadata
-from daemon.imports.nacha_file import (
-    MAX_FILE_BYTES,
-    TOO_LARGE,
-    NachaImport,
-    Report,
-    import_payments,
-)
-from storage.model.core import Instruction
+from daemon.imports.nacha_file import import_payments
+from daemon.imports.nacha_order import MAX_FILE_BYTES, TOO_LARGE, NachaImport, Report
+from storage.model.operator.core import Instruction
 from storage.model.payments import State
 from storage.model.reasons import ReversalReason
 from storage.postgres.database import Connection, Transaction

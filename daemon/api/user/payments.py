@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from uuid import UUID
 
 from fastapi import Query, Response
-from pydantic import BaseModel, Field, StrictBool
+from pydantic import BaseModel, Field, StrictBool, field_validator
 
 from actors.commands import manual_retries, upcoming
 from actors.commands import payments as payment_commands
@@ -23,7 +23,7 @@ from daemon.api.views import approvals
 from daemon.api.views.approvals import ApprovalDetailOut
 from daemon.api.views.payments import PaymentOut, view, views
 from daemon.fields import Cents, Date, Instant, MetadataIn, Name, Remittance, Strict
-from storage.model.core import Instruction
+from storage.model.operator.core import Instruction
 from storage.model.payments import Payment, PaymentKind, State
 from storage.postgres.database import Connection
 from storage.tables.payments.listing import PaymentFilter
@@ -56,6 +56,13 @@ class AmendmentIn(Strict):
     funded_from: UUID | None = None
     credited_to: UUID | None = None
     submitted_by: Name | None = None
+
+    @field_validator("funded_from", "credited_to")
+    @classmethod
+    def _is_not_removed(cls, account_id: UUID | None) -> UUID:
+        if account_id is None:
+            raise ValueError("A core account cannot be removed. Name another, or leave this out.")
+        return account_id
 
 
 class RetryIn(Strict):

@@ -11,7 +11,7 @@ from daemon.api.pagination import Page
 from daemon.api.problems import as_problem
 from daemon.api.services import Services
 from gateway.errors import BadSignature
-from storage.model.rails import SessionState
+from storage.model.operator.rails import SessionState
 from storage.tables.rails import rail_days
 from timers.rails import Rail
 

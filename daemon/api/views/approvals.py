@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from actors.commands.originators import approving
 from actors.rules.originators.approvals import Difference, DifferenceKind
 from daemon.api.services import Moment
-from storage.model.core import Instruction
+from storage.model.operator.core import Instruction
 from storage.postgres.database import Connection
 
 

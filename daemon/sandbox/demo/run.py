@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import httpx
 import orjson
 
-from actors.commands.schedule_imports import Missed, ScheduleRow
+from actors.commands.schedule_imports.rows import Missed, ScheduleRow
 from actors.operations.audit import AuditReport
 from daemon.api.tokens import Scope, sandbox_token
 from daemon.errors import CannotProceed

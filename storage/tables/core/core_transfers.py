@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from storage.model.core import CorePosition, CoreTransfer, Instruction
+from storage.model.operator.core import CorePosition, CoreTransfer, Instruction
 from storage.model.payments import Direction, Payment
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
@@ -89,16 +89,36 @@ async def to_wake(tx: Transaction, instruction: Instruction) -> AsyncIterator[li
         after = page[-1].id
 
 
+async def lapse(tx: Transaction, instruction: Instruction) -> None:
+    """Remove the mark of funding from all the instruction's credits that are still waiting."""
+    await tx.value(_SQL["lapse"], *instruction)
+
+
+async def lapse_beside_wanted(tx: Transaction, instruction: Instruction, account_id: UUID) -> None:
+    """Remove it from those that share a date with a credit that is due and not funded."""
+    await tx.value(_SQL["lapse_beside_wanted"], *instruction, tx.now, account_id)
+
+
+async def has_core_account(conn: Connection, instruction: Instruction) -> bool:
+    return bool(await conn.value(_SQL["has_core_account"], *instruction))
+
+
+async def is_waiting(conn: Connection, instruction: Instruction) -> bool:
+    """Whether any of the instruction's credits is out of line for its funding."""
+    return bool(await conn.value(_SQL["is_waiting"], *instruction))
+
+
 async def link_adopted(
     tx: Transaction, instruction: Instruction, account_id: UUID, direction: Direction
-) -> bool:
-    """Give this account to the instruction's adopted payments that have none, if there are any."""
-    return bool(await tx.rows(_SQL["link_adopted"], *instruction, account_id, direction))
+) -> list[UUID]:
+    """Give this account to the instruction's adopted payments that have none, and return them."""
+    rows = await tx.rows(_SQL["link_adopted"], *instruction, account_id, direction)
+    return [row["id"] for row in rows]
 
 
-async def has_other_lost_batch(conn: Connection, user_id: str, batch_id: UUID) -> bool:
-    """Whether the core has moved money for another batch of this user's, which a restore lost."""
-    return bool(await conn.value(_SQL["has_lost_batch"], user_id, batch_id))
+async def in_doubt(conn: Connection, user_id: str, batch_id: UUID) -> set[Direction]:
+    """Return the directions for which the core moved money for another batch, which is lost."""
+    return {Direction(row[0]) for row in await conn.rows(_SQL["in_doubt"], user_id, batch_id)}
 
 
 async def is_core_in_use(conn: Connection) -> bool:

@@ -94,6 +94,26 @@ with wanted as (
 )
 select coalesce(sum(amount_cents), 0)::bigint from funded;
 
+-- name: lapse
+update payments p set is_funded = false from payments_of($1, $2, $3) its
+where p.user_id = $1 and p.id = its.id and p.state = 'warehoused' and p.is_funded;
+
+-- name: lapse_beside_wanted
+with wanted as (
+-- include: wanted
+)
+update payments p set is_funded = false from payments_of($1, $2, $3) its
+where p.user_id = $1 and p.id = its.id and p.state = 'warehoused' and p.is_funded
+  and p.core_account_id = $5
+  and p.timing -> 'target' in (select timing -> 'target' from wanted where core_account_id = $5);
+
+-- name: has_core_account
+select exists (select from payments_of($1, $2, $3) where core_account_id is not null and rail <> 'book');
+
+-- name: is_waiting
+select exists (select from payments_of($1, $2, $3)
+               where state = 'warehoused' and reason in ('awaiting_core', 'awaiting_deposit'));
+
 -- name: wanted
 select * from (
 -- include: wanted
@@ -113,12 +133,14 @@ where p.user_id = $1 and p.id = its.id and its.core_account_id is null and its.d
   and exists (select from attempts where user_id = $1 and payment_id = its.id and epoch is null)
 returning p.id;
 
--- name: has_lost_batch
-select exists (select from breaks
-               where kind = 'lost_batch' and user_id = $1 and subject <> $2::uuid::text)
-    or exists (select from core_reviews r
-               where user_id = $1 and is_batch and instruction_id <> $2
-                 and not exists (select from batches where user_id = $1 and id = r.instruction_id));
+-- name: in_doubt
+select distinct case when step in ('credit', 'take_back') then 'debit' else 'credit' end as direction
+from (select subject::uuid from breaks where kind = 'lost_batch' and user_id = $1 and resolved_at is null
+      union
+      select instruction_id from core_reviews where user_id = $1 and is_batch) lost (id)
+join core_transfers on user_id = $1 and instruction_id = lost.id
+where lost.id <> $2 and state = 'posted'
+  and not exists (select from batches where user_id = $1 and id = lost.id);
 
 -- name: is_core_in_use
 select exists (select from payment_methods where type = 'core_account' and status <> 'deleted')

@@ -38,6 +38,7 @@ class BreakKind(StrEnum):
     SANCTIONS_REFRESH = "sanctions_refresh"
     CORE_DECLINED = "core_declined"
     LOST_BATCH = "lost_batch"
+    LOST_DEBIT = "lost_debit"
 
 
 @dataclass(frozen=True, slots=True)

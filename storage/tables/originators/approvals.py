@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import Literal
 from uuid import UUID
 
-from storage.model.core import Instruction
-from storage.model.originators import Approval, WaitingInstruction
+from storage.model.operator.core import Instruction
+from storage.model.operator.originators import Approval, WaitingInstruction
 from storage.model.payments import Payment
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
@@ -31,6 +31,10 @@ async def of_payments(conn: Connection, found: Collection[Payment]) -> dict[UUID
 async def submit(tx: Transaction, user_id: str, subject: Subject, id: UUID, person: str) -> None:
     """Record that a person has submitted or changed something, which voids any approval of it."""
     await tx.value(_SQL["submit"], user_id, id, subject, person)
+
+
+async def copy_submitters(tx: Transaction, was: Payment, payment: Payment) -> None:
+    await tx.value(_SQL["copy_submitters"], was.user_id, was.id, payment.id)
 
 
 async def approve(tx: Transaction, payment: Payment, person: str) -> None:

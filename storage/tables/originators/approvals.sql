@@ -12,14 +12,20 @@ left join approvals s on s.user_id = key.user_id and s.id = key.schedule_id;
 -- name: submit
 insert into approvals as a (user_id, id, subject, submitters) values ($1, $2, $3, array[$4])
 on conflict (user_id, id) do update
-set submitters = case when a.approved_by is null then array_remove(a.submitters, $4) else '{}' end || $4::text,
-    changes = a.changes + 1, approved_by = null;
+set submitters = case when a.was_approved then '{}' else array_remove(a.submitters, $4) end || $4::text,
+    changes = a.changes + 1, approved_by = null, was_approved = false;
+
+-- name: copy_submitters
+insert into approvals as a (user_id, id, subject, submitters)
+select user_id, $3, subject, submitters from approvals where user_id = $1 and id = $2
+on conflict (user_id, id) do update
+set submitters = excluded.submitters, changes = a.changes + 1, approved_by = null, was_approved = false;
 
 -- name: ensure
 insert into approvals (user_id, id, subject, changes) values ($1, $2, $3, 0) on conflict do nothing;
 
 -- name: approve
-update approvals set approved_by = $3 where user_id = $1 and id = any($2);
+update approvals set approved_by = $3, was_approved = true where user_id = $1 and id = any($2);
 
 -- name: waiting
 select user_id, $2::uuid as id, $3::boolean as is_batch, count(*),

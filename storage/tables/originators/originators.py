@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Collection
 from datetime import date
 from uuid import UUID
 
-from storage.model.core import Instruction
-from storage.model.originators import ExposureGroup
+from storage.model.operator.core import Instruction
+from storage.model.operator.originators import ExposureGroup
 from storage.model.payments import Payment
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
@@ -23,6 +23,10 @@ async def ids_of_others(conn: Connection, user_id: str, company_ids: Collection[
 async def bind(tx: Transaction, user_id: str, company_ids: Collection[str]) -> None:
     """Give these company ids to a user who has none."""
     await tx.value(_SQL["bind"], user_id, sorted(company_ids))
+
+
+async def has_sent_a_file(conn: Connection, user_id: str) -> bool:
+    return bool(await conn.value(_SQL["has_sent_a_file"], user_id))
 
 
 async def has_used_name(conn: Connection, user_id: str, company_name: str) -> bool:

@@ -5,6 +5,9 @@ where company_ids <> '{}' and company_ids && $2 and id <> $1 and company_id = an
 -- name: bind
 update users set company_ids = $2 where id = $1 and company_ids = '{}';
 
+-- name: has_sent_a_file
+select exists (select from batches where user_id = $1 and file_id is not null and reverses is null);
+
 -- name: has_used_name
 select exists (select from batches where user_id = $1 and company_name = $2);
 
@@ -14,7 +17,8 @@ select user_id, batch_id, case when batch_id is not null then (timing ->> 'targe
            where state in ('released', 'submitted', 'acknowledged')
               or state = 'settled' and direction = 'debit' and settlement_date >= $2), 0)::bigint
            as exposed_cents,
-       coalesce(sum(amount_cents) filter (where state = 'warehoused' and attempt_count = 0), 0)::bigint
+       coalesce(sum(amount_cents) filter (
+           where attempt_count = 0 and (state = 'warehoused' or reason = 'over_exposure_limit')), 0)::bigint
            as waiting_cents,
        bool_or(attempt_count > 0) as has_begun
 from payments

@@ -234,6 +234,12 @@ async def under_another_user(conn: Connection, batch: Batch) -> tuple[str, UUID]
     return (row["user_id"], row["batch_id"]) if row else None
 
 
+async def has_core_account(conn: Connection, batch: Batch) -> dict[Direction, bool]:
+    """Return, for each direction that the batch has, whether it names a core account."""
+    rows = await conn.rows(_SQL["has_core_account"], batch.user_id, batch.id)
+    return {Direction(row[0]): row[1] for row in rows}
+
+
 async def attach(
     tx: Transaction,
     user_id: str,

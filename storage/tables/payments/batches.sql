@@ -203,6 +203,10 @@ lateral (select p.user_id, p.batch_id
 group by 1, 2 having 2 * count(*) > (select count(*) from sample)
 limit 1;
 
+-- name: has_core_account
+select direction, bool_or(core_account_id is not null) from payments
+where user_id = $1 and batch_id = $2 and kind = 'payment' group by 1;
+
 -- name: attach
 update payments
 set batch_id = $2, core_account_id = case direction when 'debit' then $4::uuid else $5::uuid end

@@ -7,8 +7,8 @@ from datetime import date, datetime
 from enum import StrEnum
 from uuid import UUID
 
+from storage.model.operator.rails import RailSession, SessionState
 from storage.model.payments import Attempt, Direction
-from storage.model.rails import RailSession, SessionState
 from storage.postgres import queries
 from storage.postgres.database import Connection, Database, Transaction
 from storage.postgres.rows import from_rows

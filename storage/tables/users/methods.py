@@ -145,3 +145,7 @@ async def cards_like(conn: Connection, card: PaymentMethod) -> list[PaymentMetho
 async def to_detach(conn: Connection, limit: int) -> list[PaymentMethod]:
     """Return deleted cards that are still attached at their provider, and have no open attempt."""
     return from_rows(PaymentMethod, await conn.rows(_SQL["to_detach"], limit))
+
+
+async def has_core_account(conn: Connection, user_id: str) -> bool:
+    return bool(await conn.value(_SQL["has_core_account"], user_id))

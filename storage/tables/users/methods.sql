@@ -93,3 +93,6 @@ where to_detach and not exists (
     where user_id = m.user_id and payment_method_id = m.id
       and (state in ('released', 'submitted', 'acknowledged')) is true)
 order by id limit $1;
+
+-- name: has_core_account
+select exists (select from payment_methods where user_id = $1 and type = 'core_account');

@@ -35,5 +35,5 @@ set proposed_by = coalesce(proposed_by, current_actor()),
     cleared_at = case when proposed_by is not null then business_now() end,
     cleared_by = case when proposed_by is not null then current_actor() end
 where user_id = $1 and payment_id = $2 and cleared_at is null
-  and proposed_by is distinct from current_actor()
+  and lower(proposed_by) is distinct from lower(current_actor())
 returning entry;

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 import structlog
 
 from actors.processors.nacha.context import NachaContext
-from storage.model.rails import RailSession
+from storage.model.operator.rails import RailSession
 from storage.postgres.database import Connection
 from storage.tables.rails import ach_entries, rail_days
 from storage.tables.rails.ach_entries import WindowKey

@@ -13,7 +13,7 @@ from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
 from daemon.api.views import approvals as views
 from daemon.api.views.approvals import ApprovalDetailOut, ApprovalOut
 from daemon.fields import Name, Strict
-from storage.model.core import Instruction
+from storage.model.operator.core import Instruction
 from storage.postgres.database import Connection
 from storage.tables.originators import approvals
 

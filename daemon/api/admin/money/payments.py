@@ -9,8 +9,8 @@ from uuid import UUID
 from fastapi import Query, Response
 from pydantic import BaseModel
 
+from actors.commands import manual_retries, schedules
 from actors.commands import payments as payment_commands
-from actors.commands import schedules
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Conflict, Invalid, Missing
 from actors.rules.schedules import intake
@@ -21,7 +21,7 @@ from daemon.api.services import Moment, Services
 from daemon.api.views.payments import DisputeOut, PaymentOut, view
 from daemon.fields import Date, Name, Strict, UserId
 from storage.model import identity
-from storage.model.core import CoreStep, Instruction
+from storage.model.operator.core import CoreStep, Instruction
 from storage.model.payments import Payment, PaymentKind, State
 from storage.model.users import UserStatus
 from storage.postgres.database import Connection
@@ -170,7 +170,7 @@ async def release_parked(services: TheServices, operator: Operator, id: UUID) ->
         services,
         operator,
         id,
-        lambda user_tx, _: payment_commands.unpark(user_tx, id),
+        lambda user_tx, _: manual_retries.unpark(user_tx, id),
         State.PARKED,
     )
 

@@ -4,15 +4,21 @@ No step is a reaction to an event. Each closes a gap between what the payments n
 moved, so the same rule finishes after a cancel, a return, a crash or a restore.
 """
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from actors.rules.timing.dating import in_line, out_of_line, parked
-from storage.model.core import CorePosition, CoreStep
+from storage.model.operator.core import CorePosition, CoreStep, CoreTransfer
 from storage.model.payments import Payment
 from storage.model.reasons import Reason
 from timers.timetable import Timetable
 
 FUNDING_TRIED_EVERY = timedelta(minutes=30)
+_UNDONE = {
+    CoreStep.TAKE_BACK: CoreStep.CREDIT,
+    CoreStep.CREDIT: CoreStep.TAKE_BACK,
+    CoreStep.UNFUND: CoreStep.COVER,
+}
 
 
 def is_funded(position: CorePosition) -> bool:
@@ -35,6 +41,12 @@ def next_step(position: CorePosition, now: datetime) -> tuple[CoreStep, int] | N
         CoreStep.CLEAR: to_clear,
     }
     return next(((step, cents) for step, cents in gaps.items() if cents > 0), None)
+
+
+def undoes_a_decline(transfer: CoreTransfer, earlier: Iterable[CoreTransfer]) -> bool:
+    """Whether a transfer would undo a declined one, which an operator may never have made."""
+    opposite = ("declined", _UNDONE.get(transfer.step), transfer.core_account_id)
+    return any((each.state, each.step, each.core_account_id) == opposite for each in earlier)
 
 
 def funding_due_at(position: CorePosition, now: datetime) -> datetime | None:

@@ -1,6 +1,6 @@
 """Whether a payment's reference can reach its payee whole."""
 
-from actors.rules import sec_codes
+from actors.rules.sending import sec_codes
 from gateway.bank import EntryClass
 from gateway.remittance import (
     ADDENDA_WIDTH,

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from enum import StrEnum
 from uuid import UUID, uuid4
 
 import orjson
@@ -11,6 +10,14 @@ import trio
 
 from actors.commands.methods.accounts import AccountDrafts, NewAccount, why_barred, why_outdated
 from actors.commands.methods.providers import MethodProviders
+from actors.commands.originators import submitters
+from actors.commands.schedule_imports.rows import (
+    AddedSchedule,
+    LoadedRows,
+    Missed,
+    SavedCard,
+    ScheduleRow,
+)
 from actors.commands.upcoming import next_payments
 from actors.rules.refusals import Conflict, Invalid, Refusal
 from actors.rules.schedules import edits, intake
@@ -18,11 +25,12 @@ from actors.rules.schedules.plan import SchedulePlan, timing_for
 from storage.crypto.vault import Vault
 from storage.model import identity
 from storage.model.methods import MethodStatus, MethodType, PaymentMethod
-from storage.model.payments import Direction, Payment
+from storage.model.payments import Direction
 from storage.model.schedules import Schedule
-from storage.model.users import Metadata, User
+from storage.model.users import User
 from storage.model.writes import Writes
 from storage.postgres.database import Transaction
+from storage.tables.originators import approvals
 from storage.tables.payments import schedules
 from storage.tables.payments.schedules import PriorImport
 from storage.tables.payments.writes import flush
@@ -34,73 +42,6 @@ from timers.timetable import Timetable
 _PAID_AHEAD = timedelta(days=731)
 _MOST_BEHIND = timedelta(days=92)  # so that a mistyped year cannot pay a year's dates at once
 _ROWS_BETWEEN_PAUSES = 16
-
-
-class Missed(StrEnum):
-    """What to do about due dates that are after `paid_through` and before today."""
-
-    PAY = "pay"
-    SKIP = "skip"
-
-
-@dataclass(frozen=True, slots=True)
-class SavedCard:
-    """A card that an imported row names by its provider's token."""
-
-    customer: str
-    token: str
-    last4: str
-    expires: date
-
-
-@dataclass(frozen=True, slots=True)
-class ScheduleRow:
-    """One row of an import: a schedule, with its user and its payment method."""
-
-    line: int
-    user_id: str
-    email: str | None = field(repr=False)
-    method: SavedCard | NewAccount
-    terms: intake.Terms  # whose payment method is still to be found, from `method`
-    paid_through: date | None
-    paused: bool
-    paused_until: date | None = None
-    skip: tuple[date, ...] = ()
-    # A stored digest covers every field that is not empty, so a new one must be empty by default.
-    never_retry: bool = False
-    payer_may_edit: bool = False
-    daily_limit_cents: int | None = None  # its user's
-    # Only a user or a method that the row makes takes these.
-    user_metadata: Metadata = field(default_factory=dict)
-    method_metadata: Metadata = field(default_factory=dict)
-    lacks_direction: bool = False  # it has a bank account, and nothing says which way money goes
-
-    def digest(self) -> bytes:
-        """Digest what the row says of its schedule, to know it when its file comes again."""
-        terms = replace(self, line=0, daily_limit_cents=None, lacks_direction=False)
-        return identity.request_digest(terms)
-
-
-@dataclass(frozen=True, slots=True)
-class AddedSchedule:
-    """A row that has made a schedule, with what the import's report shows of it."""
-
-    row: ScheduleRow
-    first: Payment | None  # that will be paid
-    missed: date | None  # the first due date that is after `paid_through` and before today
-    first_due: date | None  # of its whole series
-    last4: str
-    holder_name: str | None = field(repr=False)
-
-
-@dataclass(slots=True)
-class LoadedRows:
-    """What came of loading one chunk of rows."""
-
-    added: list[AddedSchedule] = field(default_factory=list)
-    unchanged: int = 0
-    refused: list[tuple[int, Refusal]] = field(default_factory=list)
-    new_cards: list[SavedCard] = field(default_factory=list)
 
 
 class ScheduleImporter:
@@ -117,12 +58,14 @@ class ScheduleImporter:
         *,
         providers: MethodProviders,
         missed: Missed | None,
+        submitted_by: str | None,
     ) -> None:
         self._tx = tx
         self._vault = vault
         self._timetable = timetable
         self._providers = providers
         self._missed = missed
+        self._submitted_by = submitted_by
         self._unwritten: _Chunk | None = None
 
     async def load(self, rows: Sequence[ScheduleRow], *, for_real: bool) -> LoadedRows:
@@ -156,6 +99,8 @@ class ScheduleImporter:
             await methods.add(self._tx, list(chunk.new_cards.values()))
             await chunk.drafts.write(self._tx)
             await flush(self._tx, chunk.writes)
+            for key in chunk.submitted:
+                await approvals.submit(self._tx, *key)
 
     async def _read(self, rows: Sequence[ScheduleRow]) -> "_Chunk":
         tx, vault = self._tx, self._vault
@@ -173,6 +118,7 @@ class ScheduleImporter:
             self._timetable,
             self._providers,
             self._missed,
+            self._submitted_by,
             drafts=AccountDrafts(self._providers, vault, tx.now),
             prior=await schedules.prior(tx, keys),
             known_users=await users.existing(tx, {row.user_id for row in rows}),
@@ -203,6 +149,7 @@ class _Chunk:
     timetable: Timetable
     providers: MethodProviders
     missed: Missed | None
+    submitted_by: str | None
     drafts: AccountDrafts
     prior: dict[UUID, PriorImport]
     known_users: dict[str, User]
@@ -213,6 +160,7 @@ class _Chunk:
     new_cards: dict[UUID, PaymentMethod] = field(default_factory=dict)
     account_lines: dict[UUID, int] = field(default_factory=dict)  # the last row that names each
     writes: Writes = field(default_factory=Writes)
+    submitted: list[tuple[str, approvals.Subject, UUID, str]] = field(default_factory=list)
     loaded: LoadedRows = field(default_factory=LoadedRows)
 
     def bears_on(self, later: Sequence[ScheduleRow]) -> bool:
@@ -264,6 +212,11 @@ class _Chunk:
         )
         sealed = self.vault.seal(digest, place)
         schedule, missed = self._schedule(row, schedule_id, user, method)
+        if self.submitted_by and user.approval_over_cents is not None:
+            self.submitted.append((user.id, "schedules", schedule_id, self.submitted_by))
+        elif submitters.is_over(user, schedule):
+            refusal = submitters.no_submitter(user.approval_over_cents or 0)
+            raise Invalid("amount_cents", f"{refusal} Give --submitted-by.")
         plan = SchedulePlan.begin(
             replace(schedule, sealed_import_digest=sealed),
             self.timetable,

@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from actors.rules import sec_codes
+from actors.rules.sending import sec_codes
 from gateway.bank import TransferRequest
 from gateway.card_refunds import RefundRequest
 from gateway.cards import ChargeRequest

@@ -1,0 +1,1 @@
+"""Importing schedules in bulk."""
