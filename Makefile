@@ -64,7 +64,7 @@ extras: $(INSTALLED)
 	@for program in chromium curl git npm pgbouncer; do sh etc/install.sh $$program; done
 	@sh etc/install.sh promtool prometheus
 	@sh etc/install.sh systemd-analyze systemd
-	npm install --silent --no-save --no-package-lock --prefix .venv oidc-provider@8.8.1
+	npm install --silent --no-save --no-package-lock --prefix .venv oidc-provider@8.8.1 axe-core@4.10.3
 	@# Its own environment, since it needs an older httpx than Duly does.
 	$(PYTHON) -m venv .venv/client
 	.venv/client/bin/pip install --quiet --disable-pip-version-check openapi-python-client==0.29.1

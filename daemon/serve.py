@@ -23,7 +23,7 @@ from daemon.api.tokens import Verifier
 from daemon.api.user.app import user_app
 from daemon.channels import open_channels
 from daemon.cli.startup import tune_garbage_collector
-from daemon.console import pages, sign_in
+from daemon.console import forms, pages, sign_in
 from daemon.errors import CannotProceed
 from daemon.metrics import Metrics
 from daemon.sandbox.simulator import with_simulator
@@ -39,6 +39,7 @@ log = structlog.get_logger()
 
 _PAYMENT_CONNECTIONS = 4
 _BACKGROUND_PATIENCE_SECONDS = 5
+_CONSOLE = (pages.router, forms.router, sign_in.router, pages.last_router)
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +109,7 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
             Verifier(settings),
         )
         stop_api = await enter(serving(user_app(services), api))
-        stop_ops = await enter(serving(admin_app(services, pages.router, sign_in.router), ops))
+        stop_ops = await enter(serving(admin_app(services, *_CONSOLE), ops))
         chores = await enter(trio.open_nursery())
         chores.start_soon(systemd.feed_watchdog)
         log.info("ready", mode=settings.mode, api=api.url, admin=ops.url, process=me.name)

@@ -15,6 +15,7 @@ from storage.postgres.cluster import embedded_cluster
 from storage.postgres.database import Database
 from storage.tables.installation import installation
 from storage.tables.installation.installation import Installation
+from storage.tables.users import people
 
 _CONNECTIONS = 4
 
@@ -66,6 +67,8 @@ async def open_store(settings: Settings, *, migrate: bool = False) -> AsyncItera
         async with database.connection() as conn:
             stamp = await installation.verify(conn, vault, settings.mode)
             clock = Clock((await installation.status(conn)).now)
+        if migrate or settings.is_sandbox:
+            await people.index_older_users(database, vault)
         reference_cache = ReferenceCache(settings.timetable)
         yield Store(
             url, database, vault, stamp, clock, reference_cache, applied, settings.originator

@@ -128,6 +128,17 @@ create table users (
 create index users_by_company_id on users using gin (company_ids) where company_ids <> '{}';
 create index users_who_approve on users (id) where approval_over_cents is not null;
 
+-- Keyed digests of the words of each user's name, email and phone number, by which staff find them.
+create table user_terms (
+    term bytea not null,
+    user_id text not null,
+    primary key (term, user_id)
+);
+create index user_terms_by_user on user_terms (user_id);
+-- The users from before that table. Only a process that has the keys can work out their terms.
+create table users_without_terms (id text primary key);
+create index users_in_any_case on users (lower(id));
+
 create function is_reason(reason text) returns boolean language sql immutable as $$
     select reason in (
         -- Duly's own.
@@ -289,6 +300,7 @@ create table schedules (
     primary key (user_id, id),
     foreign key (user_id, payment_method_id) references payment_methods
 );
+create index schedules_by_id on schedules (id);
 create unique index schedules_open_name on schedules (user_id, name) where status = 'active';
 create index schedules_watching on schedules (user_id, watches)
     where status = 'active' and watches is not null;
@@ -408,6 +420,8 @@ create table batches (
 create index batches_by_file_id on batches (user_id, file_id) where file_id is not null;
 create index batches_by_replaced on batches (user_id, replaces) where replaces is not null;
 create index batches_in_order on batches (user_id, created_at, id);
+create index batches_by_id on batches (id);
+create index batches_by_time on batches (created_at, id);
 
 create trigger created after insert on batches
     referencing new table as created execute function record_creations();
@@ -531,6 +545,8 @@ create index payments_by_original on payments (user_id, original_payment_id)
 create index payments_by_id on payments (id);
 create index payments_by_amount on payments (amount_cents, value_date);
 create index payments_in_order on payments (value_date, captured_at, id);
+create index payments_by_due_date on payments (due_date, value_date, captured_at, id)
+    where due_date <> value_date;
 create index payments_by_reference on payments (upper(reference), value_date, captured_at, id)
     where reference is not null;
 create index payments_released_on on payments (user_id, released_on) where released_on is not null;
@@ -1378,6 +1394,13 @@ create table console_logins (
     expires_at timestamptz not null
 );
 
+-- A form that has been sent, and what came of it, so that sending it twice acts once.
+create table console_forms (
+    digest bytea primary key,
+    sent_at timestamptz not null default now(),
+    result text -- null while its action runs
+);
+
 -- A line is committed before its action is tried, so that none is ever done without one.
 create table audit_log (
     number bigint generated always as identity primary key,
@@ -1388,6 +1411,9 @@ create table audit_log (
     outcome text check (outcome in ('done', 'refused', 'failed')), -- null if its process ended
     detail jsonb
 );
+create index audit_log_by_id on audit_log (lower(substring(subject from '[0-9a-fA-F-]{36}')));
+create index audit_log_of_freezes on audit_log ((detail ->> 'user_id'), number)
+    where action in ('freezeUser', 'unfreezeUser');
 create trigger kept before delete or truncate on audit_log
     execute function refuse('the audit log is append-only');
 create trigger concluded_once before update on audit_log for each row
@@ -1666,7 +1692,8 @@ create table overrides (
     requested_by text not null default current_actor(),
     requested_at timestamptz not null default business_now(),
     approved_by text check (approved_by <> requested_by),
-    approved_at timestamptz
+    approved_at timestamptz,
+    withdrawn_by text check (withdrawn_by is null or approved_by is null)
 );
 create index overrides_by_approval on overrides (approved_at);
 create trigger kept before delete or truncate on overrides
@@ -1691,6 +1718,7 @@ create table breaks (
     unique (kind, subject)
 );
 create index breaks_open on breaks (id) where resolved_at is null;
+create index breaks_resolved on breaks (resolved_at, id) where resolved_at is not null;
 create index breaks_awaited on breaks (user_id, waiting_method_id)
     where waiting_method_id is not null and resolved_at is null;
 

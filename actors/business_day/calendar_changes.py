@@ -11,11 +11,13 @@ from datetime import date, datetime, timedelta
 from uuid import UUID
 
 from actors.business_day import sessions
+from actors.commands import upcoming
 from actors.commands.reference_data import ReferenceCache
 from actors.rules.notices import notices_for
 from actors.rules.refusals import Conflict, Invalid
-from actors.rules.timing.dating import has_moved, redated
+from actors.rules.timing.dating import dated, redated
 from storage.model.payments import Payment
+from storage.model.reasons import Reason
 from storage.model.writes import Writes
 from storage.postgres.database import Database, Transaction
 from storage.tables.installation import jobs
@@ -57,7 +59,7 @@ class Moved:
 
 @dataclass(slots=True)
 class Effect:
-    """The calendar's new version, and the payments that the change re-dates."""
+    """The calendar's new version, and the payments to which the change gives another value date."""
 
     version: int
     count: int = 0
@@ -65,7 +67,7 @@ class Effect:
     payments: list[Moved] = field(default_factory=list)  # the first thousand
 
     def add(self, was: Payment, now: Payment) -> None:
-        if has_moved(was, now):
+        if was.value_date != now.value_date and was.reason is not Reason.PAUSED:
             self.count += 1
             self.amount_cents += now.amount_cents
             dates = (was.value_date, now.value_date, was.release_at, now.release_at)
@@ -79,11 +81,13 @@ async def preview(
 ) -> Effect:
     """Return the payments that a change would re-date, without making it."""
     async with database.transaction("preview") as tx:
-        timetable = _changed((await reference_cache.of(tx)).timetable, change, tx.now)
+        current = (await reference_cache.of(tx)).timetable
+    timetable = _changed(current, change, tx.now)
     effect = Effect(timetable.calendar(change.rail).version)
     async for page in _candidates(database, change.rail, change.day, effect.version):
         for payment in page:
             effect.add(payment, redated(payment, timetable, tx.now))
+    await _add_planned(database, effect, change, current, timetable)
     return effect
 
 
@@ -94,12 +98,17 @@ async def apply(
     async with database.transaction(operator) as tx:
         await calendars.lock_for_change(tx)
         current = replace(reference_cache.loaded.timetable, calendars=await calendars.current(tx))
-        version = _changed(current, change, tx.now).calendar(change.rail).version
+        changed = _changed(current, change, tx.now)
         await calendars.change(tx, change.rail, change.day, change.closed, change.reason)
         if change.closed:
             await _stop_the_day(tx, change)
         await jobs.hurry(tx, [change.rail])
-    return await _propagation(database, reference_cache, operator, change.rail, change.day, version)
+    version = changed.calendar(change.rail).version
+    effect = await _propagation(
+        database, reference_cache, operator, change.rail, change.day, version
+    )
+    await _add_planned(database, effect, change, current, changed)
+    return effect
 
 
 async def catch_up(database: Database, reference_cache: ReferenceCache, rail: Rail) -> None:
@@ -116,6 +125,16 @@ async def catch_up(database: Database, reference_cache: ReferenceCache, rail: Ra
             await _propagation(
                 database, reference_cache, version.actor, rail, version.day, version.version
             )
+
+
+async def _add_planned(
+    database: Database, effect: Effect, change: CalendarChange, before: Timetable, after: Timetable
+) -> None:
+    """Count the schedules' later payments too, which have no rows to re-date."""
+    span = (change.day - _REACH, change.day + _REACH)
+    async with database.connection(long=True) as conn:
+        async for payment in upcoming.all_planned(conn, before, *span, change.rail):
+            effect.add(payment, dated(payment, after))
 
 
 def _changed(timetable: Timetable, change: CalendarChange, now: datetime) -> Timetable:

@@ -1,7 +1,8 @@
 """Overrides: opening or closing a window by hand, or rerunning a step. Each takes two operators."""
 
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
+from typing import Literal
 from uuid import UUID
 
 from actors.business_day import sessions
@@ -16,6 +17,8 @@ from timers.rails import Rail
 
 APPROVE_WITHIN = timedelta(hours=1)
 
+OverrideState = Literal["waiting", "approved", "withdrawn", "expired"]
+
 
 async def request(
     tx: Transaction, action: Action, rail: Rail, business_date: date, subject: str, reason: str
@@ -29,16 +32,9 @@ async def request(
 
 async def approve(tx: Transaction, operator: str, override_id: UUID) -> Override:
     """Carry out an override that another operator requested within the last hour."""
-    if (override := await override_requests.lock_override(tx, override_id)) is None:
-        raise Missing("id", "There is no such override. Use an id from GET /overrides.")
-    if override.approved_by:
-        raise Conflict(None, f"{override.approved_by} has already approved this override.")
-    if override.requested_by == operator:
+    override = await _lock_waiting(tx, override_id)
+    if override.requested_by.casefold() == operator.casefold():
         raise Forbidden(None, "You asked for this override. A second operator must approve it.")
-    if tx.now - override.requested_at > APPROVE_WITHIN:
-        raise Conflict(
-            None, "This override was asked for over an hour ago. Ask again if it is still needed."
-        )
     action, rail, subject = override.action, override.rail, override.subject
     day, changed = await _effect(tx, action, rail, override.business_date, subject)
     line = LogLine(
@@ -51,6 +47,36 @@ async def approve(tx: Transaction, operator: str, override_id: UUID) -> Override
     return await override_requests.approve_override(tx, override_id)
 
 
+async def withdraw(tx: Transaction, override_id: UUID) -> Override:
+    """Take back a request, or turn down another operator's."""
+    await _lock_waiting(tx, override_id)
+    return await override_requests.withdraw(tx, override_id)
+
+
+def state_of(override: Override, now: datetime) -> OverrideState:
+    if override.approved_by or override.withdrawn_by:
+        return "approved" if override.approved_by else "withdrawn"
+    return "expired" if now - override.requested_at > APPROVE_WITHIN else "waiting"
+
+
+def existing(override: Override | None) -> Override:
+    if override is None:
+        raise Missing("id", "There is no such override. Check its id.")
+    return override
+
+
+async def _lock_waiting(tx: Transaction, override_id: UUID) -> Override:
+    override = existing(await override_requests.lock_override(tx, override_id))
+    refusals = {
+        "approved": f"{override.approved_by} has already approved this override.",
+        "withdrawn": f"{override.withdrawn_by} has withdrawn this override.",
+        "expired": "This override was asked for over an hour ago. Ask again if it is still needed.",
+    }
+    if refusal := refusals.get(state_of(override, tx.now)):
+        raise Conflict(None, refusal)
+    return override
+
+
 async def _effect(
     tx: Transaction, action: Action, rail: Rail, business_date: date, subject: str
 ) -> tuple[Day, list[RailSession]]:
@@ -58,7 +84,8 @@ async def _effect(
     await rail_days.lock_planning(tx, rail)
     if (day := await rail_days.lock(tx, rail, business_date)) is None:
         raise Invalid(
-            "business_date", f"The {rail} rail has no sessions on that date. See GET /sessions."
+            "business_date",
+            f"The {rail} rail has no sessions on that date. Give a date that has some.",
         )
     if action is Action.RERUN:
         steps = [*Step, None]

@@ -12,7 +12,7 @@ from actors.rules.refusals import Conflict
 from storage.model.payments import IN_FLIGHT, Payment
 from storage.model.users import User, UserStatus
 from storage.tables.payments import schedules as stored_schedules
-from storage.tables.users import erasure, users
+from storage.tables.users import erasure, people, users
 
 _PAGE = 200
 _ONCE_FINISHED = "Nothing was erased. Try again once it has finished."
@@ -45,6 +45,7 @@ async def erase(user_tx: UserTransaction) -> User:
         user, status=UserStatus.CLOSED, sealed_profile=None, metadata={}, erased_at=tx.now
     )
     await users.save(tx, [user])
+    await people.index(tx, user_tx.vault, [user])
     return user
 
 

@@ -16,15 +16,18 @@ from actors.commands.user_transaction import UserTransaction
 from actors.rules import ownership, retries, returns, validation
 from actors.rules.money_back import sending as money_back
 from actors.rules.refusals import Conflict, Refusal
+from actors.rules.release import lasting_reason
 from actors.rules.schedules import edits, intake
 from actors.rules.schedules.plan import SchedulePlan
+from actors.rules.staff_wording import CAUSES
 from actors.rules.timing.dating import rewarehoused
 from storage.model.methods import MethodStatus, MethodType, PaymentMethod
 from storage.model.payments import IN_FLIGHT, Direction, Payment, State
 from storage.model.reasons import AnyReason, BankReason, Reason
 from storage.model.schedules import ScheduleStatus
 from storage.tables.originators import approvals
-from storage.tables.payments import originals, payments
+from storage.tables.payments import originals, payments, warehouse
+from storage.tables.payments import schedules as stored_schedules
 from storage.tables.payments.payments import MethodChangeScope
 from storage.tables.users import methods, sanctions
 from timers.rails import Rail
@@ -69,19 +72,35 @@ async def retry_with_payer(user_tx: UserTransaction, payment_id: UUID) -> Paymen
     )
 
 
-async def unpark(user_tx: UserTransaction, payment_id: UUID) -> Payment:
-    """Put a parked payment back in line for an operator.
+async def release(user_tx: UserTransaction, payment_id: UUID) -> Payment:
+    """Put a parked payment back in line for an operator, or refuse if its cause remains."""
+    tx, payment = user_tx.tx, await unpark(user_tx, payment_id)
+    if payment.state is State.PARKED:
+        return payment
+    method_id, schedule_id = payment.payment_method_id, payment.schedule_id
+    method = await methods.get(tx, payment.user_id, method_id) if method_id else None
+    schedule = await stored_schedules.get(tx, payment.user_id, schedule_id) if schedule_id else None
+    standing = (await warehouse.standings(tx, [payment]))[payment.id]
+    if reason := lasting_reason(payment, schedule, standing, method, user_tx.timetable, tx.now):
+        cause = CAUSES.get(reason, "its account cannot be debited")
+        raise Conflict(
+            None, f"This cannot go, because {cause}. Put that right first, or cancel it."
+        )
+    return payment
 
-    Its claim checks it again, so a cause that remains parks it again. Releasing one that is under
-    review says that its sanctions matches are false, for good, so it takes two operators: the
-    payment stays parked after the first.
+
+async def unpark(user_tx: UserTransaction, payment_id: UUID) -> Payment:
+    """Put a parked payment back in line. Its claim checks it again.
+
+    Releasing one that is under review says that its sanctions matches are false, for good, so it
+    takes two operators: the payment stays parked after the first.
     """
     locked = await lock_payment(user_tx.tx, user_tx.timetable, user_tx.user.id, payment_id)
     if locked.payment is None or locked.payment.state is not State.PARKED:
         raise Conflict(None, "This payment is no longer parked. Look at its history.")
     if locked.payment.dismissed:
         raise Conflict(None, "Its payer has said that it is not to be tried again. Cancel it.")
-    if locked.payment.reason is Reason.REVIEW and not await _clear_matches(user_tx, payment_id):
+    if locked.payment.reason is Reason.REVIEW and not await _clear_matches(user_tx, locked.payment):
         return locked.payment
     payment = rewarehoused(locked.payment, user_tx.timetable, user_tx.tx.now, Reason.OPERATOR)
     if locked.payment.reason is Reason.AMOUNT_LOWERED:  # or its claim would only park it again
@@ -93,16 +112,16 @@ async def unpark(user_tx: UserTransaction, payment_id: UUID) -> Payment:
     return await locked.save(user_tx.tx, payment)
 
 
-async def _clear_matches(user_tx: UserTransaction, payment_id: UUID) -> bool:
+async def _clear_matches(user_tx: UserTransaction, payment: Payment) -> bool:
     """Add this operator's word that a payment's matches are false, and say if they are cleared."""
     tx, user_id = user_tx.tx, user_tx.user.id
-    if not await sanctions.uncleared(tx, await sanctions.matches(tx, user_id, payment_id)):
+    if not await sanctions.uncleared(tx, await sanctions.of_payments(tx, [payment])):
         return True
-    if not await sanctions.clear(tx, user_id, payment_id):
+    if not await sanctions.clear(tx, user_id, payment.id):
         raise Conflict(
             None, "You have already said that these matches are false. A second operator must too."
         )
-    return not await sanctions.uncleared(tx, await sanctions.matches(tx, user_id, payment_id))
+    return not await sanctions.uncleared(tx, await sanctions.of_payments(tx, [payment]))
 
 
 async def _try_again(

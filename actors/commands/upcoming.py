@@ -1,9 +1,9 @@
 """Reading payments, including those that are planned but are not yet next in line."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from datetime import date, datetime, timedelta
 from heapq import merge
-from itertools import islice
+from itertools import groupby, islice
 from uuid import UUID
 
 import trio
@@ -17,6 +17,7 @@ from storage.model.reasons import Reason
 from storage.postgres.database import Connection
 from storage.tables.payments import listing, payments, schedules
 from storage.tables.payments.listing import PaymentFilter, Position
+from timers.rails import Rail
 from timers.timetable import Timetable
 
 _SCHEDULES_PER_PAGE = 1000
@@ -46,6 +47,48 @@ async def find(conn: Connection, timetable: Timetable, user_id: str, payment_id:
             if planned := plan.projected_on(due_date):
                 return planned
     raise no_such_payment()
+
+
+async def find_planned(conn: Connection, timetable: Timetable, payment_id: UUID) -> Payment | None:
+    """Return any user's payment that is planned, and has no row yet."""
+    occurrence = identity.occurrence_of(payment_id)
+    if occurrence is None or (schedule := await schedules.by_id(conn, occurrence[0])) is None:
+        return None
+    (plan,) = await read_plans(conn, timetable, [schedule], occurrence[1])
+    return plan.projected_on(occurrence[1])
+
+
+async def planned_for(
+    conn: Connection, timetable: Timetable, user_id: str, day: date
+) -> list[Payment]:
+    """Return a user's planned payments that have this as their due date or their value date."""
+    found = await schedules.page(conn, user_id, only_open=True, limit=_SCHEDULES_PER_PAGE)
+    planned = []
+    for plan in await read_plans(conn, timetable, found, day - _FURTHEST_MOVE):
+        await trio.lowlevel.checkpoint()
+        near = plan.projected(day - _FURTHEST_MOVE, day + _FURTHEST_MOVE)
+        planned += [payment for payment in near if day in (payment.due_date, payment.value_date)]
+    return planned
+
+
+async def all_planned(
+    conn: Connection, timetable: Timetable, since: date, through: date, rail: Rail | None = None
+) -> AsyncIterator[Payment]:
+    """Yield every schedule's payments for these due dates that have no row, and are to be paid."""
+    after = None
+    while page := await schedules.starting_by(conn, through, after, _SCHEDULES_PER_PAGE):
+        after = page[-1]
+        repeating = [
+            each
+            for each in page
+            if rail in (None, each.rail)
+            and any(each.series.dates(max(since, each.next_due + timedelta(days=1)), through))
+        ]
+        for _, theirs in groupby(repeating, key=lambda schedule: schedule.user_id):
+            for plan in await read_plans(conn, timetable, list(theirs), date.max):
+                for payment in plan.projected(since, through):
+                    if payment.reason is not Reason.PAUSED:
+                        yield payment
 
 
 async def search(

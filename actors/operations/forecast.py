@@ -1,14 +1,12 @@
 """The forecast: what each window has coming, if that will go in time, and the money it needs."""
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from itertools import groupby
 
-from actors.commands.locks import read_plans
+from actors.commands import upcoming
 from storage.model.payments import Direction
-from storage.model.reasons import Reason
 from storage.postgres.database import Connection
 from storage.tables.operations import monitoring
 from storage.tables.operations.monitoring import ReleaseVolume
@@ -16,7 +14,7 @@ from storage.tables.payments import schedules
 from timers.rails import ALL_DAY, Rail
 from timers.timetable import Timetable
 
-_PAGE = 1000
+_FEW = 200
 _RELEASED_AHEAD = timedelta(days=10)  # a release can come this long before its due date
 
 
@@ -43,6 +41,7 @@ class Line:
     hard_cutoff: datetime
     share: float  # of the time from its first release to its cutoff, that draining takes
     fits: bool
+    debit_cents: int
     credit_cents: int
     # What the operator's account at this provider pays out on this business date, in all windows.
     # The day's debits do not lessen it, since their money is held for days.
@@ -81,7 +80,8 @@ def lines(
         begins = max(queued[0][0].release_at, now)
         share = (drained_at - begins) / max(cutoff - begins, capacity.retry_cycle)
         draining = (takes_seconds, drained_at, cutoff, share, fits)
-        money = (sum(load.credit_cents for load, _ in queued), needed_cents[day, capacity.provider])
+        credit_cents = sum(load.credit_cents for load, _ in queued)
+        money = (cents - credit_cents, credit_cents, needed_cents[day, capacity.provider])
         forecast.append(Line(day, rail, name, count, cents, *draining, *money))
     return forecast
 
@@ -93,11 +93,13 @@ async def all_coming(
     totals: dict[tuple[Rail, date | None, str | None, datetime], list[int]] = defaultdict(
         lambda: [0, 0, 0]
     )
-    async for load in _projected(conn, timetable, before):
-        total = totals[load.rail, load.window_date, load.window_name, load.release_at]
-        total[0] += 1
-        total[1] += load.amount_cents
-        total[2] += load.credit_cents
+    async for payment in upcoming.all_planned(conn, timetable, date.min, _due_by(before)):
+        if payment.release_at < before:
+            minute = payment.release_at.replace(second=0, microsecond=0)
+            total = totals[payment.rail, payment.window_date, payment.window_name, minute]
+            total[0] += 1
+            total[1] += payment.amount_cents
+            total[2] += payment.amount_cents * (payment.direction is Direction.CREDIT)
     planned = [
         ReleaseVolume(*key, count, cents, credits)
         for key, (count, cents, credits) in totals.items()
@@ -105,19 +107,10 @@ async def all_coming(
     return [*await monitoring.coming(conn, before), *planned]
 
 
-async def _projected(
-    conn: Connection, timetable: Timetable, before: datetime
-) -> AsyncIterator[ReleaseVolume]:
-    through, after = (before + _RELEASED_AHEAD).date(), None
-    while page := await schedules.starting_by(conn, through, after, _PAGE):
-        after = page[-1]
-        repeating = [
-            s for s in page if any(s.series.dates(s.next_due + timedelta(days=1), through))
-        ]
-        for _, theirs in groupby(repeating, key=lambda schedule: schedule.user_id):
-            for plan in await read_plans(conn, timetable, list(theirs), date.max):
-                for p in plan.projected(date.min, through):
-                    if p.release_at < before and p.reason is not Reason.PAUSED:
-                        minute = p.release_at.replace(second=0, microsecond=0)
-                        cents = (p.amount_cents, p.amount_cents * (p.direction is Direction.CREDIT))
-                        yield ReleaseVolume(p.rail, p.window_date, p.window_name, minute, 1, *cents)
+async def is_quick(conn: Connection, before: datetime) -> bool:
+    """Whether so few schedules are due that their later payments can be worked out at once."""
+    return await schedules.count_starting_by(conn, _due_by(before), _FEW + 1) <= _FEW
+
+
+def _due_by(before: datetime) -> date:
+    return (before + _RELEASED_AHEAD).date()

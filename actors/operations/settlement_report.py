@@ -4,6 +4,7 @@ Unlike the books file, it goes by the day on which the money moved.
 """
 
 from collections.abc import AsyncIterator
+from dataclasses import asdict, astuple, dataclass
 from datetime import date, time, timedelta
 
 from actors.rules.refusals import Invalid
@@ -11,7 +12,6 @@ from gateway.rendering.spreadsheets import amount, csv_rows
 from storage.postgres.database import Database
 from storage.tables.core import core_transfers
 from storage.tables.payments import postings
-from storage.tables.payments.postings import Settlement
 from timers.calendars import ONE_DAY
 from timers.local import LocalTime
 from timers.rails import RAIL_ZONE
@@ -23,34 +23,44 @@ _COLUMNS = (
 )
 
 
-async def as_csv(database: Database, first: date, last: date) -> AsyncIterator[bytes]:
-    """Stream a row for each day, provider and rail on which money moved."""
+@dataclass(frozen=True, slots=True)
+class Line:
+    """The money that moved on one day, through one provider on one rail."""
+
+    date: date
+    provider: str
+    rail: str
+    count: int
+    debit_cents: int
+    credit_cents: int
+    returned_debit_cents: int = 0
+    returned_credit_cents: int = 0
+    disputed_cents: int = 0
+    reinstated_cents: int = 0
+    net_cents: int = 0
+
+
+async def by_day(database: Database, first: date, last: date) -> AsyncIterator[list[Line]]:
+    """Yield each day's lines: one for each provider and rail on which money moved."""
     if (days := (last - first).days + 1) > _MOST_DAYS:
         raise Invalid("to", f"A settlement report covers up to {_MOST_DAYS} days.")
     midnight = LocalTime(time(0), RAIL_ZONE)
-    yield csv_rows([_COLUMNS])
     for day in (first + timedelta(number) for number in range(days)):
         async with database.connection(long=True) as conn:
-            rows = [_row(day, each) for each in await postings.settlements(conn, day)]
+            settled = await postings.settlements(conn, day)
             span = (midnight.on(day), midnight.on(day + ONE_DAY))
             suspense = await core_transfers.suspense_movements(conn, *span)
+        lines = [Line(day, **asdict(each), net_cents=each.net_cents) for each in settled]
         if suspense.count:
-            sums = (
-                suspense.in_cents,
-                suspense.out_cents,
-                0,
-                0,
-                0,
-                0,
-                suspense.in_cents - suspense.out_cents,
-            )
-            rows.append((day, "core", "suspense", suspense.count, *map(amount, sums)))
-        yield csv_rows(rows)
+            sums = (suspense.in_cents, suspense.out_cents)
+            net_cents = suspense.in_cents - suspense.out_cents
+            lines.append(Line(day, "core", "suspense", suspense.count, *sums, net_cents=net_cents))
+        yield lines
 
 
-def _row(day: date, each: Settlement) -> tuple[object, ...]:
-    sums = (
-        *(each.debit_cents, each.credit_cents, each.returned_debit_cents),
-        *(each.returned_credit_cents, each.disputed_cents, each.reinstated_cents, each.net_cents),
-    )
-    return day, each.provider, each.rail, each.count, *map(amount, sums)
+async def as_csv(database: Database, first: date, last: date) -> AsyncIterator[bytes]:
+    heading = csv_rows([_COLUMNS])
+    async for lines in by_day(database, first, last):
+        rows = [(*row[:4], *map(amount, row[4:])) for row in map(astuple, lines)]
+        yield heading + csv_rows(rows)
+        heading = b""

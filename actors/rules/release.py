@@ -119,6 +119,29 @@ def blocking_reason(
     return method_blocking_reason(payment, method)
 
 
+def lasting_reason(
+    payment: Payment,
+    schedule: Schedule | None,
+    standing: UserStanding,
+    method: PaymentMethod | None,
+    timetable: Timetable,
+    now: datetime,
+) -> AnyReason | None:
+    """Return why a payment that is put back in line now would only be stopped again."""
+    if schedule and schedule.status is ScheduleStatus.CLOSED:
+        return Reason.SCHEDULE_CLOSED
+    if schedule and pauses.applied(payment, schedule, now):
+        return Reason.SCHEDULE_PAUSED
+    daily_cents = None if payment.goes_back else standing.daily_limit_cents
+    if daily_cents is not None and payment.amount_cents > daily_cents:
+        return Reason.OVER_DAILY_LIMIT
+    return (
+        blocking_reason(payment, standing, method, now)
+        or _why_rail_cannot_take(payment, timetable)
+        or sec_codes.blocking_reason(payment, method, timetable)
+    )
+
+
 def schedule_blocking_reason(
     payment: Payment, schedule: Schedule | None, now: datetime
 ) -> Reason | None:
@@ -183,15 +206,23 @@ def _daily_limit_cents(payment: Payment, context: ReleaseContext) -> int | None:
     return None if payment.goes_back else context.standing.daily_limit_cents
 
 
-def _over_limit(payment: Payment, context: ReleaseContext) -> Reason | None:
-    timetable, session = context.timetable, context.window_states.session_of(payment)
+def _why_rail_cannot_take(
+    payment: Payment, timetable: Timetable, limit_cents: int | None = None
+) -> Reason | None:
     if payment.rail not in timetable.served:
         return Reason.RAIL_NOT_SERVED
     if references.why_not_carried(payment):
         return Reason.REFERENCE_TOO_LONG
     usual_cents = timetable.limit_cents(payment.rail, payment.timing.same_day, payment.value_date)
-    if payment.amount_cents > (session.limit_cents or usual_cents if session else usual_cents):
-        return Reason.OVER_RAIL_LIMIT
+    return Reason.OVER_RAIL_LIMIT if payment.amount_cents > (limit_cents or usual_cents) else None
+
+
+def _over_limit(payment: Payment, context: ReleaseContext) -> Reason | None:
+    timetable, session = context.timetable, context.window_states.session_of(payment)
+    if reason := _why_rail_cannot_take(
+        payment, timetable, session.limit_cents if session else None
+    ):
+        return reason
     daily_cents = _daily_limit_cents(payment, context)
     if daily_cents is not None and context.spending.needed_cents(payment) > daily_cents:
         return Reason.OVER_DAILY_LIMIT

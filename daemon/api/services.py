@@ -8,6 +8,8 @@ import trio
 from actors.commands.methods.providers import MethodProviders
 from actors.commands.user_transaction import UserTransaction
 from actors.engine import Engine
+from actors.operations.slow_answers import SlowAnswer
+from actors.operations.today import WindowTotals
 from actors.processors.nacha.context import NachaContext
 from daemon.api.rate_limits import CallerLimiter
 from daemon.api.tokens import Verifier
@@ -55,6 +57,7 @@ class Services:
     render_pool: RenderPool = field(default_factory=RenderPool)
     # Each holds a connection for minutes, and the rest of the API needs the others.
     long_work: trio.Lock = field(default_factory=trio.Lock)
+    today: SlowAnswer[list[WindowTotals]] = field(default_factory=lambda: SlowAnswer([], 0.1))
 
     async def moment(self, conn: Connection) -> Moment:
         return await Moment.read(conn, self.store)

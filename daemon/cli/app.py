@@ -103,11 +103,14 @@ def demo(
     ignore_column: Ignored = None,
     direction: DirectionOption = None,
     hidden_rows: Hidden = None,
+    stays_up: Annotated[
+        bool, typer.Option("--serve", help="Then leave its console running.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Import schedules into a throwaway sandbox, pay months of them in seconds, and audit."""
     reading = ReadOptions(encoding, date_order, sheet, ignore_column or (), direction, hidden_rows)
-    if not commands.demo(ScheduleFile(file, reading), first, months, out, as_json):
+    if not commands.demo(ScheduleFile(file, reading), first, months, out, stays_up, as_json):
         raise typer.Exit(1)
 
 

@@ -25,13 +25,16 @@ from daemon.cli.audited import audited, command_actor
 from daemon.cli.check import check_all, show
 from daemon.cli.rekey import rekey as rekey_all
 from daemon.cli.startup import command_settings, database_of, run_command
+from daemon.console.sign_in import sandbox_link
 from daemon.errors import CannotProceed
 from daemon.fields import explain
 from daemon.imports.rows import ScheduleFile
 from daemon.logs import configure_logs
 from daemon.sandbox.demo import report as demo_report
+from daemon.sandbox.demo import troubles
 from daemon.sandbox.demo.run import run_demo
 from daemon.sandbox.simulator import open_ledger
+from daemon.serve import Daemon
 from daemon.serve import serve as serve_until_signalled
 from daemon.settings.general import Settings, load_settings
 from daemon.store import Store, open_store
@@ -57,15 +60,41 @@ def serve(shard: int | None) -> None:
     trio.run(serve_until_signalled, command_settings(serves=True), shard)
 
 
-def demo(file: ScheduleFile, first: date | None, months: int, out: Path, as_json: bool) -> bool:
+def demo(
+    file: ScheduleFile, first: date | None, months: int, out: Path, stays_up: bool, as_json: bool
+) -> bool:
     """Run the demo and print its report. Return whether its audit was clean."""
+
+    async def run() -> bool:
+        async with run_demo(file, first, months, out, display.progress, stays_up=stays_up) as (
+            result,
+            daemon,
+        ):
+            if stays_up:
+                display.progress("Making a few things go wrong, for the console")
+                await troubles.stage(daemon)
+            display.json(result) if as_json else demo_report.show(result)
+            if stays_up:
+                await _serve_the_demo(daemon)
+        return not result.audit.finding_count
+
     configure_logs("warning")
-    result = run_command(lambda: run_demo(file, first, months, out, display.progress))
-    if as_json:
-        display.json(result)
-    else:
-        demo_report.show(result)
-    return not result.audit.finding_count
+    return run_command(run)
+
+
+async def _serve_the_demo(daemon: Daemon) -> None:
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        print(
+            "\nThe sandbox is still running. Open one of these, and press Ctrl-C when you are done."
+        )
+        for name, role in (
+            ("ana", Scope.OPERATOR),
+            ("ben", Scope.OPERATOR),
+            ("sam", Scope.SUPPORT),
+        ):
+            link = sandbox_link(daemon.services.settings, daemon.admin_url, name, role)
+            print(f"\n{name} ({role}): {link}", flush=True)
+        await anext(signals)
 
 
 def migrate(as_json: bool) -> None:

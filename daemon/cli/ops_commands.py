@@ -1,10 +1,10 @@
-"""`duly ops`: a command for each of the console's tables and actions."""
+"""`duly ops`: a command for each of the console's tables, records and actions."""
 
+import sys
 from collections.abc import Awaitable, Callable
 from getpass import getuser
 from inspect import Parameter, Signature
 from typing import Annotated, Any, TypeVar
-from urllib.parse import quote
 
 import httpx
 import typer
@@ -14,22 +14,18 @@ from daemon.cli import display
 from daemon.cli.startup import run_command
 from daemon.errors import CannotProceed
 from daemon.ops import formats
-from daemon.ops.actions import ACTIONS, SEARCH_FIELDS, Action, Field, read_fields
-from daemon.ops.client import AdminClient, AdminRefusal, Json
-from daemon.ops.listings import (
-    DIFFERENCES,
-    FOUR_DATES,
-    LISTINGS,
-    PAYMENT_FACTS,
-    PAYMENT_PARTS,
-    Listing,
-)
+from daemon.ops.actions.action import Action
+from daemon.ops.catalog import ACTIONS, LISTINGS, RECORDS
+from daemon.ops.client import AdminClient, AdminRefusal, Json, document_of
+from daemon.ops.fields import Field, refusals_in_words
+from daemon.ops.views.shapes import Listing, Record
 from daemon.settings.general import Settings, load_settings, split_bind
 from daemon.settings.modes import is_safe_url
 from gateway.money import dollars
 from gateway.rendering.words import counted
 
 T = TypeVar("T")
+Typed = dict[str, str | None]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 app = typer.Typer(help="See and do all that the console does.", no_args_is_help=True)
@@ -78,50 +74,108 @@ def _token(settings: Settings) -> str:
 def _show(listing: Listing, document: Json) -> None:
     if rows := document[listing.key]:
         headings = [column.heading for column in listing.columns]
-        display.table(headings, ([column.text(row) for column in listing.columns] for row in rows))
-    else:
+        cells = ([column.text(row) for column in listing.columns] for row in rows)
+        display.table(headings, cells, listing.totals(rows))
+    elif listing.empty:
         display.say(listing.empty)
-    if cursor := document.get("next_cursor"):
-        display.say(f"For more, add --cursor {cursor}")
 
 
 def _command(
-    name: str, words: str, panel: str, fields: tuple[Field, ...], run: Callable[..., None]
+    name: str, words: str, panel: str, fields: tuple[Field, ...], run: Callable[[Typed, bool], None]
 ) -> None:
     """Register a command. The field that identifies a row is its argument, and the rest options."""
     parameters = [Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)]
     for field in fields:
         help_text = f"{field.label}{': ' * bool(field.choices)}{', '.join(field.choices)}."
-        names_the_row = field.name == "rail" or (field.required and field.name != "reason")
-        leads = field is fields[0] and names_the_row
-        kind: Any = typer.Argument(help=help_text) if leads else typer.Option(help=help_text)
-        default = Parameter.empty if field.required else None
-        annotation = Annotated[str | None, kind]
-        parameters.append(
-            Parameter(field.option, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        names_the_row = field.name == "rail" or (
+            field.required and field.name not in ("reason", "from")
         )
-    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    app.command(name, help=words, rich_help_panel=panel)(run)
+        kind: Any = typer.Option(f"--{field.option.replace('_', '-')}", help=help_text)
+        if field is fields[0] and names_the_row:
+            kind = typer.Argument(metavar=field.option.upper(), help=help_text)
+        default, annotation = (
+            Parameter.empty if field.required else None,
+            Annotated[str | None, kind],
+        )
+        parameters.append(  # with an underscore, since `from` is a keyword
+            Parameter(
+                f"{field.option}_", Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+            )
+        )
+
+    def command(as_json: bool, **typed: str | None) -> None:
+        run({option[:-1]: text for option, text in typed.items()}, as_json)
+
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    app.command(name, help=words, rich_help_panel=panel)(command)
 
 
 def _add_listing(name: str, listing: Listing) -> None:
-    fields = (
-        *(SEARCH_FIELDS if name == "payments" else ()),
-        Field("cursor", "From the page before", False),
-    )
-
-    def run(as_json: bool, **typed: str | None) -> None:
-        found = _call_api(lambda client: client.get(listing.path, **read_fields(fields, typed)))
+    def run(typed: Typed, as_json: bool) -> None:
+        found = _call_api(lambda client: listing.read(client, typed, typed["cursor"]))
         display.json(found) if as_json else _show(listing, found)
+        if not as_json and (cursor := found.get("next_cursor")):
+            display.say(f"For more, add --cursor {cursor}")
 
+    fields = (*listing.filters, Field("cursor", "From the page before", False))
     _command(name, f"{listing.title}.", _SEE, fields, run)
 
 
+def _add_record(name: str, record: Record) -> None:
+    async def read(client: AdminClient, id: str) -> tuple[Json, list[Json]]:
+        found = await record.read(client, id)
+        return found, [
+            await part.read(client, {}, of=id) if part.path else found for part in record.parts
+        ]
+
+    def run(typed: Typed, as_json: bool) -> None:
+        found, pages = _call_api(lambda client: read(client, typed["id"] or ""))
+        if as_json:
+            listed = zip(record.parts, pages, strict=True)
+            parts = {part.path.rpartition("/")[2]: page for part, page in listed if part.path}
+            display.json(found | parts)
+            return
+        display.say(
+            ": ".join(
+                filter(
+                    None, (record.title(found), record.badge.text(found) if record.badge else "")
+                )
+            )
+        )
+        display.say("".join(f"{sentence}\n" for sentence in record.story(found)))
+        for column in (*record.tiles, *record.facts):
+            if text := column.text(found):
+                display.say(f"{column.heading:20}{text}")
+        if record.text:
+            display.say(f"\n{found[record.text]}")
+        for part, page in zip(record.parts, pages, strict=True):
+            if page[part.key] or part.empty:
+                display.say(f"\n{part.title}{' (the first page)' * bool(page.get('next_cursor'))}")
+                _show(part, page)
+
+    _command(name, record.does, _SEE, (Field("id", "Its id or name"),), run)
+
+
 def _add_action(action: Action) -> None:
-    def run(as_json: bool, **typed: str | None) -> None:
+    async def download(client: AdminClient, typed: Typed) -> None:
+        path, asked = action.request(typed)
+        async with client.http.stream("GET", path, params=asked) as response:
+            if response.is_error:
+                await response.aread()
+                with refusals_in_words(action.fields):
+                    document_of(response)
+            async for chunk in response.aiter_bytes():
+                sys.stdout.buffer.write(chunk)
+
+    def run(typed: Typed, as_json: bool) -> None:
+        if action.done is None:
+            _call_api(lambda client: download(client, typed))
+            return
         reply = _call_api(lambda client: action.perform(client, typed))
         display.json(reply) if as_json else display.say(action.result(typed, reply))
+        if action.shows and not as_json:
+            _show(action.shows, reply)
 
     _command(action.name, action.does, _DO, action.fields, run)
 
@@ -131,7 +185,7 @@ def status(as_json: AsJson = False) -> None:
     """Show what is wrong, and what is waiting. Exits 1 if any alert is a page."""
 
     async def gather(client: AdminClient) -> Json:
-        tables = {name: await client.rows(LISTINGS[name].path) for name in _STATUS}
+        tables = {name: (await LISTINGS[name].read(client, {}))["data"] for name in _STATUS}
         return await client.get("/clock") | tables
 
     found = _call_api(gather)
@@ -157,43 +211,8 @@ def status(as_json: AsJson = False) -> None:
         raise typer.Exit(1)
 
 
-@app.command(rich_help_panel=_SEE)
-def payment(id: str, as_json: AsJson = False) -> None:
-    """Show one payment's dates, attempts and history."""
-    found = _call_api(lambda client: client.get(f"/payments/{quote(id, safe='')}"))
-    if as_json:
-        display.json(found)
-        return
-    state = ", ".join(filter(None, (found["state"], found["reason"])))
-    state = formats.waiting_retry(found) or state
-    display.say(f"{dollars(found['amount_cents'])} to {found['merchant']}: {state}\n")
-    for column in (*FOUR_DATES, *(fact for fact in PAYMENT_FACTS if fact.text(found))):
-        display.say(f"{column.heading:17}{column.text(found) or 'not yet'}")
-    for part in (part for part in PAYMENT_PARTS if found[part.key]):
-        display.say(f"\n{part.title}")
-        _show(part, found)
-
-
-@app.command(rich_help_panel=_SEE)
-def approval(id: str, as_json: AsJson = False) -> None:
-    """Show how a batch or a payment that needs approval differs from what was sent before."""
-    found = _call_api(lambda client: client.get(f"/approvals/{quote(id, safe='')}"))
-    if as_json:
-        display.json(found)
-        return
-    _show(LISTINGS["approvals"], {"data": [found]})
-    display.say(f"\nThis is version {found['version']}.\n")
-    _show(DIFFERENCES, found)
-
-
-@app.command(rich_help_panel=_SEE)
-def letter(name: str, as_json: AsJson = False) -> None:
-    """Show one email from a sandbox's mailbox."""
-    found = _call_api(lambda client: client.get(f"/mail/{quote(name, safe='')}"))
-    text = f"To: {found['to']}\nSubject: {found['subject']}\n\n{found['text']}"
-    display.json(found) if as_json else display.say(text)
-
-
+for _name, _record in RECORDS.items():
+    _add_record(_name, _record)
 for _name, _listing in LISTINGS.items():
     _add_listing(_name, _listing)
 for _action in ACTIONS.values():

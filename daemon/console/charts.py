@@ -1,13 +1,12 @@
 """The layout of the console's two charts. Positions are percentages of a chart's width."""
 
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 
 from daemon.ops import formats
 from daemon.ops.client import Json
+from daemon.ops.views.day import session_state
 from gateway.money import dollars
-
-_MOST_BARS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +62,8 @@ def timeline(sessions: list[Json], now_text: str) -> Timeline:
         times = [
             formats.in_new_york(session[n]) for n in ("opens_at", "soft_cutoff", "hard_cutoff")
         ]
-        if at(times[0]) < at(times[2]):
-            state = "stopped" if session["stopped"] else session["state"]
-            label = f"{formats.rail(session['rail'])} {session['window']}"
+        if at(times[0]) < at(times[2]) and session["is_served"]:
+            state, label = session_state(session), _name(session)
             cutoffs = " / ".join(dict.fromkeys(f"{each:%H:%M}" for each in times[1:]))
             about = f"{session['business_date']}: {state}, cutoff {cutoffs}"
             window = WindowBar(state, at(times[0]), at(times[1]), at(times[2]), about)
@@ -75,15 +73,17 @@ def timeline(sessions: list[Json], now_text: str) -> Timeline:
 
 
 def bars(forecast: list[Json]) -> list[Bar]:
-    """Return bars for the forecast's fullest windows, in order of date."""
-    fullest = sorted(forecast, key=lambda line: (line["fits"], -line["share"]))[:_MOST_BARS]
+    """Return a bar for each of the forecast's windows."""
     return [
         Bar(
-            f"{line['business_date'][5:]} {formats.rail(line['rail'])} {line['window']}",
+            f"{date.fromisoformat(line['business_date']):%a %m-%d}, {_name(line)}",
             round(100 * min(line["share"], 1), 2),
             line["fits"],
             f"{line['count']:,} for {dollars(line['amount_cents'])}",
         )
         for line in forecast
-        if line in fullest
     ]
+
+
+def _name(window: Json) -> str:
+    return f"{formats.rail(window['rail'])} {formats.words(window['window'])}"

@@ -23,7 +23,6 @@ from daemon.api.middleware import SIGNED_IN, bearer_of
 from daemon.api.services import Services
 from daemon.api.tokens import Caller
 from daemon.api.tokens import Scope as TokenScope
-from daemon.ops.actions import Action
 from daemon.ops.client import AdminClient, AdminRefusal
 from storage.crypto.vault import Unreadable
 from storage.tables.operations import console_logins
@@ -39,8 +38,8 @@ class Login:
     caller: Caller
     secret: str  # which every form must send back, and no other site can know
 
-    def may(self, action: Action) -> bool:
-        return not self.caller.scopes.isdisjoint((TokenScope.OPERATOR, action.scope))
+    def may(self, scope: TokenScope) -> bool:
+        return not self.caller.scopes.isdisjoint((TokenScope.OPERATOR, scope))
 
     def check_form(self, sent: str) -> None:
         """Refuse a form that does not carry this login's secret, as a forged one would not."""
@@ -81,6 +80,8 @@ async def begin(request: Request, response: Response, caller: Caller) -> None:
         scope for scope in (TokenScope.OPERATOR, TokenScope.SUPPORT) if scope in caller.scopes
     ]
     seconds = min(caller.expires_at - time.time(), _LONGEST_SECONDS)
+    earlier = _login_cookie(request) or {}
+    is_same = (earlier.get("subject"), earlier.get("scopes")) == (caller.subject, scopes)
     await _forget(request)  # or the login that this cookie replaces could never be signed out of
     async with services_of(request).store.database.connection() as conn:
         id = await console_logins.begin(conn, timedelta(seconds=seconds))
@@ -89,27 +90,38 @@ async def begin(request: Request, response: Response, caller: Caller) -> None:
         "subject": caller.subject,
         "scopes": scopes,
         "expires_at": caller.expires_at,
-        "secret": secrets.token_urlsafe(),
+        "secret": earlier["secret"] if is_same else secrets.token_urlsafe(),  # for their other tabs
     }
     set_cookie(request, response, _LOGIN_COOKIE, value, seconds)
 
 
-async def end(request: Request, response: Response) -> None:
-    """End the request's login, and delete its cookie."""
+async def end(request: Request, response: Response) -> Caller | None:
+    """End the request's login, and return whose it was. With none, nothing changes."""
+    if (found := _login_cookie(request)) is None:
+        return None
     await _forget(request)
     response.delete_cookie(_LOGIN_COOKIE)
+    return _caller(found)
+
+
+def own_page(address: str | None) -> str:
+    """Return the page to go back to, which is always one of the console's own."""
+    return address if address and address.startswith(("/console/", "/?")) else "/"
 
 
 async def login_of(request: Request) -> Login:
     """Return the request's login, from its cookie or else from a bearer token."""
     if found := _login_cookie(request):
-        caller = Caller(found["subject"], frozenset(found["scopes"]), found["expires_at"])
         async with services_of(request).store.database.connection() as conn:
             if await console_logins.is_open(conn, UUID(found["id"])):
-                return Login(caller, found["secret"])
+                return Login(_caller(found), found["secret"])
     if "authorization" in request.headers:  # it can read, but cannot submit a form
         return Login(await bearer_of(request), secrets.token_urlsafe())
     raise AdminRefusal(401, "Sign in to use the console.")
+
+
+def _caller(cookie: dict[str, Any]) -> Caller:
+    return Caller(cookie["subject"], frozenset(cookie["scopes"]), cookie["expires_at"])
 
 
 def _login_cookie(request: Request) -> dict[str, Any] | None:

@@ -1,9 +1,10 @@
 """Rendering the console's templates, and turning any error into a page that says what to do."""
 
-from collections.abc import Callable, Coroutine
+import re
+from collections.abc import Callable, Coroutine, Mapping
 from functools import cache
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 import orjson
 from fastapi import APIRouter, Request, Response
@@ -13,13 +14,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from daemon.api.problems import as_problem
 from daemon.console.logins import services_of
+from daemon.console.sections import SECTIONS
 from daemon.ops import formats
-from daemon.ops.actions import ACTIONS
-from daemon.ops.client import AdminRefusal, Json
+from daemon.ops.catalog import ACTIONS
+from daemon.ops.client import AdminRefusal, in_url
+from daemon.ops.fields import in_words_of
 from gateway.money import dollars
 from gateway.rendering.words import counted
 
-_HEADERS = {
+HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; "
         "frame-ancestors 'none'; base-uri 'none'"
@@ -36,20 +39,34 @@ def console_router() -> APIRouter:
 
 
 def render(request: Request, template: str, status: int = 200, **values: object) -> Response:
-    settings = services_of(request).settings
-    here = f"{request.url.path}?{request.url.query}".removesuffix("?")
-    shared = {"settings": settings, "here": here, "login": None, "now": None, "said": None}
+    path, query = request.scope["raw_path"].decode("ascii", "replace"), request.url.query
+    shared = {
+        "settings": services_of(request).settings,
+        "here": f"{path}?{query}".removesuffix("?"),
+        "query": request.query_params,
+        **dict.fromkeys(("login", "now", "said")),
+    }
     return HTMLResponse(_templates().get_template(template).render(shared | values), status)
 
 
-def action_url(name: str, row: Json, back: str) -> str:
-    """Return the address of an action's form, with the row's values filled in."""
-    fields = (field for field in ACTIONS[name].fields if field.name in _FROM_A_ROW)
-    given = {field.name: row[field.name] for field in fields if row.get(field.name)}
+def action_url(name: str, row: Mapping[str, object], back: str) -> str:
+    """Return the address of an action's form, with what a row or a page's filters say filled in."""
+    is_download = ACTIONS[name].done is None
+    given = {
+        field.option: value
+        for field in ACTIONS[name].fields
+        if (
+            value := next(
+                filter(None, map(row.get, field.row_keys or [field.option] * is_download)), None
+            )
+        )
+    }
     return f"/console/do/{name}?{urlencode(given | {'back': back})}"
 
 
-_FROM_A_ROW = {"id", "user_id", "name", "rail", "channel", "provider_ref"}
+def _shortened(text: str) -> str:
+    """Cut each id in a text to as much as tells it from its neighbours."""
+    return re.sub(r"\b([0-9a-f]{8})[0-9a-f-]{22}([0-9a-f]{6})\b", r"\1…\2", text)
 
 
 class _PageRoute(APIRoute):
@@ -63,7 +80,7 @@ class _PageRoute(APIRoute):
                 refusal = error if isinstance(error, AdminRefusal) else _as_refusal(error)
                 shown = {"refusal": refusal, "login": getattr(request.state, "login", None)}
                 response = render(request, "refusal.html", refusal.status, **shown)
-            response.headers.update(_HEADERS)
+            response.headers.update(HEADERS)
             return response
 
         return page
@@ -71,7 +88,7 @@ class _PageRoute(APIRoute):
 
 def _as_refusal(error: Exception) -> AdminRefusal:
     problem = as_problem(error)
-    return AdminRefusal(problem.status_code, orjson.loads(problem.body)["detail"])
+    return in_words_of((), AdminRefusal.of(problem.status_code, orjson.loads(problem.body)))
 
 
 @cache
@@ -87,9 +104,13 @@ def _templates() -> Environment:
         "dollars": dollars,
         "counted": counted,
         "moment": formats.moment,
-        "words": formats.words,
-        "waiting_retry": formats.waiting_retry,
-        "in_url": lambda value: quote(str(value), safe=""),
+        "minute": formats.minute,
+        "label": formats.label,
+        "rail": formats.rail,
+        "actor": formats.actor,
+        "shortened": _shortened,
+        "in_url": in_url,
+        "offered": lambda row, listing: listing.offers(row),
     }
-    templates.globals |= {"actions": ACTIONS, "action_url": action_url}
+    templates.globals |= {"actions": ACTIONS, "action_url": action_url, "sections": SECTIONS}
     return templates

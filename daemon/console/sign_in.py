@@ -1,7 +1,8 @@
-"""Signing in: by the issuer's authorization code with PKCE or, in a sandbox, by a link."""
+"""Signing in, by the issuer's authorization code with PKCE or a sandbox's link, and signing out."""
 
 import secrets
 from base64 import urlsafe_b64encode
+from contextlib import suppress
 from getpass import getuser
 from hashlib import sha256
 from typing import Any
@@ -13,7 +14,7 @@ from fastapi.responses import RedirectResponse
 from daemon.api.tokens import BadToken, Scope, ask_issuer, discover, lacks_role, sandbox_token
 from daemon.console import logins
 from daemon.console.logins import services_of
-from daemon.console.rendering import console_router
+from daemon.console.rendering import console_router, render
 from daemon.ops.client import AdminRefusal
 from daemon.settings.general import Settings
 from daemon.settings.modes import is_safe_url
@@ -21,23 +22,27 @@ from storage.tables.operations import audit_log
 
 router = console_router()
 
-_PENDING = "duly_sign_in"
+_ID_TOKEN = "duly_id_token"
+_ID_TOKEN_SECONDS = 24 * 3600
+_LONGEST_IN_A_COOKIE = 2500
 _PENDING_SECONDS = 600
 _FAILURES = (httpx.HTTPError, ValueError, KeyError, TypeError)
 
 
-def sandbox_link(settings: Settings, admin_url: str) -> str:
-    """Return a link that signs in to a sandbox's console as an operator."""
-    token = sandbox_token(settings, getuser(), [Scope.OPERATOR])
+def sandbox_link(
+    settings: Settings, admin_url: str, name: str | None = None, role: Scope = Scope.OPERATOR
+) -> str:
+    """Return a link that signs in to a sandbox's console."""
+    token = sandbox_token(settings, name or getuser(), [role])
     base = str(settings.console.url or admin_url).rstrip("/")
     return f"{base}/console/sign-in?token={token}"
 
 
 @router.get("/console/sign-in")
-async def sign_in(request: Request, token: str = "") -> Response:
+async def sign_in(request: Request, token: str = "", back: str = "") -> Response:
     settings = services_of(request).settings
     if token and settings.is_sandbox:
-        return await _admit(request, token)
+        return await _admit(request, token, back)
     if not (settings.console.client_id and settings.oauth.issuer):
         raise AdminRefusal(401, "The console has no way to sign in through an issuer.")
     state, verifier = secrets.token_urlsafe(), secrets.token_urlsafe(48)
@@ -53,14 +58,18 @@ async def sign_in(request: Request, token: str = "") -> Response:
     }
     endpoint = await _endpoint(settings, "authorization_endpoint")
     response = RedirectResponse(str(httpx.URL(endpoint).copy_merge_params(asked)), 303)
-    logins.set_cookie(request, response, _PENDING, [state, verifier], _PENDING_SECONDS)
+    pending = [state, verifier, back[:_LONGEST_IN_A_COOKIE]]
+    logins.set_cookie(request, response, _pending_cookie(state), pending, _PENDING_SECONDS)
     return response
 
 
 @router.get("/console/signed-in")
 async def signed_in(request: Request, state: str = "", code: str = "") -> Response:
     """Take the issuer's redirect, exchange its code for a token, and start the login."""
-    settings, pending = services_of(request).settings, logins.read_cookie(request, _PENDING)
+    settings, pending = (
+        services_of(request).settings,
+        logins.read_cookie(request, _pending_cookie(state)),
+    )
     if not (pending and secrets.compare_digest(state.encode(), pending[0].encode())):
         raise AdminRefusal(
             401, "That sign-in did not begin in this browser, or took too long. Sign in again."
@@ -76,17 +85,47 @@ async def signed_in(request: Request, state: str = "", code: str = "") -> Respon
         sent["data"]["client_id"] = console.client_id
     endpoint = await _endpoint(settings, "token_endpoint")
     try:
-        token = (await ask_issuer("POST", endpoint, **sent))["access_token"]
+        token = (granted := await ask_issuer("POST", endpoint, **sent))["access_token"]
     except _FAILURES:
         raise AdminRefusal(
             401, "The issuer gave no token. Check the client's id and secret."
         ) from None
-    response = await _admit(request, token)
-    response.delete_cookie(_PENDING)
+    response = await _admit(request, token, pending[2])
+    response.delete_cookie(_pending_cookie(state))
+    if 0 < len(id_token := granted.get("id_token", "")) <= _LONGEST_IN_A_COOKIE:
+        logins.set_cookie(request, response, _ID_TOKEN, id_token, _ID_TOKEN_SECONDS)
     return response
 
 
-async def _admit(request: Request, token: str) -> Response:
+@router.post("/console/sign-out")
+async def sign_out(request: Request) -> Response:
+    """End the login, and then the issuer's session.
+
+    This needs no form's secret, since another site's form would come without the login's cookie.
+    """
+    services, leaving = services_of(request), None
+    if services.settings.console.client_id and services.settings.oauth.issuer:
+        with suppress(AdminRefusal):  # not every issuer offers it
+            endpoint = httpx.URL(await _endpoint(services.settings, "end_session_endpoint"))
+            asked = {"client_id": services.settings.console.client_id}
+            if id_token := logins.read_cookie(request, _ID_TOKEN):
+                asked["id_token_hint"] = id_token
+            leaving = str(endpoint.copy_merge_params(asked))
+    # A redirect would be blocked, since a form may lead only to the console itself.
+    response = render(request, "signed_out.html", leaving=leaving)
+    response.delete_cookie(_ID_TOKEN)
+    if (caller := await logins.end(request, response)) and caller.staff_name:
+        async with services.store.database.transaction(caller.staff_name) as tx:
+            await audit_log.record_action(tx, caller.staff_name, "signOut", "the console")
+    return response
+
+
+def _pending_cookie(state: str) -> str:
+    """Each sign-in has its own, so that two tabs can sign in at once."""
+    return f"duly_sign_in_{sha256(state.encode()).hexdigest()[:8]}"
+
+
+async def _admit(request: Request, token: str, back: str) -> Response:
     """Start a login if the token is staff's, and record that in the audit log."""
     services = services_of(request)
     try:
@@ -97,7 +136,7 @@ async def _admit(request: Request, token: str) -> Response:
         raise AdminRefusal(403, lacks_role(services.settings, Scope.OPERATOR, Scope.SUPPORT))
     async with services.store.database.transaction(caller.staff_name) as tx:
         await audit_log.record_action(tx, caller.staff_name, "signIn", "the console")
-    response = RedirectResponse("/", 303)
+    response = RedirectResponse(logins.own_page(back), 303)
     await logins.begin(request, response, caller)
     return response
 

@@ -1,7 +1,9 @@
 """The client through which the console and `duly ops` call the admin API."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 import orjson
@@ -12,9 +14,14 @@ Json = dict[str, Any]
 class AdminRefusal(Exception):
     """A request was refused or failed. The message is for staff to read."""
 
-    def __init__(self, status: int, detail: str) -> None:
+    def __init__(self, status: int, detail: str, errors: Sequence[Json] = ()) -> None:
         super().__init__(detail)
         self.status = status
+        self.errors = errors  # each names a field, and says what is wrong with it
+
+    @classmethod
+    def of(cls, status: int, problem: Json) -> "AdminRefusal":
+        return cls(status, problem.get("detail", "This was refused."), problem.get("errors", ()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +32,7 @@ class AdminClient:
 
     async def get(self, path: str, **params: object) -> Json:
         given = {name: str(value) for name, value in params.items() if value not in (None, "")}
-        return _document(await self.http.get(path, params=given))
+        return document_of(await self.http.get(path, params=given))
 
     async def rows(self, path: str, **params: object) -> list[Json]:
         found: list[Json] = (await self.get(path, **params))["data"]
@@ -33,10 +40,10 @@ class AdminClient:
 
     async def post(self, path: str, body: Json) -> Json:
         headers = {"Content-Type": "application/json"}
-        return _document(await self.http.post(path, content=orjson.dumps(body), headers=headers))
+        return document_of(await self.http.post(path, content=orjson.dumps(body), headers=headers))
 
 
-def _document(response: httpx.Response) -> Json:
+def document_of(response: httpx.Response) -> Json:
     if "json" not in response.headers.get("content-type", ""):
         raise AdminRefusal(
             502,
@@ -45,5 +52,10 @@ def _document(response: httpx.Response) -> Json:
         )
     document: Json = orjson.loads(response.content)
     if response.is_error:
-        raise AdminRefusal(response.status_code, document.get("detail", response.reason_phrase))
+        raise AdminRefusal.of(response.status_code, document)
     return document
+
+
+def in_url(value: object) -> str:
+    """Return a value as one segment of a path."""
+    return quote(str(value), safe="").replace(".", "%2E")

@@ -1,12 +1,15 @@
 """The admin API's values, as staff read them. Times are New York's, as the rails' are."""
 
+import re
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from actors.notifications.reason_wording import short_cause
+from gateway.money import dollars
 from gateway.rendering.words import RAIL_NAMES
 from timers.rails import RAIL_ZONE
+
+_PROCESS = re.compile(r"(.+):([0-9]+):[0-9a-f]{6}")
 
 
 def in_new_york(instant: str) -> datetime:
@@ -14,7 +17,7 @@ def in_new_york(instant: str) -> datetime:
 
 
 def moment(instant: str) -> str:
-    return f"{in_new_york(instant):%Y-%m-%d %H:%M:%S}"
+    return f"{in_new_york(instant):%Y-%m-%d %H:%M}"
 
 
 def minute(instant: str) -> str:
@@ -25,8 +28,12 @@ def words(code: str) -> str:
     return code.replace("_", " ")
 
 
+def label(code: str) -> str:
+    return words(code).capitalize()
+
+
 def rail(code: Any) -> str:
-    return RAIL_NAMES[code]
+    return RAIL_NAMES.get(code) or label(code)
 
 
 def count(number: int) -> str:
@@ -49,27 +56,33 @@ def listed(values: list[object]) -> str:
     return ", ".join(map(str, values))
 
 
-def pairs(detail: dict[str, object]) -> str:
-    return "; ".join(f"{words(name)}: {value}" for name, value in detail.items())
+def pairs(detail: dict[str, Any]) -> str:
+    given = {name: value for name, value in detail.items() if value is not None}
+    shown = {name: dollars(v) if name.endswith("_cents") else v for name, v in given.items()}
+    return "; ".join(f"{label(name.removesuffix('_cents'))}: {v}" for name, v in shown.items())
 
 
 def yes(truth: bool) -> str:
     return "yes" if truth else "no"
 
 
-def waiting_retry(payment: dict[str, Any]) -> str | None:
-    """Say why a payment waits for a retry and when that is, or return None if it does not."""
-    if (payment["state"], payment["reason"]) != ("warehoused", "retry"):
-        return None
-    next_try = f"Next try: {_day(payment['release_at'])}."
-    finished = [attempt for attempt in payment["attempts"] if attempt["finished_at"]]
-    if not finished:
-        return next_try
-    last = max(finished, key=lambda attempt: attempt["number"])
-    verb = "Returned" if last["outcome"] == "returned" else "Declined"
-    return f"{verb} on {_day(last['finished_at'])}: {short_cause(last['reason'])}. {next_try}"
-
-
-def _day(instant: str) -> str:
+def day(instant: str) -> str:
     local = in_new_york(instant)
     return f"{local:%B} {local.day}"
+
+
+def dollars_if_any(cents: int) -> str:
+    return dollars(cents) if cents else ""
+
+
+def actor(name: str) -> str:
+    """Say who did something. A process of Duly's has a name that means nothing to staff."""
+    if _PROCESS.fullmatch(name):
+        return "Duly"
+    role, _, who = name.partition(":")
+    return f"{who} ({role})" if who else f"Duly ({words(name)})"
+
+
+def process(name: str) -> str:
+    named = _PROCESS.fullmatch(name)
+    return f"Process {named[2]} on {named[1]}" if named else name

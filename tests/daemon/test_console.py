@@ -8,9 +8,9 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from daemon.console.pages import SECTIONS
+from daemon.console.sections import SECTIONS
 from daemon.console.sign_in import sandbox_link
-from daemon.ops.actions import ACTIONS
+from daemon.ops.catalog import ACTIONS
 from daemon.store import open_store
 from tests.actors.test_files_by_hand import stuck_file
 from tests.rig.browser import browse

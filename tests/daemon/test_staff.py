@@ -9,8 +9,7 @@ import typer
 
 from daemon.cli import ops_commands
 from daemon.logs import configure_logs
-from daemon.ops.actions import ACTIONS
-from daemon.ops.listings import LISTINGS
+from daemon.ops.catalog import ACTIONS, LISTINGS
 from storage.tables.payments import warehouse
 from tests.actors.test_files_by_hand import stuck_file
 from tests.rig.extras import ROOT

@@ -304,7 +304,7 @@ class BatchLoader:
 async def find(conn: Connection, user_id: str, batch_id: UUID, field: str = "id") -> Batch:
     if batch := await batches.get(conn, user_id, batch_id):
         return batch
-    raise Missing(field, "This user has no such batch. Use an id from GET /v1/batches.")
+    raise Missing(field, "This user has no such batch. Check its id.")
 
 
 async def cancel(tx: Transaction, batch: Batch, *, rest: bool) -> None:

@@ -34,7 +34,7 @@ from storage.tables.originators import approvals
 from storage.tables.payments import schedules
 from storage.tables.payments.schedules import PriorImport
 from storage.tables.payments.writes import flush
-from storage.tables.users import account_corrections, methods, users
+from storage.tables.users import account_corrections, methods, people, users
 from timers.calendars import ONE_DAY
 from timers.local import DEFAULT_ZONE, local_date
 from timers.timetable import Timetable
@@ -96,6 +96,8 @@ class ScheduleImporter:
         if chunk:
             await users.add(self._tx, list(chunk.new_users.values()))
             await users.add_profiles(self._tx, list(chunk.new_profiles.values()))
+            written = (chunk.new_users | chunk.new_profiles).values()
+            await people.index(self._tx, self._vault, [u for u in written if u.sealed_profile])
             await methods.add(self._tx, list(chunk.new_cards.values()))
             await chunk.drafts.write(self._tx)
             await flush(self._tx, chunk.writes)

@@ -10,6 +10,7 @@ from actors.processors.nacha.context import NachaContext
 from actors.processors.nacha.file_states import is_in, move
 from actors.processors.nacha.outbound import markers, upload
 from actors.rules.refusals import Conflict, Invalid, Missing
+from gateway.money import dollars
 from storage.tables.installation import jobs
 from storage.tables.rails import ach_entries, ach_files
 from storage.tables.rails.ach_files import AchFile, AppliedStatus, FileState
@@ -25,7 +26,7 @@ FileAction = Callable[[NachaContext, AchFile], Awaitable[AchFile]]
 async def act(nacha: NachaContext, name: str, action: FileAction) -> AchFile:
     """Do one of the actions below to the named file, and have the jobs carry on from there."""
     await nacha.deps.clearance.until_cleared()  # or it could be about a file that has moved on
-    file = await action(nacha, await _find(nacha, name))
+    file = await action(nacha, await find(nacha, name))
     async with nacha.database.connection() as conn:
         await jobs.hurry(conn, [file_worker.SENDING, update_job.NAME])
     return file
@@ -43,9 +44,8 @@ async def acknowledge(
     stated = {"entries": entries, "debit_cents": debit_cents, "credit_cents": credit_cents}
     for name, theirs in stated.items():
         if theirs != (ours := getattr(file.totals, name)):
-            raise Invalid(
-                name, f"The file has {ours}, not {theirs}. Ask the bank what it received."
-            )
+            has, given = (f"{n:,}" if name == "entries" else dollars(n) for n in (ours, theirs))
+            raise Invalid(name, f"The file has {has}, not {given}. Ask the bank what it received.")
     did = "confirmed the bank's totals"
     return await _decide(nacha, file, FileState.ACKNOWLEDGED, operator, did, AT_THE_BANK)
 
@@ -109,9 +109,9 @@ async def reject(
 
 async def download(nacha: NachaContext, name: str, operator: str) -> bytes:
     """Return a file's content. Whoever has an unsent file may upload it, so they take it."""
-    if UNSENT(await _find(nacha, name)):
+    if UNSENT(await find(nacha, name)):
         await nacha.deps.clearance.until_cleared()
-    if UNSENT(file := await _find(nacha, name)):
+    if UNSENT(file := await find(nacha, name)):
         await take(nacha, file, operator, "they downloaded it before it was sent")
     async with nacha.database.transaction(operator) as tx:
         found, sealed = (
@@ -126,11 +126,11 @@ async def download(nacha: NachaContext, name: str, operator: str) -> bytes:
     return Archive(nacha.vault, file.number, sealed).content()
 
 
-async def _find(nacha: NachaContext, name: str) -> AchFile:
+async def find(nacha: NachaContext, name: str) -> AchFile:
     async with nacha.database.connection() as conn:
         if file := await ach_files.by_name(conn, name):
             return file
-    raise Missing("name", "There is no such file. Use a name from GET /files.")
+    raise Missing("name", "There is no such file. Check its name.")
 
 
 async def _stop_sending(nacha: NachaContext, file: AchFile) -> bool:

@@ -2,8 +2,18 @@
 
 from fastapi import APIRouter, FastAPI
 
-from daemon.api.admin import dead_letters, files, health, rails, reports, sandbox, status
-from daemon.api.admin.money import approvals, breaks, money_back, payments
+from daemon.api.admin import (
+    day,
+    dead_letters,
+    files,
+    health,
+    rails,
+    reports,
+    sandbox,
+    status,
+    users,
+)
+from daemon.api.admin.money import approvals, batches, breaks, money_back, payments
 from daemon.api.middleware import build_app
 from daemon.api.services import Services
 
@@ -15,7 +25,10 @@ def admin_app(services: Services, *console: APIRouter) -> FastAPI:
         status,
         breaks,
         files,
+        users,
         payments,
+        batches,
+        day,
         money_back,
         approvals,
         dead_letters,

@@ -2,6 +2,7 @@
 
 from datetime import date, datetime
 from functools import partial
+from uuid import UUID
 
 from fastapi import Response
 from pydantic import BaseModel, Field, StrictBool, StrictInt
@@ -14,8 +15,9 @@ from daemon.api.admin.staff import Operator, ReasonIn, Staff, staff_router
 from daemon.api.middleware import TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page
 from daemon.api.services import Services
+from daemon.api.user.documents import as_download
 from daemon.fields import Name, Strict
-from storage.tables.rails import ach_files
+from storage.tables.rails import ach_entries, ach_files
 from storage.tables.rails.ach_files import FileState, FileTotals
 from storage.tables.rails.rail_days import LogLine
 
@@ -30,9 +32,23 @@ class FileOut(BaseModel, from_attributes=True):
     created_at: datetime
     window_date: date
     window: str = Field(validation_alias="window_name")
+    hard_cutoff: datetime
+    acknowledged_at: datetime | None
     settles_at: datetime
     totals: FileTotals
     log: tuple[LogLine, ...]
+
+
+class FileEntryOut(BaseModel, from_attributes=True):
+    """One entry of a file, without its account. A prenote has no payment."""
+
+    trace_number: str
+    user_id: str | None
+    payment_id: UUID | None
+    merchant: str
+    credit: bool
+    amount_cents: int
+    return_code: str | None
 
 
 class TotalsIn(Strict):
@@ -67,6 +83,27 @@ async def list_files(
     )
 
 
+@router.get("/{name}", operation_id="showFile", response_model=FileOut)
+async def show_file(services: TheServices, _: Staff, name: Name) -> Response:
+    return reply(FileOut.model_validate(await operator_actions.find(_files(services), name)))
+
+
+@router.get("/{name}/entries", operation_id="listFileEntries", response_model=Page[FileEntryOut])
+async def list_entries(
+    services: TheServices,
+    _: Staff,
+    name: Name,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Name | None = None,
+) -> Response:
+    """List a file's entries, in order of trace number."""
+    file = await operator_actions.find(_files(services), name)
+    async with services.store.database.connection() as conn:
+        found = await ach_entries.of_file(conn, file.number, cursor or "", limit + 1)
+    data = list(map(FileEntryOut.model_validate, found[:limit]))
+    return reply(Page(data=data, next_cursor=data[-1].trace_number if found[limit:] else None))
+
+
 @router.get(
     "/{name}/content",
     operation_id="getFileContent",
@@ -79,7 +116,7 @@ async def get_file_content(services: TheServices, operator: Operator, name: Name
     Reading a file that has not been sent takes it for sending by hand: Duly will not send it.
     """
     content = await operator_actions.download(_files(services), name, operator)
-    return Response(content, 200, {"Cache-Control": "no-store"}, "text/plain")
+    return Response(content, 200, as_download(name), "text/plain")
 
 
 @router.post("/{name}/acknowledge", operation_id="acknowledgeFile", response_model=FileOut)

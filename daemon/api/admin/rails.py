@@ -1,5 +1,6 @@
 """The admin API: sessions, business days, calendars, overrides and sanctions lists."""
 
+from dataclasses import asdict
 from datetime import date, datetime, timedelta
 from typing import Annotated
 from uuid import UUID
@@ -9,8 +10,9 @@ from pydantic import BaseModel, Field, StrictBool
 
 from actors.business_day import calendar_changes, overrides, reopening
 from actors.business_day.calendar_changes import CalendarChange, Effect
+from actors.business_day.overrides import OverrideState
 from actors.rules.refusals import Invalid
-from daemon.api.admin.staff import Operator, ReasonIn, Staff, staff_router
+from daemon.api.admin.staff import NoteIn, Operator, ReasonIn, Staff, staff_router
 from daemon.api.middleware import TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
 from daemon.api.services import Services
@@ -42,6 +44,7 @@ class SessionOut(BaseModel, from_attributes=True):
     hard_cutoff: datetime
     stopped: bool
     limit_cents: int | None
+    is_served: bool = Field(True, description="False if the rail is off, so that nothing goes.")
 
 
 class CalendarOut(BaseModel):
@@ -80,6 +83,26 @@ class OverrideIn(ReasonIn):
         return subject
 
 
+class OverrideOut(BaseModel):
+    """A request for an override, where it stands, and the waiting payments that it bears on."""
+
+    id: UUID
+    action: Action
+    rail: Rail
+    business_date: date
+    subject: str
+    reason: str
+    requested_by: str
+    requested_at: datetime
+    expires_at: datetime
+    state: OverrideState
+    approved_by: str | None
+    approved_at: datetime | None
+    withdrawn_by: str | None
+    count: int | None = Field(description="Null once it no longer waits.")
+    amount_cents: int | None
+
+
 class ListOut(BaseModel, from_attributes=True):
     """One loaded version of the sanctions list."""
 
@@ -96,7 +119,12 @@ async def list_sessions(
 ) -> Response:
     async with services.store.database.connection() as conn:
         found = await rail_days.sessions(conn, rail, *await _span(services, conn, date))
-    return reply(Page(data=[SessionOut.model_validate(each) for each in found]))
+        served = (await services.moment(conn)).timetable.served
+    shown = [
+        SessionOut.model_validate(each).model_copy(update={"is_served": each.rail in served})
+        for each in found
+    ]
+    return reply(Page(data=shown))
 
 
 @router.get("/days", operation_id="listDays", response_model=Page[Day])
@@ -138,7 +166,8 @@ async def get_calendar(
 @router.post("/calendars/{rail}/preview", operation_id="previewCalendar", response_model=Effect)
 async def preview_change(services: TheServices, _: Staff, rail: Rail, body: ChangeIn) -> Response:
     store, change = services.store, CalendarChange(rail, body.date, body.closed, body.reason)
-    return reply(await calendar_changes.preview(store.database, store.reference_cache, change))
+    async with services.long_work:
+        return reply(await calendar_changes.preview(store.database, store.reference_cache, change))
 
 
 @router.post("/calendars/{rail}/changes", operation_id="changeCalendar", response_model=Effect)
@@ -151,26 +180,66 @@ async def apply_change(
     )
 
 
-@router.get("/overrides", operation_id="listOverrides", response_model=Page[Override])
-async def list_overrides(services: TheServices, _: Staff, limit: Limit = DEFAULT_LIMIT) -> Response:
+@router.get("/overrides", operation_id="listOverrides", response_model=Page[OverrideOut])
+async def list_overrides(
+    services: TheServices,
+    _: Staff,
+    state: OverrideState | None = None,
+    limit: Limit = DEFAULT_LIMIT,
+) -> Response:
+    """List the latest overrides, newest first."""
     async with services.store.database.connection() as conn:
-        return reply(Page[Override](data=await override_requests.overrides(conn, limit)))
+        now, found = (
+            (await services.moment(conn)).now,
+            await override_requests.overrides(conn, limit),
+        )
+        data = [await _view(conn, each, now) for each in found]
+    return reply(Page(data=[each for each in data if state in (None, each.state)]))
 
 
-@router.post("/overrides", operation_id="askOverride", response_model=Override, status_code=201)
+@router.get("/overrides/{id}", operation_id="showOverride", response_model=OverrideOut)
+async def show_override(services: TheServices, _: Staff, id: UUID) -> Response:
+    async with services.store.database.connection() as conn:
+        found = overrides.existing(await override_requests.get(conn, id))
+        return reply(await _view(conn, found, (await services.moment(conn)).now))
+
+
+@router.post("/overrides", operation_id="askOverride", response_model=OverrideOut, status_code=201)
 async def ask_override(services: TheServices, operator: Operator, body: OverrideIn) -> Response:
     asked = (body.action, body.rail, body.business_date, body.subject(), body.reason)
     async with services.store.database.transaction(operator) as tx:
-        return reply(await overrides.request(tx, *asked), 201)
+        return reply(await _view(tx, await overrides.request(tx, *asked), tx.now), 201)
 
 
-@router.post("/overrides/{id}/approve", operation_id="approveOverride", response_model=Override)
+@router.post("/overrides/{id}/approve", operation_id="approveOverride", response_model=OverrideOut)
 async def approve_override(services: TheServices, operator: Operator, id: UUID) -> Response:
     store = services.store
     async with store.database.transaction(operator) as tx:
-        approved = await overrides.approve(tx, operator, id)
+        approved = await _view(tx, await overrides.approve(tx, operator, id), tx.now)
     await reopening.refill(store.database, store.reference_cache, approved.rail, operator)
     return reply(approved)
+
+
+@router.post(
+    "/overrides/{id}/withdraw", operation_id="withdrawOverride", response_model=OverrideOut
+)
+async def withdraw_override(
+    services: TheServices, operator: Operator, id: UUID, _body: NoteIn | None = None
+) -> Response:
+    """Take back a request that waits, or turn down another operator's."""
+    async with services.store.database.transaction(operator) as tx:
+        return reply(await _view(tx, await overrides.withdraw(tx, id), tx.now))
+
+
+async def _view(conn: Connection, override: Override, now: datetime) -> OverrideOut:
+    state = overrides.state_of(override, now)
+    count, cents = (
+        await override_requests.at_stake(conn, override) if state == "waiting" else (None, None)
+    )
+    expires_at = override.requested_at + overrides.APPROVE_WITHIN
+    return OverrideOut(
+        **asdict(override), expires_at=expires_at, state=state, count=count, amount_cents=cents
+    )
 
 
 @router.get("/sanctions", operation_id="listSanctions", response_model=Page[ListOut])

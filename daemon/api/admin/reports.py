@@ -1,6 +1,7 @@
 """The admin API: the books, the settlement report, return rates and the audit log."""
 
 from dataclasses import asdict
+from datetime import timedelta
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request, Response
@@ -14,6 +15,8 @@ from daemon.api.user.documents import csv_reply
 from daemon.fields import Date, Line, Name
 from storage.tables.operations import audit_log
 from storage.tables.operations.audit_log import ActionFilter, ActionOutcome, StaffAction
+from timers.local import local_date
+from timers.rails import RAIL_ZONE
 
 router = staff_router(tag="reports")
 
@@ -76,6 +79,25 @@ async def get_settlement_report(
     add_to_audit_log(request, first=str(first), last=str(last))
     chunks = settlement_report.as_csv(services.store.database, first, last)
     return await csv_reply(chunks, f"settlement-{first}-to-{last}.csv")
+
+
+@router.get(
+    "/settlements", operation_id="listSettlements", response_model=Page[settlement_report.Line]
+)
+async def list_settlements(
+    services: TheServices,
+    _: Operator,
+    first: Annotated[Date | None, _FROM] = None,
+    last: Annotated[Date | None, _TO] = None,
+) -> Response:
+    """List the settlement report's lines. By default they are for the last seven days."""
+    async with services.store.database.connection() as conn:
+        last = last or local_date((await services.moment(conn)).now, RAIL_ZONE)
+    check_range(first := first or last - timedelta(days=6), last)
+    days = settlement_report.by_day(services.store.database, first, last)
+    return reply(
+        Page[settlement_report.Line](data=[line async for lines in days for line in lines])
+    )
 
 
 @router.get("/return-rates", operation_id="listReturnRates", response_model=Page[ReturnRate])

@@ -103,7 +103,7 @@ async def get_mail(services: TheServices, _: Staff, name: Name) -> Response:
     paths = await anyio.to_thread.run_sync(_letters, services)
     if path := next((path for path in paths if path.name == name), None):
         return reply(await anyio.to_thread.run_sync(_view, path))
-    raise Missing("name", "There is no such letter. Use a name from GET /mail.")
+    raise Missing("name", "There is no such letter. Check its name.")
 
 
 def _letters(services: Services) -> list[Path]:

@@ -16,10 +16,11 @@ from storage.errors import Unavailable
 from storage.tables.operations import audit_log
 
 _LONGEST_SUBJECT = 300
-# Reading these counts as an action.
+# Reading these counts as an action. A look is one that shows a person.
+LOOKS = ("findUsers", "showUser", "listUserSchedules", "listUserNotifications", "showPayment")
 _AUDITED_READS = (
-    *("getBooks", "getDailyFile", "getSettlementReport"),
-    *("exportAuditLog", "getFileContent"),
+    *("getBooks", "getDailyFile", "getSettlementReport", "listSettlements"),
+    *("exportAuditLog", "getFileContent", "getStaffReceipt", *LOOKS),
 )
 
 
@@ -42,6 +43,12 @@ class ReasonIn(Strict):
     """The reason for an action, which goes in the audit log."""
 
     reason: Line
+
+
+class NoteIn(Strict):
+    """The reason for an action, if one is given. It goes in the audit log."""
+
+    reason: Line | None = None
 
 
 def staff_router(prefix: str = "", tag: str | None = None) -> APIRouter:

@@ -1,13 +1,12 @@
-"""The admin API: processes, alerts, the forecast and rail holds."""
+"""The admin API: processes, alerts and rail holds."""
 
 from dataclasses import asdict
-from datetime import datetime, timedelta
+from datetime import datetime
 from uuid import UUID
 
 from fastapi import Request, Response
 from pydantic import BaseModel, Field
 
-from actors.operations import forecast
 from actors.operations.alert_monitor import Alert
 from actors.rules.rail_holds import holds_to_lift
 from daemon.api.admin.staff import Operator, ReasonIn, Staff, add_to_audit_log, staff_router
@@ -21,8 +20,6 @@ from storage.tables.rails import rail_holds
 from timers.rails import Rail
 
 router = staff_router(tag="operations")
-
-_FORECAST = timedelta(days=7)
 
 
 class ShardOut(BaseModel):
@@ -105,16 +102,6 @@ async def get_clock(services: TheServices, _: Staff) -> Response:
 async def list_processes(services: TheServices, _: Staff) -> Response:
     async with services.store.database.connection() as conn:
         return reply(Page[RunningProcess](data=await leases.list_processes(conn)))
-
-
-@router.get("/forecast", operation_id="getForecast", response_model=Page[forecast.Line])
-async def get_forecast(services: TheServices, _: Staff) -> Response:
-    """Forecast a week from the payments that exist. `duly forecast` adds schedules' later ones."""
-    async with services.store.database.connection() as conn:
-        moment = await services.moment(conn)
-        loads = await monitoring.coming(conn, moment.now + _FORECAST)
-    lines = forecast.lines(loads, moment.timetable, services.settings.capacities, moment.now)
-    return reply(Page[forecast.Line](data=lines))
 
 
 @router.get("/rail-holds", operation_id="listRailHolds", response_model=Page[RailHoldOut])

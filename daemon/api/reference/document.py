@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from daemon.api.calls import KEY_HEADER, NEEDS_A_KEY
 from daemon.api.feed.items import FeedWebhook
 from daemon.api.problems import SCHEMA_REFERENCE
-from daemon.api.user.notifications import NoticeData
+from daemon.api.views.notices import NoticeData
 
 Json = dict[str, Any]
 

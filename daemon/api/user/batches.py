@@ -1,6 +1,6 @@
 """The routes under /v1/batches, which import, show and cancel a Nacha file's payments."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from hashlib import sha256
 from tempfile import TemporaryFile
 from typing import Annotated, BinaryIO
@@ -9,14 +9,12 @@ from uuid import UUID
 import orjson
 import trio
 from fastapi import HTTPException, Query, Request, Response
-from pydantic import Field
 
 from actors.commands.batches import loading
 from actors.commands.originators import approving
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Invalid
 from actors.rules.schedules import intake
-from actors.rules.timing.dating import waiting_for
 from daemon.api.calls import Key, KeyedCall, SubmittedBy, TheCall
 from daemon.api.middleware import TAKES_A_FILE, guarded_router
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
@@ -24,34 +22,20 @@ from daemon.api.services import Moment
 from daemon.api.user.payments import ApprovalIn
 from daemon.api.views import approvals
 from daemon.api.views.approvals import ApprovalDetailOut
-from daemon.api.views.batches import BatchOut
+from daemon.api.views.batches import BatchDetailOut, BatchOut, detail
 from daemon.api.views.payments import PaymentOut, views
 from daemon.fields import Date, MetadataIn, Name, Strict, check_metadata
 from daemon.imports.nacha_file import import_payments
 from daemon.imports.nacha_order import MAX_FILE_BYTES, TOO_LARGE, NachaImport, Report
 from storage.model.operator.core import Instruction
-from storage.model.payments import State
 from storage.model.reasons import ReversalReason
 from storage.postgres.database import Connection, Transaction
-from storage.tables.installation import installation
-from storage.tables.originators import approvals as stored_approvals
-from storage.tables.payments import batches, payments
+from storage.tables.payments import batches
 from storage.tables.users import methods
 
 router = guarded_router("/v1/batches", "batches")
 
 _SILENCE_SECONDS = 30
-
-
-class BatchDetailOut(BatchOut):
-    """A batch, with the number of its payments in each state."""
-
-    states: dict[State, int]
-    reversed_cents: int = Field(description="By reversals that have settled or are on their way.")
-    unrecovered_cents: int = Field(description="By reversals that failed or came back.")
-    waiting_for: str | None = Field(description="What its first waiting payment waits for.")
-    submitted_by: str | None
-    approved_by: str | None
 
 
 class BatchEditIn(Strict):
@@ -238,23 +222,6 @@ async def approve_batch(call: KeyedCall, id: UUID, body: ApprovalIn) -> Response
         return await detail(user_tx.tx, call.user_id, id)
 
     return await call.write(change)
-
-
-async def detail(conn: Connection, user_id: str, batch_id: UUID) -> BatchDetailOut:
-    batch = await loading.find(conn, user_id, batch_id)
-    sums, states = await batches.reversal_sums(conn, batch), await batches.states(conn, batch)
-    waiting = await stored_approvals.waiting(conn, Instruction(user_id, batch_id, is_batch=True))
-    first = waiting and await payments.get(conn, user_id, waiting.first_payment_id)
-    first = first or (await batches.payments(conn, batch, None, 1))[0]
-    approval = (await stored_approvals.of_payments(conn, [first]))[first.id]
-    now = (await installation.status(conn)).now
-    derived = {
-        "states": states,
-        "waiting_for": waiting_for(first, now, approval.is_awaited),
-        "submitted_by": approval.submitted_by,
-        "approved_by": approval.approved_by,
-    }
-    return BatchDetailOut.model_validate(asdict(batch) | asdict(sums) | derived)
 
 
 async def _spool(request: Request, file: BinaryIO) -> str:

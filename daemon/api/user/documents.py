@@ -14,6 +14,7 @@ from actors.operations import statements
 from actors.rules.refusals import Conflict, Invalid
 from daemon.api.calls import Call, TheCall
 from daemon.api.middleware import guarded_router, reply
+from daemon.api.services import Services
 from gateway.rendering.documents import Issuer, PaymentDocument, Statement
 from gateway.rendering.render_pool import as_pdf
 from storage.model.payments import Payment
@@ -37,7 +38,7 @@ def _chosen(format: str | None, accept: str, *offered: str) -> str:
     return format or next(asked, "json")
 
 
-def _download(name: str) -> dict[str, str]:
+def as_download(name: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{name}"', "Cache-Control": "no-store"}
 
 
@@ -50,12 +51,14 @@ async def csv_reply(chunks: AsyncIterator[bytes], name: str) -> Response:
         async for chunk in chunks:
             yield chunk
 
-    return StreamingResponse(whole(), 200, _download(name), "text/csv")
+    return StreamingResponse(whole(), 200, as_download(name), "text/csv")
 
 
-async def _pdf_reply(call: Call, document: PaymentDocument | Statement, name: str) -> Response:
-    content = await call.services.render_pool.render(as_pdf, document)
-    return Response(content, 200, _download(name), "application/pdf")
+async def pdf_reply(
+    services: Services, document: PaymentDocument | Statement, name: str
+) -> Response:
+    content = await services.render_pool.render(as_pdf, document)
+    return Response(content, 200, as_download(name), "application/pdf")
 
 
 async def _payment_document(
@@ -73,7 +76,7 @@ async def _payment_document(
     return (
         reply(document)
         if format == "json"
-        else await _pdf_reply(call, document, document.file_name)
+        else await pdf_reply(call.services, document, document.file_name)
     )
 
 
@@ -137,4 +140,4 @@ async def get_statement(
         return reply(statement)
     if statement.next_cursor:
         raise Conflict("format", f"A PDF takes under {statements.PAGE:,} lines. Ask for CSV.")
-    return await _pdf_reply(call, statement, f"statement-{month}.pdf")
+    return await pdf_reply(call.services, statement, f"statement-{month}.pdf")

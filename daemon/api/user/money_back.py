@@ -12,8 +12,8 @@ from actors.commands.user_transaction import UserTransaction
 from daemon.api.calls import NEEDS_A_KEY, KeyedCall
 from daemon.api.middleware import guarded_router
 from daemon.api.services import Services
-from daemon.api.user.batches import BatchDetailOut, detail
 from daemon.api.user.payments import run_command
+from daemon.api.views.batches import BatchDetailOut, detail
 from daemon.api.views.payments import PaymentOut
 from daemon.fields import Cents, Line, MetadataIn, Strict
 from storage.model.reasons import ReversalReason

@@ -1,65 +1,28 @@
 """The routes that list a user's notices, and send a payment's latest notice again."""
 
-from collections.abc import Sequence
-from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 from uuid import UUID
 
 import orjson
 import trio
 from fastapi import Query, Response
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from actors.commands.user_transaction import UserTransaction
-from actors.notifications.channels import as_json
-from actors.notifications.corrections import with_personal_facts
 from actors.notifications.resending import resend
-from daemon.api.calls import Call, KeyedCall, TheCall
+from daemon.api.calls import KeyedCall, TheCall
 from daemon.api.middleware import guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
 from daemon.api.services import Moment
+from daemon.api.views.notices import DeliveryOut, NoticeOut, page_of, views
 from storage.model.notices import NoticeKind
 from storage.postgres.database import Connection
-from storage.tables.notifications import deliveries, outbox
+from storage.tables.notifications import deliveries
 from storage.tables.notifications.deliveries import DeliveryState
-from storage.tables.notifications.outbox import StoredNotice
-from storage.tables.users import users
 
 router = guarded_router("/v1", "notifications")
 
 _DELIVERY_SECONDS = 5
-
-
-class DeliveryOut(BaseModel, from_attributes=True):
-    """The delivery of a notice by one channel."""
-
-    id: UUID
-    channel: str
-    state: DeliveryState
-    tries: int
-    created_at: datetime
-    finished_at: datetime | None
-
-
-class NoticeData(BaseModel):
-    """A notice to a user."""
-
-    id: UUID
-    user_id: str
-    kind: NoticeKind
-    created_at: datetime
-    payment_id: UUID | None
-    schedule_id: UUID | None
-    subject: str
-    text: str
-    facts: dict[str, Any]
-
-
-class NoticeOut(NoticeData):
-    """A notice to a user, with its deliveries."""
-
-    summary_id: UUID | None
-    deliveries: list[DeliveryOut]
 
 
 class ResentOut(NoticeOut):
@@ -67,20 +30,6 @@ class ResentOut(NoticeOut):
 
     copy_id: UUID = Field(description="The `id` of the deliveries that this request made.")
     delivered: bool = Field(description="Whether all of those had arrived by this reply.")
-
-
-async def _views(conn: Connection, call: Call, found: Sequence[StoredNotice]) -> list[NoticeOut]:
-    user_id, found = call.user_id, await with_personal_facts(conn, call.services.store.vault, found)
-    zone = (await users.get(conn, user_id)).time_zone
-    sent = await deliveries.of_notices(conn, user_id, [notice.id for notice in found])
-    return [
-        NoticeOut.model_validate(
-            as_json(notice, zone)
-            | {"summary_id": notice.summary_id}
-            | {"deliveries": [each for each in sent if each.notice_id == notice.id]}
-        )
-        for notice in found
-    ]
 
 
 @router.get("/notifications", operation_id="listNotifications", response_model=Page[NoticeOut])
@@ -95,17 +44,8 @@ async def list_notifications(
     """List the user's notices, newest first."""
 
     async def query(conn: Connection, _: Moment) -> Page[NoticeOut]:
-        found = await outbox.page(
-            conn,
-            call.user_id,
-            limit=limit + 1,
-            before=cursor,
-            kinds=[kind] if kind else [],
-            payment_id=payment_id,
-            summary_id=summary_id,
-        )
-        next_cursor = str(found[limit - 1].number) if found[limit:] else None
-        return Page(data=await _views(conn, call, found[:limit]), next_cursor=next_cursor)
+        only = {"kinds": [kind] if kind else [], "payment_id": payment_id, "summary_id": summary_id}
+        return await page_of(conn, call.services.store.vault, call.user_id, limit, cursor, **only)
 
     return await call.read(query)
 
@@ -117,7 +57,7 @@ async def notify_payment(call: KeyedCall, id: UUID) -> Response:
 
     async def change(user_tx: UserTransaction) -> ResentOut:
         notice, copy_id = await resend(user_tx, engine.channels(), id)
-        (view,) = await _views(user_tx.tx, call, [notice])
+        (view,) = await views(user_tx.tx, user_tx.vault, call.user_id, [notice])
         return ResentOut(**dict(view), copy_id=copy_id, delivered=False)
 
     resent = ResentOut.model_validate(orjson.loads((await call.write(change)).body))

@@ -28,7 +28,7 @@ from daemon.fields import CompanyId, Email, Line, MetadataIn, Name, Strict, User
 from storage.model.notices import NoticeKind
 from storage.model.users import User, UserStatus
 from storage.postgres.database import Connection, Transaction
-from storage.tables.users import users
+from storage.tables.users import people, users
 
 router = guarded_router("/v1", "users")
 
@@ -118,6 +118,8 @@ async def update_user(call: TheCall, body: UserIn) -> Response:
         muted = _muted(user, given.pop("notifications", {}))
         user = replace(user, muted=muted, **given)
         await users.save(user_tx.tx, [user])
+        if personal:
+            await people.index(user_tx.tx, vault, [user])
         if given.keys() & _OF_AN_ORIGINATOR:
             await waking.wake_held(user_tx.tx, user_tx.timetable, user.id)
         return view(vault, user)

@@ -1,22 +1,19 @@
 """Running the demo: start a sandbox, import a file, advance the clock month by month, and audit."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from functools import partial
-from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import httpx
-import orjson
-
 from actors.commands.schedule_imports.rows import Missed, ScheduleRow
 from actors.operations.audit import AuditReport
-from daemon.api.tokens import Scope, sandbox_token
 from daemon.errors import CannotProceed
 from daemon.imports.rows import ScheduleFile
 from daemon.imports.schedule_file import Summary, import_file
+from daemon.sandbox.demo.calls import advance, call
 from daemon.sandbox.demo.story import Story, save_story
 from daemon.sandbox.simulator import register_cards
 from daemon.serve import Daemon, running
@@ -49,10 +46,20 @@ class Demo:
     audit: AuditReport
 
 
+@asynccontextmanager
 async def run_demo(
-    file: ScheduleFile, first: date | None, months: int, out: Path, say: Callable[[str], None]
-) -> Demo:
-    """Run the file's schedules. With the sample file, one payment is also refunded in part."""
+    file: ScheduleFile,
+    first: date | None,
+    months: int,
+    out: Path,
+    say: Callable[[str], None],
+    *,
+    stays_up: bool = False,
+) -> AsyncIterator[tuple[Demo, Daemon]]:
+    """Run the file's schedules, and yield the result with its daemon.
+
+    With the sample file, one payment is also refunded in part.
+    """
     starts = (row.terms.start for row in file if isinstance(row, ScheduleRow) and row.terms.start)
     today = datetime.now(UTC).date()
     first = first or min((start for start in starts if start > FIRST_DATE), default=today)
@@ -68,7 +75,7 @@ async def run_demo(
             clock_start=datetime.combine(first, _OPENS),
             card=Card(requests_per_second=10_000),
             bank=Bank(requests_per_second=10_000),
-            mail=Mail(mailbox=False),
+            mail=Mail(mailbox=stays_up),
         )
         say("Starting PostgreSQL, the daemon and the provider simulator")
         async with running(settings) as daemon:
@@ -80,19 +87,19 @@ async def run_demo(
             for end in ends:
                 say(f"Paying up to {end - ONE_DAY}")
                 if file.path == SAMPLE and end == ends[-1]:
-                    await _advance(daemon, datetime.combine(end - ONE_DAY, _CLOSES))
+                    await advance(daemon, datetime.combine(end - ONE_DAY, _CLOSES))
                     await _refund_the_example(daemon)
-                await _advance(daemon, datetime.combine(end, _CLOSES))
-            engine.stop_taking_work()  # so the figures stand still
+                await advance(daemon, datetime.combine(end, _CLOSES))
+            if not stays_up:
+                engine.stop_taking_work()  # so the figures stand still
             async with store.database.transaction("demo", long=True) as tx:
                 totals, incidents = await monitoring.totals(tx), await monitoring.incidents(tx)
             story = await save_story(settings, store, out)
             report = await engine.audit()
-    return Demo(first, ends[-1] - ONE_DAY, imported, totals, incidents, story, report)
-
-
-async def _advance(daemon: Daemon, instant: datetime) -> None:
-    await _post(daemon, f"{daemon.admin_url}/clock", {"advance_to": instant})
+            yield (
+                Demo(first, ends[-1] - ONE_DAY, imported, totals, incidents, story, report),
+                daemon,
+            )
 
 
 async def _refund_the_example(daemon: Daemon) -> None:
@@ -100,17 +107,5 @@ async def _refund_the_example(daemon: Daemon) -> None:
     async with daemon.services.store.database.transaction("demo", long=True) as tx:
         payment = await monitoring.example(tx)
     if payment and payment.rail is Rail.CARD:
-        url = f"{daemon.api_url}/v1/payments/{payment.id}/refunds?user_id={payment.user_id}"
-        await _post(daemon, url, {"amount_cents": min(_REFUND_CENTS, payment.amount_cents)})
-
-
-async def _post(daemon: Daemon, url: str, body: object) -> None:
-    token = sandbox_token(daemon.services.settings, "demo", [Scope.OPERATOR, Scope.SERVICE])
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-    async with httpx.AsyncClient(headers=headers, timeout=None, trust_env=False) as client:
-        content = orjson.dumps(body)
-        # A refund's receipt number comes from its key, and every run must print the same one.
-        key = {"Idempotency-Key": sha256(content).hexdigest()}
-        response = await client.post(url, content=content, headers=key)
-    if response.is_error:
-        raise CannotProceed(orjson.loads(response.content)["detail"])
+        url = f"/v1/payments/{payment.id}/refunds?user_id={payment.user_id}"
+        await call(daemon, "POST", url, {"amount_cents": min(_REFUND_CENTS, payment.amount_cents)})

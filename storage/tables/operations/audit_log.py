@@ -1,8 +1,10 @@
 """The audit log, which records what staff have done."""
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from datetime import date, datetime
 from typing import Any, Literal
+from uuid import UUID
 
 from storage.postgres import queries
 from storage.postgres.database import Connection
@@ -62,3 +64,8 @@ async def actions(
     """Return a page of the audit log, newest first."""
     rows = await conn.rows(_SQL["actions"], before, limit, RAIL_ZONE, *astuple(only))
     return from_rows(StaffAction, rows)
+
+
+async def about(conn: Connection, id: UUID, but_for: Sequence[str]) -> list[StaffAction]:
+    """Return the latest actions on whatever has this id, other than those named."""
+    return from_rows(StaffAction, await conn.rows(_SQL["about"], id, but_for))

@@ -13,3 +13,8 @@ where number < coalesce($1::bigint, 9223372036854775807)
   and ($7::text is null or lower(action) = lower($7))
   and ($8::text is null or outcome = $8)
 order by number desc limit $2;
+
+-- name: about
+select * from audit_log
+where lower(substring(subject from '[0-9a-fA-F-]{36}')) = $1::uuid::text and action <> all($2)
+order by number desc limit 100;

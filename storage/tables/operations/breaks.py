@@ -74,6 +74,9 @@ class StoredBreak(Break):
 
     id: UUID
     found_at: datetime
+    resolved_at: datetime | None = None
+    resolved_by: str | None = None
+    resolution: str | None = None
 
 
 async def add_breaks(conn: Connection, breaks: Sequence[Break]) -> bool:
@@ -109,3 +112,8 @@ async def get_break(conn: Connection, break_id: UUID) -> StoredBreak | None:
 async def awaited_by(conn: Connection, user_id: str, method_id: UUID) -> list[UUID]:
     """Return the ids of the open breaks that this method waits for."""
     return [row["id"] for row in await conn.rows(_SQL["awaited_by"], user_id, method_id)]
+
+
+async def resolved_breaks(conn: Connection, after: UUID | None, limit: int) -> list[StoredBreak]:
+    """Return a page of the breaks that have been resolved, the latest first."""
+    return from_rows(StoredBreak, await conn.rows(_SQL["resolved_breaks"], after, limit))

@@ -35,3 +35,9 @@ order by id limit $2;
 -- name: resolve_break
 update breaks set resolved_at = business_now(), resolved_by = current_actor(), resolution = $2
 where id = $1 and resolved_at is null returning id;
+
+-- name: resolved_breaks
+select * from breaks
+where resolved_at is not null
+  and ($1::uuid is null or (resolved_at, id) < (select resolved_at, id from breaks where id = $1))
+order by resolved_at desc, id desc limit $2;

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from storage.model.payments import Payment, State
+from storage.model.payments import Direction, Payment, State
 from storage.postgres import queries
 from storage.postgres.database import Connection
 from storage.postgres.rows import from_rows
@@ -54,6 +54,18 @@ class ReleaseVolume:
     count: int
     amount_cents: int
     credit_cents: int
+
+
+@dataclass(frozen=True, slots=True)
+class SentVolume:
+    """The attempts of one direction that have been released for one cutoff."""
+
+    rail: Rail
+    business_date: date
+    hard_cutoff: datetime | None
+    direction: Direction
+    count: int
+    amount_cents: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,3 +131,7 @@ async def coming(conn: Connection, before: datetime) -> list[ReleaseVolume]:
     for shard in range(await conn.value(_SQL["shards"])):
         loads += from_rows(ReleaseVolume, await conn.rows(_SQL["coming"], before, shard))
     return loads
+
+
+async def sent(conn: Connection, rail: Rail, business_date: date) -> list[SentVolume]:
+    return from_rows(SentVolume, await conn.rows(_SQL["sent"], rail, business_date))

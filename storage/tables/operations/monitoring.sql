@@ -72,3 +72,8 @@ order by 3;
 -- name: example
 select * from payments where state = 'settled' and kind = 'payment'
 order by rail = 'card' and attempt_count > 1 desc, payroll, settlement_date, id limit 1;
+
+-- name: sent
+select rail, business_date, hard_cutoff, direction, count(*), sum(amount_cents)::bigint as amount_cents
+from attempts where rail = $1 and business_date = $2 and outcome is distinct from 'parked'
+group by 1, 2, 3, 4;

@@ -1,7 +1,7 @@
 """Finding payments for staff, who may not know whose they are."""
 
 from dataclasses import astuple, dataclass, fields
-from datetime import date
+from datetime import UTC, date, datetime
 from uuid import UUID
 
 from storage.model.payments import Payment
@@ -16,8 +16,11 @@ _CONDITIONS = {
     "reference": "reference is not null and upper(reference) = upper({})",
     "trace_number": "id = any(array(select payment_id from attempts where trace_number = {}))",
     "amount_cents": "amount_cents = {}",
-    "day": "{0} in (due_date, value_date) and value_date between {0}::date - 7 and {0}::date + 60",
 }
+_ON_A_DAY = ("value_date = {}", "due_date = {} and due_date <> value_date")
+ORDER = ("value_date", "captured_at", "id")
+_LATEST_FIRST = f"order by {' desc, '.join(ORDER)} desc limit $4"
+_AFTER_ALL = (date.max, datetime.max.replace(tzinfo=UTC), UUID(int=0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,10 +45,18 @@ async def find(
     """
     pairs = zip(fields(search_filter), astuple(search_filter), strict=True)
     given = {field.name: value for field, value in pairs if value is not None}
-    where = " and ".join(_CONDITIONS[name].format(f"${at}") for at, name in enumerate(given, 4))
-    sql = f"""select * from (select * from payments where {where} offset 0) p
-              where (value_date, id) < ($1, $2) order by value_date desc, id desc limit $3"""
-    position = (before.value_date, before.id) if before else (date.max, UUID(int=0))
+    places = {name: f"${at}" for at, name in enumerate(given, 5)}
+    conditions = [_CONDITIONS[name].format(at) for name, at in places.items() if name != "day"]
+    # A date alone is read in order from its index. Any other field is the narrower, and leads.
+    fence = "offset 0" if conditions else ""
+    ways = [[way.format(places["day"])] for way in _ON_A_DAY] if "day" in places else [[]]
+    each = (
+        f"""(select * from (select * from payments where {" and ".join(conditions + way)} {fence}) p
+             where (value_date, captured_at, id) < ($1, $2, $3) {_LATEST_FIRST})"""
+        for way in ways
+    )
+    sql = f"select * from ({' union all '.join(each)}) found {_LATEST_FIRST}"
+    position = (before.value_date, before.captured_at, before.id) if before else _AFTER_ALL
     return from_rows(Payment, await conn.rows(sql, *position, limit, *given.values()))
 
 

@@ -272,3 +272,13 @@ async def lock_waiting_reversals(tx: Transaction, batch: Batch) -> list[Payment]
     return from_rows(
         Payment, await tx.rows(_SQL["waiting_reversals"], batch.user_id, batch.id, _PAGE)
     )
+
+
+async def by_id(conn: Connection, batch_id: UUID) -> Batch | None:
+    """Return a batch for staff, who may not know whose it is."""
+    return next(iter(from_rows(Batch, await conn.rows(_SQL["by_id"], batch_id))), None)
+
+
+async def newest(conn: Connection, after: UUID | None, limit: int) -> list[Batch]:
+    """Return a page of every user's batches, newest first."""
+    return from_rows(Batch, await conn.rows(_SQL["newest"], after, limit))

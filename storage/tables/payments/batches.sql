@@ -215,3 +215,12 @@ where user_id = $1 and id = any($3);
 -- name: cancel_waiting
 update payments set state = 'cancelled', reason = 'cancelled'
 where user_id = $1 and batch_id = $2 and state in ('warehoused', 'parked') and kind = 'payment';
+
+-- name: by_id
+select * from batches where id = $1;
+
+-- name: newest
+select * from batches
+where (created_at, id) < (coalesce((select created_at from batches where id = $1), 'infinity'),
+                          coalesce($1::uuid, '00000000-0000-0000-0000-000000000000'))
+order by created_at desc, id desc limit $2;

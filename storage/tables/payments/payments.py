@@ -118,8 +118,10 @@ async def recent_retries(conn: Connection, payment: Payment, at: datetime) -> Re
     return from_rows(RecentRetries, await conn.rows(_SQL["recent_retries"], *key, at))[0]
 
 
-async def parked(conn: Connection, after: UUID | None, limit: int) -> list[Payment]:
-    return from_rows(Payment, await conn.rows(_SQL["parked"], after, limit))
+async def parked(
+    conn: Connection, after: UUID | None, limit: int, reason: str | None = None
+) -> list[Payment]:
+    return from_rows(Payment, await conn.rows(_SQL["parked"], after, limit, reason))
 
 
 async def credits_use(conn: Connection, user_id: str, method_id: UUID, since: date) -> bool:
@@ -152,3 +154,13 @@ async def retries_like(conn: Connection, new: Payment) -> list[UUID]:
 async def dismiss_unpaid_entries(tx: Transaction, user_id: str, batch_id: UUID) -> None:
     """Keep a new method from paying the entries of a batch that have failed or come back."""
     await tx.value(_SQL["dismiss_unpaid_entries"], user_id, batch_id)
+
+
+async def soonest(conn: Connection, user_id: str, limit: int) -> list[Payment]:
+    """Return the first of a user's payments that have not left."""
+    return from_rows(Payment, await conn.rows(_SQL["soonest"], user_id, limit))
+
+
+async def latest(conn: Connection, user_id: str, limit: int) -> list[Payment]:
+    """Return the last of a user's payments that have left or ended."""
+    return from_rows(Payment, await conn.rows(_SQL["latest"], user_id, limit))

@@ -24,7 +24,8 @@ where user_id = $1 and $2 in (payment_method_id, core_account_id) and state in (
 order by value_date, id limit $3;
 
 -- name: parked
-select * from payments where state = 'parked' and ($1::uuid is null or id > $1)
+select * from payments
+where state = 'parked' and ($1::uuid is null or id > $1) and ($3::text is null or reason = $3)
 order by id limit $2;
 
 -- name: credits_use
@@ -123,3 +124,11 @@ where user_id = $1 and reference = $2 and amount_cents = $3 and direction = $4
   and state = 'warehoused' and attempt_count > 0 and attempt_count > put_backs and not archived
   and kind = 'payment'
 order by id;
+
+-- name: soonest
+select * from payments where user_id = $1 and (state in ('warehoused', 'parked')) is true
+order by value_date, id limit $2;
+
+-- name: latest
+select * from payments where user_id = $1 and state not in ('warehoused', 'parked')
+order by value_date desc, id desc limit $2;

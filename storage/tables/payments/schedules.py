@@ -114,3 +114,12 @@ async def lookalike(conn: Connection, new: Schedule, since: date, due_date: date
 async def planned_cents(conn: Connection, schedule: Schedule) -> int:
     """Return what the schedule's payments come to, apart from those that were cancelled."""
     return int(await conn.value(_SQL["planned_cents"], schedule.user_id, schedule.id))
+
+
+async def by_id(conn: Connection, schedule_id: UUID) -> Schedule | None:
+    """Return a schedule for staff, who may not know whose it is."""
+    return next(iter(from_rows(Schedule, await conn.rows(_SQL["by_id"], schedule_id))), None)
+
+
+async def count_starting_by(conn: Connection, day: date, at_most: int) -> int:
+    return int(await conn.value(_SQL["count_starting_by"], day, at_most))

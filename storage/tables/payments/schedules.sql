@@ -121,3 +121,10 @@ limit 1;
 -- name: planned_cents
 select coalesce(sum(amount_cents), 0)::bigint from payments
 where user_id = $1 and schedule_id = $2 and state <> 'cancelled';
+
+-- name: by_id
+select * from schedules where id = $1;
+
+-- name: count_starting_by
+select count(*) from (select from schedules
+                      where status = 'active' and trigger is null and next_due <= $1 limit $2) due;

@@ -150,3 +150,9 @@ async def any_returned(conn: Connection, file_number: int) -> bool:
 
 async def mark_returned(conn: Connection, ref: str, code: str) -> None:
     await conn.value(_SQL["mark_returned"], ref, code)
+
+
+async def file_name(conn: Connection, payment_id: UUID, trace_number: str) -> str | None:
+    """Return the name of the file in which a payment had this trace number."""
+    name: str | None = await conn.value(_SQL["file_name"], payment_id, trace_number)
+    return name

@@ -137,3 +137,7 @@ select a.provider_ref
 from payments p
 join attempts a on a.user_id = p.user_id and a.payment_id = p.id and a.number = p.attempt_count
 where p.user_id = $1 and p.payment_method_id = $2 and (p.state = 'released' and p.rail = 'ach') is true;
+
+-- name: file_name
+select f.name from ach_entries e join ach_files f on f.number = e.file_number
+where e.trace_number = $2 and e.payment_id = $1 order by f.number desc limit 1;

@@ -35,6 +35,7 @@ class Override:
     requested_at: datetime
     approved_by: str | None
     approved_at: datetime | None
+    withdrawn_by: str | None
 
 
 async def request_override(
@@ -55,3 +56,18 @@ async def approve_override(tx: Transaction, override_id: UUID) -> Override:
 async def overrides(conn: Connection, limit: int) -> list[Override]:
     """Return the latest overrides, newest first."""
     return from_rows(Override, await conn.rows(_SQL["overrides"], limit))
+
+
+async def get(conn: Connection, override_id: UUID) -> Override | None:
+    return next(iter(from_rows(Override, await conn.rows(_SQL["get"], override_id))), None)
+
+
+async def withdraw(tx: Transaction, override_id: UUID) -> Override:
+    return from_rows(Override, await tx.rows(_SQL["withdraw"], override_id))[0]
+
+
+async def at_stake(conn: Connection, override: Override) -> tuple[int, int]:
+    """Return the count and the sum of the waiting payments that an override bears on."""
+    asked = (override.action, override.rail, override.business_date, override.subject)
+    ((count, cents),) = await conn.rows(_SQL["at_stake"], *asked)
+    return count, cents

@@ -11,3 +11,16 @@ returning *;
 
 -- name: overrides
 select * from overrides order by requested_at desc limit $1;
+
+-- name: get
+select * from overrides where id = $1;
+
+-- name: withdraw
+update overrides set withdrawn_by = current_actor() where id = $1 returning *;
+
+-- name: at_stake
+-- Opening a window also brings back what has missed it.
+select count(*), coalesce(sum(amount_cents), 0)::bigint from payments
+where state = 'warehoused' and rail = $2 and window_date between $3 and $3::date + 7
+  and (window_date = $3 and ($1 = 'rerun' or window_name = $4)
+       or $1 = 'open' and reason in ('missed_window', 'held_for_next_window'));

@@ -6,6 +6,7 @@ from datetime import datetime
 from uuid import UUID
 
 from storage.model.operator.sanctions import ListedName
+from storage.model.payments import Payment
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
 from storage.postgres.rows import from_rows
@@ -69,13 +70,15 @@ async def uncleared(conn: Connection, matches: Collection[Match]) -> list[Match]
     return [m for m in matches if (m.user_id, m.subject, m.entry) not in cleared]
 
 
-async def matches(conn: Connection, user_id: str, payment_id: UUID) -> list[Match]:
-    return from_rows(Match, await conn.rows(_SQL["matches"], user_id, payment_id))
-
-
 async def clear(tx: Transaction, user_id: str, payment_id: UUID) -> bool:
     """Record an operator's word on each match, and return False if they had given it on all.
 
     The first operator proposes that a match be cleared, and the second clears it.
     """
     return bool(await tx.rows(_SQL["clear"], user_id, payment_id))
+
+
+async def of_payments(conn: Connection, found: Collection[Payment]) -> list[Match]:
+    """Return these payments' matches that have not been cleared."""
+    keys = [payment.user_id for payment in found], [payment.id for payment in found]
+    return from_rows(Match, await conn.rows(_SQL["of_payments"], *keys))

@@ -26,9 +26,6 @@ on conflict do nothing;
 select distinct user_id, subject, entry from sanctions_matches
 where user_id = any($1) and cleared_at is not null;
 
--- name: matches
-select * from sanctions_matches where user_id = $1 and payment_id = $2 and cleared_at is null;
-
 -- name: clear
 update sanctions_matches
 set proposed_by = coalesce(proposed_by, current_actor()),
@@ -37,3 +34,7 @@ set proposed_by = coalesce(proposed_by, current_actor()),
 where user_id = $1 and payment_id = $2 and cleared_at is null
   and lower(proposed_by) is distinct from lower(current_actor())
 returning entry;
+
+-- name: of_payments
+select m.* from unnest($1::text[], $2::uuid[]) as key (user_id, payment_id)
+join sanctions_matches m using (user_id, payment_id) where cleared_at is null;

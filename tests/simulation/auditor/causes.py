@@ -39,7 +39,7 @@ def was_kept_by_a_fault(payment, evidence):
     """Whether a fault kept it from being sent, until it was too late or no longer allowed."""
     diary = evidence.diary
     after = [s for s in diary.stoppages if s.began_at <= payment.since <= s.ended_at + _TO_CATCH_UP]
-    if payment.reason == "too_late":
+    if payment.reason in ("too_late", "not_approved"):
         return bool(after) and payment.since - payment.release_at > _LATEST
     if payment.state != "failed":
         return False

@@ -63,4 +63,4 @@ async def approve(
 async def _find(conn: Connection, id: UUID) -> Instruction:
     if instruction := await approvals.instruction(conn, id):
         return instruction
-    raise Missing("id", "Nothing with this id waits for approval. Use an id from GET /approvals.")
+    raise Missing("id", "Nothing with this id waits for approval. Check the id.")

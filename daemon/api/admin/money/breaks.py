@@ -21,11 +21,25 @@ router = staff_router(tag="exceptions")
 
 @router.get("/breaks", operation_id="listBreaks", response_model=Page[StoredBreak])
 async def list_breaks(
-    services: TheServices, _: Staff, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+    services: TheServices,
+    _: Staff,
+    resolved: bool = False,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
 ) -> Response:
+    """List the open breaks or, with `resolved`, the others."""
+    read = breaks.resolved_breaks if resolved else breaks.open_breaks
     async with services.store.database.connection() as conn:
-        found, next_cursor = cut_page(await breaks.open_breaks(conn, cursor, limit + 1), limit)
+        found, next_cursor = cut_page(await read(conn, cursor, limit + 1), limit)
     return reply(Page[StoredBreak](data=list(found), next_cursor=next_cursor))
+
+
+@router.get("/breaks/{id}", operation_id="showBreak", response_model=StoredBreak)
+async def show_break(services: TheServices, _: Staff, id: UUID) -> Response:
+    async with services.store.database.connection() as conn:
+        if found := await breaks.get_break(conn, id):
+            return reply(found)
+    raise Missing("id", "There is no such break. Check its id.")
 
 
 @router.post("/breaks/{id}/resolve", operation_id="resolveBreak", response_model=Ack)
@@ -40,7 +54,7 @@ async def resolve_break(
                 tx, found.user_id, store.reference_cache, store.vault
             )
         if not (found and await breaks.resolve_break(tx, id, body.reason)):
-            raise Missing("id", "No such break is open. Use an id from GET /breaks.")
+            raise Missing("id", "No such break is open. It may have been resolved.")
         if user_tx and found.waiting_method_id:
             await corrections.end_wait(user_tx, found.waiting_method_id)
     return reply(Ack())
@@ -59,9 +73,7 @@ async def resolve_stray(
 ) -> Response:
     async with services.store.database.transaction(operator) as tx:
         if not await restore_holds.resolve(tx, id, body.reason):
-            raise Missing(
-                "id", "No such stray charge is open. Use a provider_ref from GET /strays."
-            )
+            raise Missing("id", "No such stray charge is open. It may have been resolved.")
     return reply(Ack())
 
 

@@ -5,17 +5,15 @@ from uuid import UUID
 from fastapi import Response
 from pydantic import Field
 
-from actors.commands.batches import loading
 from actors.commands.money_back import refunds, reversals
 from actors.rules.refusals import Invalid
 from daemon.api.admin.money.payments import act_on
 from daemon.api.admin.staff import Operator, Staff, staff_router
 from daemon.api.middleware import TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
-from daemon.api.user.batches import BatchDetailOut, detail
-from daemon.api.user.money_back import BatchReversalOut, RefundIn, ReversalIn, reverse_whole
+from daemon.api.user.money_back import RefundIn, ReversalIn
 from daemon.api.views.payments import DisputeOut, PaymentOut
-from daemon.fields import Name, Strict, UserId
+from daemon.fields import Name
 from storage.tables.payments import disputes
 
 router = staff_router(tag="refunds and reversals")
@@ -25,16 +23,6 @@ class StaffRefundIn(RefundIn):
     """A refund by an operator."""
 
     ticket: Name = Field(description="Your own id for it. A payment is refunded once for each.")
-
-
-class WhoseBatchIn(Strict):
-    """Whose batch it is."""
-
-    user_id: UserId
-
-
-class BatchReversalIn(ReversalIn, WhoseBatchIn):
-    """Whose batch to reverse, and why."""
 
 
 class OpenDisputeOut(DisputeOut):
@@ -69,27 +57,6 @@ async def reverse(
     return await act_on(
         services, operator, id, lambda user_tx, _: reversals.of_payment(user_tx, id, body.reason)
     )
-
-
-@router.post(
-    "/batches/{id}/reversal", operation_id="reverseBatchForService", response_model=BatchReversalOut
-)
-async def reverse_batch(
-    services: TheServices, operator: Operator, id: UUID, body: BatchReversalIn
-) -> Response:
-    async with services.long_work, services.store.database.transaction(operator, long=True) as tx:
-        return reply(await reverse_whole(services, tx, body.user_id, id, body.reason))
-
-
-@router.post(
-    "/batches/{id}/cancel", operation_id="cancelBatchForService", response_model=BatchDetailOut
-)
-async def cancel_batch(
-    services: TheServices, operator: Operator, id: UUID, body: WhoseBatchIn
-) -> Response:
-    async with services.long_work, services.store.database.transaction(operator, long=True) as tx:
-        await loading.cancel(tx, await loading.find(tx, body.user_id, id), rest=False)
-        return reply(await detail(tx, body.user_id, id))
 
 
 @router.get("/disputes", operation_id="listDisputes", response_model=Page[OpenDisputeOut])

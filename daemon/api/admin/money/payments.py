@@ -1,93 +1,45 @@
-"""The admin API: finding a payment, and what staff may do to one or for its payer."""
+"""The admin API: finding a payment, and what staff may do to one."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
-from datetime import date, datetime
+from collections.abc import Awaitable, Callable
 from typing import Annotated
 from uuid import UUID
 
 from fastapi import Query, Response
-from pydantic import BaseModel
 
-from actors.commands import manual_retries, schedules
+from actors.commands import manual_retries, receipts, schedules, upcoming
 from actors.commands import payments as payment_commands
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Conflict, Invalid, Missing
-from actors.rules.schedules import intake
-from daemon.api.admin.staff import Operator, ReasonIn, Staff, staff_router
+from daemon.api.admin.staff import LOOKS, NoteIn, Operator, ReasonIn, Staff, staff_router
 from daemon.api.middleware import Ack, TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, as_cursor, cut_page, position
 from daemon.api.services import Moment, Services
-from daemon.api.views.payments import DisputeOut, PaymentOut, view
-from daemon.fields import Date, Name, Strict, UserId
+from daemon.api.user.documents import pdf_reply
+from daemon.api.views.payments import PaymentOut, view
+from daemon.api.views.staff_payments import (
+    PaymentDetailOut,
+    StaffPaymentOut,
+    detail,
+    is_a_schedules_date,
+    staff_views,
+)
+from daemon.fields import Date, Name, UserId
 from storage.model import identity
-from storage.model.operator.core import CoreStep, Instruction
-from storage.model.payments import Payment, PaymentKind, State
-from storage.model.users import UserStatus
+from storage.model.payments import Payment, State
 from storage.postgres.database import Connection
-from storage.tables.core import core_transfers
-from storage.tables.operations import search
+from storage.tables.operations import audit_log, search
 from storage.tables.operations.search import SearchFilter
-from storage.tables.payments import disputes, originals, payments
+from storage.tables.payments import payments
 from storage.tables.payments.listing import Position
-from storage.tables.users import sanctions, users
+from storage.tables.users import people, users
 
 router = staff_router(tag="payments")
 
 
-class MatchOut(BaseModel, from_attributes=True):
-    """A name on a payment that matches an entry of the sanctions list."""
-
-    subject: str
-    entry: int
-    listed_name: str
-    version: int
-    proposed_by: str | None
-
-
-class GoingBackOut(BaseModel, from_attributes=True):
-    """One of a payment's refunds, or its reversal."""
-
-    id: UUID
-    kind: PaymentKind
-    amount_cents: int
-    value_date: date
-    state: State
-    reason: str | None
-    stated_reason: str | None
-
-
-class CoreTransferOut(BaseModel, from_attributes=True):
-    """A transfer in the core for a payment or, if it is in one, for its whole batch."""
-
-    number: int
-    step: CoreStep
-    amount_cents: int
-    at: datetime
-    state: str
-    reason: str | None
-
-
-class StaffPaymentOut(PaymentOut):
-    """A payment as staff see it, with its user's status, its matches and what has gone back."""
-
-    user_status: UserStatus
-    sanctions_matches: list[MatchOut]
-    going_back: list[GoingBackOut]
-    disputes: list[DisputeOut]
-    core_transfers: list[CoreTransferOut]
-
-
-class SkipIn(Strict):
+class SkipIn(NoteIn):
     """Which date of the payment's schedule to skip. By default it is the payment's own."""
 
     due_date: Date | None = None
-
-
-class UserIn(ReasonIn):
-    """The user to freeze or unfreeze, and the reason."""
-
-    user_id: UserId
 
 
 @router.get("/payments", operation_id="findPayments", response_model=Page[StaffPaymentOut])
@@ -104,35 +56,74 @@ async def find_payments(
     limit: Limit = DEFAULT_LIMIT,
     cursor: str | None = None,
 ) -> Response:
-    """Find the payments that match every parameter given, the latest first."""
-    if not (
-        id or user_id or receipt_number or reference or trace_number or (amount_cents and date)
-    ):
-        raise Invalid(
-            None, "Give an id, a user, a receipt, a reference, a trace, or an amount with its date."
-        )
+    """Find the payments that match every parameter given, the latest first.
+
+    A user with a date also finds what a schedule has only planned.
+    """
+    if not (id or user_id or receipt_number or reference or trace_number or date):
+        raise Invalid(None, "Give an id, a user, a receipt, a reference, a trace number or a date.")
     receipt_number = receipt_number and (identity.as_printed(receipt_number) or receipt_number)
-    search_filter = SearchFilter(
-        id, user_id, receipt_number, reference, trace_number, amount_cents, date
-    )
+    before = position(cursor, search.ORDER) if cursor else None
     async with services.store.database.connection() as conn:
-        found = await search.find(
-            conn, search_filter, position(cursor) if cursor else None, limit + 1
+        moment = await services.moment(conn)
+        user_id = user_id and await people.id_as_stored(conn, user_id)
+        wanted = SearchFilter(
+            id, user_id, receipt_number, reference, trace_number, amount_cents, date
         )
-        data = await _views(services, conn, found[:limit])
-    next_cursor = as_cursor(Position.of(found[limit - 1])) if found[limit:] else None
+        found = await search.find(conn, wanted, before, limit + 1)
+        planned = [] if before else await _planned(conn, moment, wanted)
+        stored = {payment.id for payment in found}
+        shown = [*(each for each in planned if each.id not in stored), *found[:limit]]
+        data = await staff_views(conn, moment, shown)
+    next_cursor = as_cursor(Position.of(found[limit - 1]), search.ORDER) if found[limit:] else None
     return reply(Page(data=data, next_cursor=next_cursor))
 
 
-@router.get("/payments/{id}", operation_id="showPayment", response_model=StaffPaymentOut)
+async def _planned(conn: Connection, moment: Moment, wanted: SearchFilter) -> list[Payment]:
+    if wanted.id and wanted == SearchFilter(wanted.id):
+        return list(filter(None, [await upcoming.find_planned(conn, moment.timetable, wanted.id)]))
+    if (
+        wanted.user_id
+        and wanted.day
+        and not (wanted.id or wanted.receipt_number or wanted.trace_number)
+    ):
+        return [
+            each
+            for each in await upcoming.planned_for(
+                conn, moment.timetable, wanted.user_id, wanted.day
+            )
+            if wanted.amount_cents in (None, each.amount_cents)
+            and (wanted.reference or "").upper() in ("", (each.reference or "").upper())
+        ]
+    return []
+
+
+@router.get("/payments/{id}", operation_id="showPayment", response_model=PaymentDetailOut)
 async def show_payment(services: TheServices, _: Staff, id: UUID) -> Response:
     async with services.store.database.connection() as conn:
-        (shown,) = await _views(services, conn, [await _find(conn, id)])
-    return reply(shown)
+        moment, done = await services.moment(conn), await audit_log.about(conn, id, LOOKS)
+        return reply(await detail(conn, moment, await _find(conn, moment, id), done))
+
+
+@router.get(
+    "/payments/{id}/receipt",
+    operation_id="getStaffReceipt",
+    response_class=Response,
+    responses={200: {"content": {"application/pdf": {}}}},
+)
+async def get_receipt(services: TheServices, _: Staff, id: UUID) -> Response:
+    """Download the receipt of a payment that has settled, as its payer has it."""
+    async with services.store.database.snapshot() as tx:
+        payment = await _find(tx, await services.moment(tx), id)
+        profile = users.open_profile(services.store.vault, await users.get(tx, payment.user_id))
+        receipt = await receipts.receipt(tx, services.settings.notices.issuer, profile, payment)
+    return await pdf_reply(services, receipt, receipt.file_name)
 
 
 @router.post("/payments/{id}/cancel", operation_id="cancelForPayer", response_model=PaymentOut)
-async def cancel_payment(services: TheServices, staff: Staff, id: UUID) -> Response:
+async def cancel_payment(
+    services: TheServices, staff: Staff, id: UUID, _body: NoteIn | None = None
+) -> Response:
     return await act_on(
         services, staff, id, lambda user_tx, _: payment_commands.cancel(user_tx, id)
     )
@@ -145,7 +136,7 @@ async def skip_payment(
     """Skip this payment's date or, with `due_date`, another date of its schedule."""
 
     async def skip(user_tx: UserTransaction, payment: Payment) -> Payment:
-        if payment.schedule_id is None or payment.cause:
+        if not (payment.schedule_id and is_a_schedules_date(payment)):
             raise Conflict(None, "This is not one of a schedule's dates. Cancel it instead.")
         due_date = (body and body.due_date) or payment.due_date
         skipped = (await schedules.skip(user_tx, payment.schedule_id, due_date)).on(due_date)
@@ -156,27 +147,36 @@ async def skip_payment(
 
 @router.get("/parked", operation_id="listParked", response_model=Page[StaffPaymentOut])
 async def list_parked(
-    services: TheServices, _: Staff, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+    services: TheServices,
+    _: Staff,
+    reason: Name | None = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
 ) -> Response:
     async with services.store.database.connection() as conn:
-        found, next_cursor = cut_page(await payments.parked(conn, cursor, limit + 1), limit)
-        return reply(Page(data=await _views(services, conn, found), next_cursor=next_cursor))
+        found, next_cursor = cut_page(await payments.parked(conn, cursor, limit + 1, reason), limit)
+        data = await staff_views(conn, await services.moment(conn), found)
+    return reply(Page(data=data, next_cursor=next_cursor))
 
 
 @router.post("/parked/{id}/release", operation_id="releaseParked", response_model=PaymentOut)
-async def release_parked(services: TheServices, operator: Operator, id: UUID) -> Response:
-    """Put a payment back in line. One with a sanctions match stays parked until two have asked."""
+async def release_parked(
+    services: TheServices, operator: Operator, id: UUID, _body: NoteIn | None = None
+) -> Response:
+    """Put a payment back in line, unless its cause remains. A sanctions match needs two."""
     return await act_on(
         services,
         operator,
         id,
-        lambda user_tx, _: manual_retries.unpark(user_tx, id),
+        lambda user_tx, _: manual_retries.release(user_tx, id),
         State.PARKED,
     )
 
 
 @router.post("/parked/{id}/cancel", operation_id="cancelParked", response_model=PaymentOut)
-async def cancel_parked(services: TheServices, staff: Staff, id: UUID) -> Response:
+async def cancel_parked(
+    services: TheServices, staff: Staff, id: UUID, _body: NoteIn | None = None
+) -> Response:
     return await act_on(
         services, staff, id, lambda user_tx, _: payment_commands.cancel(user_tx, id), State.PARKED
     )
@@ -188,56 +188,22 @@ async def fail_unknown(
 ) -> Response:
     """Fail a submitted bank payment or card refund that its provider says it never received."""
     async with services.store.database.connection() as conn:
-        payment = await _find(conn, id, State.SUBMITTED)
+        payment = await _find(conn, await services.moment(conn), id, State.SUBMITTED)
     await services.engine.give_up(f"{operator} ({body.reason})", payment)
     return reply(Ack())
 
 
-@router.post("/users/freeze", operation_id="freezeUser", response_model=Ack)
-async def freeze_user(services: TheServices, staff: Staff, body: UserIn) -> Response:
-    """Freeze a user, so that each of their payments is parked when it comes due."""
-    return await _set_status(services, staff, body.user_id, UserStatus.FROZEN)
-
-
-@router.post("/users/unfreeze", operation_id="unfreezeUser", response_model=Ack)
-async def unfreeze_user(services: TheServices, operator: Operator, body: UserIn) -> Response:
-    return await _set_status(services, operator, body.user_id, UserStatus.ACTIVE)
-
-
-async def _set_status(services: Services, actor: str, user_id: str, status: UserStatus) -> Response:
-    async with services.store.database.transaction(actor) as tx:
-        if not await users.existing(tx, [user_id]):
-            raise Missing("user_id", "There is no such user. Check the id.")
-        intake.check_not_erased(user := await users.lock(tx, user_id))
-        if user.status is UserStatus.CLOSED:
-            raise Conflict(None, "This user is closed, and only the service can change that.")
-        await users.save(tx, [replace(user, status=status)])
-    return reply(Ack())
-
-
-async def _find(conn: Connection, payment_id: UUID, state: State | None = None) -> Payment:
-    payment = await search.by_id(conn, payment_id)
-    if payment is None or state not in (None, payment.state):
-        raise Missing("id", f"No such payment is {state or 'here'}. Check its id and its state.")
+async def _find(conn: Connection, moment: Moment, id: UUID, state: State | None = None) -> Payment:
+    payment = await search.by_id(conn, id) or await upcoming.find_planned(
+        conn, moment.timetable, id
+    )
+    if payment is None:
+        raise Missing("id", "There is no such payment. Check its id.")
+    if state not in (None, payment.state):
+        raise Missing(
+            None, f"This payment is {payment.state}, and not {state}. Look at its history."
+        )
     return payment
-
-
-async def _views(
-    services: Services, conn: Connection, found: Sequence[Payment]
-) -> list[StaffPaymentOut]:
-    moment, shown = await services.moment(conn), []
-    payers = await users.existing(conn, {payment.user_id for payment in found})
-    for payment in found:
-        matches = await sanctions.matches(conn, payment.user_id, payment.id)
-        more = {
-            "sanctions_matches": matches,
-            "user_status": payers[payment.user_id].status,
-            "going_back": await originals.going_back(conn, [payment]),
-            "disputes": await disputes.of_payments(conn, [payment]),
-            "core_transfers": await core_transfers.of_instructions(conn, [Instruction.of(payment)]),
-        }
-        shown.append(StaffPaymentOut.model_validate(dict(await view(conn, moment, payment)) | more))
-    return shown
 
 
 async def act_on(
@@ -250,7 +216,7 @@ async def act_on(
     """Run a command on a payment in its user's transaction, and reply with the payment."""
     store = services.store
     async with store.database.transaction(actor) as tx:
-        payment = await _find(tx, payment_id, state)
+        payment = await _find(tx, await services.moment(tx), payment_id, state)
         user_tx = await UserTransaction.open(
             tx, payment.user_id, store.reference_cache, store.vault
         )

@@ -1,0 +1,1 @@
+"""What staff can see, in the console and in a terminal alike."""

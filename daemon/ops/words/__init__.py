@@ -1,0 +1,1 @@
+"""Payments, schedules and the audit log, in the words that staff use."""
