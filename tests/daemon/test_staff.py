@@ -157,14 +157,15 @@ async def test_a_hold_on_ach_keeps_back_a_file_that_is_made_already(empty_world,
 async def test_every_table_and_action_names_a_route_and_its_fields(world):
     api = await world.operator.get("/openapi.json")
     for listing in LISTINGS.values():
-        assert listing.key in await world.operator.get(
-            listing.path, **({"user_id": "u1"} if listing.path == "/payments" else {})
-        )
+        asked = {listing.filters[0].name: "u1"} if listing.hint else listing.always
+        assert listing.key in await world.operator.get(listing.path, **asked)
     for action in ACTIONS.values():
-        route = api["paths"][action.path.replace("{provider_ref}", "{id}")]["post"]
+        verbs = api["paths"][action.path.replace("{provider_ref}", "{id}")]
+        route = verbs["post" if action.done else "get"]
         body = orjson.dumps(route.get("requestBody", {})).decode()
         schemas = [s for name, s in api["components"]["schemas"].items() if f'/{name}"' in body]
         taken = {name for schema in schemas for name in schema["properties"]}
+        taken |= {parameter["name"] for parameter in route.get("parameters", ())}
         assert all(f.name in taken or f"{{{f.name}}}" in action.path for f in action.fields)
 
 
@@ -200,11 +201,14 @@ async def test_the_terminal_shows_what_is_wrong_and_fixes_it(world, duly):
     await ops("ops", "lift", "card", "--reason", "it is over")
     await world.settle()
     parked = await ops("ops", "parked")
-    assert f"{payment['id']}   u1     payment   [red]Gym   $45.00" in parked
+    assert f"{payment['id']}   $45.00 to [red]Gym" in parked
     assert "too_late" in parked
     await ops("ops", "release", payment["id"])
     await world.settle()
-    assert "[red]Gym: settled" in await ops("ops", "payment", payment["id"])
+    assert "[red]Gym: Settled" in await ops("ops", "payment", payment["id"])
+    assert "Visa ending 4242" in await ops("ops", "user", "U1")
+    assert "45.00" in await ops("ops", "books", "--from", "2027-01-01", "--to", "2027-01-09")
+    await ops("ops", "books", "--from", "2027-01-09", "--to", "2027-01-01", status=1)
     await ops("ops", "release", payment["id"], status=1)
     await world.sql(
         "insert into restore_holds (evidence) values ('the data was loaded from a dump')"

@@ -13,7 +13,7 @@ async def browse(steps):
         dialogs = []
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=program("chromium"))
-            page = browser.new_page(viewport={"width": 1280, "height": 800})
+            page = browser.new_context(viewport={"width": 1280, "height": 800}).new_page()
             page.on("dialog", dialogs.append)
             page.context.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
             steps(page)

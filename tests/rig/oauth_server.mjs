@@ -1,11 +1,12 @@
 // An OAuth server that is not Duly's: node oauth_server.mjs NODE_MODULES PORT [REDIRECT_URI]
-// Each start makes a new signing key. It grants any scope, and only grace has a role.
+// Each start makes a new signing key. It grants any scope, and only grace, hal and sam have roles.
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 
 const [modules, port, redirect] = process.argv.slice(2);
 const { default: Provider } = await import(`${modules}/oidc-provider/lib/index.js`);
 const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
 const scope = "service operator support";
+const roles = { grace: "operator", hal: "operator", sam: "support" };
 
 const provider = new Provider(`http://127.0.0.1:${port}`, {
   jwks: { keys: [{ ...key, kid: randomUUID() }] },
@@ -18,7 +19,7 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
       redirect_uris: redirect ? [redirect] : [],
     },
   ],
-  extraTokenClaims: (_, token) => (token.accountId === "grace" ? { roles: ["operator"] } : undefined),
+  extraTokenClaims: (_, token) => (roles[token.accountId] ? { roles: [roles[token.accountId]] } : undefined),
   features: {
     clientCredentials: { enabled: true },
     resourceIndicators: {

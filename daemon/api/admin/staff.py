@@ -18,7 +18,7 @@ from storage.tables.operations import audit_log
 _LONGEST_SUBJECT = 300
 # Reading these counts as an action. A look is one that shows a person.
 LOOKS = ("findUsers", "showUser", "listUserSchedules", "listUserNotifications", "showPayment")
-_AUDITED_READS = (
+AUDITED_READS = (
     *("getBooks", "getDailyFile", "getSettlementReport", "listSettlements"),
     *("exportAuditLog", "getFileContent", "getStaffReceipt", *LOOKS),
 )
@@ -68,7 +68,7 @@ class _AuditedRoute(GuardedRoute):
         The body is kept only once it has been found valid, since it could be anything.
         """
         services: Services = request.app.state.services
-        only_reads = request.method == "GET" and self.operation_id not in _AUDITED_READS
+        only_reads = request.method == "GET" and self.operation_id not in AUDITED_READS
         if only_reads or not (actor := request.state.caller.staff_name):
             return await handle(request)
         subject = await _subject(request)

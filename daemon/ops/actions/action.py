@@ -43,6 +43,7 @@ class Action:
     done: str | Callable[[Json], str] | None  # a download says nothing
     scope: Scope = Scope.OPERATOR
     subject: Subject | None = None
+    not_for: str | None = None  # the key under which a row names the one person who may not do it
     shows: Listing | None = None  # a table in its reply
     then: str | None = None  # the action that is next offered, with the same fields
 

@@ -130,6 +130,7 @@ ACTIONS = (
         "/overrides/{id}/approve",
         (_OVERRIDE,),
         "The override is approved, and has been carried out.",
+        not_for="requested_by",
         subject=_OF_AN_OVERRIDE,
     ),
     Action(

@@ -74,8 +74,8 @@ def session_state(session: Json) -> str:
 def _asked(override: Json) -> str:
     rail, subject = formats.rail(override["rail"]), label(override["subject"]).lower()
     if override["action"] == "rerun":
-        return f"Run {rail}'s step “{subject}” again"
-    return f"{label(override['action'])} {rail}'s {subject} window"
+        return f"{rail}: run the step “{subject}” again"
+    return f"{rail}: {override['action']} the {subject} window"
 
 
 def _calendar(name: str, title: str) -> dict[str, Listing]:

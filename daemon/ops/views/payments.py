@@ -118,7 +118,11 @@ _OF_A_DISPUTE = (
     Column("Provider's id", "id"),
 )
 _PARKED = Listing(
-    "Parked payments", "/parked", (*OF_A_PAYMENT, USER, RAIL, _CAUSE), "Nothing is parked.", offers
+    "Parked payments",
+    "/parked",
+    (*OF_A_PAYMENT, USER, RAIL, _CAUSE, id_of("Reason", "reason")),
+    "Nothing is parked.",
+    offers,
 )
 _OF_AN_APPROVAL = (
     USER,

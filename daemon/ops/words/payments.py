@@ -122,7 +122,7 @@ def _its_method(payment: Json) -> str | None:
     if not used or used["status"] != "blocked" or payment["state"] not in ("failed", "returned"):
         return None
     kind = "card" if used["type"] == "card" else "account"
-    return f"The {kind} ending {used['last4']} is blocked. The payer must give another way to pay."
+    return f"The {kind} ending {used['last4']} is blocked."
 
 
 def _next(payment: Json) -> str | None:
@@ -132,7 +132,7 @@ def _next(payment: Json) -> str | None:
     if state == "parked":
         return f"It is parked, because {cause(reason)}. It waits to be released or retried."
     if state in ("failed", "returned"):
-        return "Duly will not try it again by itself."
+        return "It is not tried again, unless its payer asks for that or gives another way to pay."
     if state == "cancelled":
         return "It will not be paid" + (
             "." if reason == "cancelled" else f", because {cause(reason)}."

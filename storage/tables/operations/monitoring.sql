@@ -46,7 +46,9 @@ from queues q,
 lateral (select * from payments
          where state = 'warehoused'
            and shard = q.shard and priority = q.priority and rail = q.rail
-           and release_at < $1 and reason is distinct from 'paused' offset 0) p
+           and release_at < $1::timestamptz + interval '3 days' * (q.rail <> 'card')::integer
+           and (release_at < $1 or is_out_of_line(reason)) and reason is distinct from 'paused'
+         offset 0) p
 where q.shard = $2
 group by 1, 2, 3, 4;
 

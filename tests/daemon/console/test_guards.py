@@ -1,116 +1,22 @@
+"""Who may see and do what in the console, and that what they type stays text."""
+
 import html
 import re
 import time
-from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import httpx
-import pytest
-from playwright.sync_api import expect
 
 from daemon.console.sections import SECTIONS
-from daemon.console.sign_in import sandbox_link
 from daemon.ops.catalog import ACTIONS
-from daemon.store import open_store
+from daemon.ops.client import in_url
 from tests.actors.test_files_by_hand import stuck_file
-from tests.rig.browser import browse
 from tests.rig.clients import eventually
-from tests.rig.extras import needs_program
-from tests.rig.oauth import CLIENT, needs_oauth_server, oauth_server
-from tests.rig.processes import free_port
-
-HOSTILE = '"><script>alert(1)</script><img src=x onerror=alert(2)>{{7*7}}'
-
-
-async def park_one(world, user_id="u1", **fields):
-    service = world.service(user_id)
-    payment = await service.pay(value_date="2027-01-05", **fields)
-    await service.put("/v1/user", {"status": "frozen", "email": "ana@example.com"})
-    await world.advance("2027-01-05")
-    await service.put("/v1/user", {"status": "active"})
-    return payment
-
-
-@asynccontextmanager
-async def visiting(world):
-    url = world.running[0].daemon.admin_url
-    async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as http:
-
-        async def sign_in(*scopes):
-            await http.get("/console/sign-in", params={"token": world.token("ana", *scopes)})
-            return re.search('name="secret" value="(.+?)"', (await http.get("/")).text)
-
-        http.sign_in = sign_in
-        yield http
-
-
-@pytest.fixture
-async def visitor(world):
-    async with visiting(world) as http:
-        yield http
-
-
-@needs_program("chromium")
-async def test_an_operator_signs_in_finds_a_parked_payment_and_releases_it(world):
-    def steps(page):
-        page.goto(sandbox_link(world.settings(), world.running[0].daemon.admin_url))
-        expect(page.locator(".alert")).to_contain_text("$45.00")
-        page.get_by_role("link", name="Find a payment").click()
-        page.get_by_label("Amount").fill("$45")
-        page.get_by_label("Due or value date").fill("2027-01-05")
-        page.get_by_role("button", name="Find").click()
-        page.get_by_title(payment["id"]).click()
-        expect(page.locator("h1")).to_contain_text(f"$45.00 to {HOSTILE}")
-        page.get_by_role("link", name="Release", exact=True).click()
-        page.get_by_role("button", name="Release").click()
-        expect(page.get_by_role("status")).to_contain_text("Released.")
-        page.get_by_role("link", name="Audit log").click()
-        expect(page.locator("tbody tr").first).to_contain_text("releaseParked")
-
-    payment = await park_one(world, HOSTILE, merchant=HOSTILE)
-    await browse(steps)
-    await eventually(world.charged)
-
-
-@needs_program("chromium")
-@needs_oauth_server
-async def test_live_staff_sign_in_through_the_issuer_and_are_audited_by_name(empty_world):
-    def steps(page):
-        page.goto(f"{url}/console/sign-in?token={world.token('mallory', 'operator')}")
-        page.locator("[name=login]").fill("grace")
-        page.locator("[name=password]").fill("any")
-        page.get_by_role("button", name="Sign-in").click()
-        page.get_by_role("button", name="Continue").click()
-        page.get_by_role("link", name="Hold releases").click()
-        page.get_by_label("Reason").fill("a drill")
-        page.get_by_role("button", name="Hold releases").click()
-        expect(page.locator(".alert")).to_contain_text("Rail held")
-        page.get_by_role("button", name="Sign out").click()
-        expect(page.get_by_role("link", name="Sign in")).to_be_visible()
-
-    world, port, bind = empty_world, free_port(), f"127.0.0.1:{free_port()}"
-    console = {"url": (url := f"http://{bind}"), "client_id": CLIENT[0], "client_secret": CLIENT[1]}
-    live = {"mode": "live", "clock_start": None, "encryption_keys": "a" * 43 + "="}
-    live |= {"card": {"key": "sk_test_x"}, "sanctions": {"screened_by_bank": True}}
-    live |= {
-        "oauth": {"issuer": f"http://127.0.0.1:{port}"},
-        "console": console,
-        "admin_bind": bind,
-    }
-    async with open_store(world.settings(**live), migrate=True):
-        await world.start(**live)
-    with oauth_server(port, f"{url}/console/signed-in"):
-        forged = await world.http.get(f"{url}/console/signed-in?state=a&code=b")
-        assert forged.status_code == 401
-        await browse(steps)
-    assert await world.sql("select actor, action from audit_log order by number") == [
-        ("operator:grace", "signIn"),
-        ("operator:grace", "holdRails"),
-    ]
+from tests.rig.console import HOSTILE, park_one, visiting
 
 
 async def test_every_page_needs_a_login_shows_text_as_text_and_loads_nothing(world, visitor):
-    pages = ["/", "/console/payments", *(f"/console/{name}" for name in SECTIONS)]
+    pages = ["/", *(f"/console/{name}" for name in SECTIONS)]
     pages += [f"/console/do/{name}" for name in ACTIONS]
     assert {(await visitor.get(page)).status_code for page in pages} == {401}
     assert not await visitor.sign_in("service")
@@ -121,6 +27,7 @@ async def test_every_page_needs_a_login_shows_text_as_text_and_loads_nothing(wor
     await world.operator.post("/rail-holds", {"reason": HOSTILE})
     (letter, *_) = await world.operator.all("/mail")
     pages += [f"/console/payments/{payment['id']}", f"/console/mail/{letter['name']}"]
+    pages += [f"/console/users/{in_url(HOSTILE)}"]
     shown = 0
     for page in pages:
         response = await visitor.get(page, params={"reference": HOSTILE, "back": HOSTILE})
@@ -143,12 +50,15 @@ async def test_signing_out_ends_every_copy_of_the_cookie_in_every_process(world,
     visitor.cookies.clear()
     await visitor.sign_in("operator")
     replaced = visitor.cookies["duly_visit"]
-    secret = (await visitor.sign_in("operator"))[1]
+    await visitor.sign_in("operator")
     copy = visitor.cookies["duly_visit"]
     assert await statuses(copy) == [200, 200]
-    await visitor.post("/console/sign-out", data={"secret": secret})
+    await visitor.post("/console/sign-out")
     assert await statuses(copy) + await statuses(replaced) == [401] * 4
     assert await statuses(elsewhere) == [200, 200]
+    assert await world.sql("select actor from audit_log where action = 'signOut'") == [
+        ("operator:ana",)
+    ]
 
 
 async def test_the_console_lifts_the_hold_of_its_row_and_says_what_remains(world, visitor):
@@ -210,3 +120,16 @@ async def test_a_forged_form_a_stale_login_and_support_release_nothing(world, vi
     assert await world.count("parked") == 1
     assert (await release(secret=secret)).headers["location"] == "/"
     await eventually(world.charged)
+
+
+async def test_a_wrong_address_is_a_page_with_the_menu(ana):
+    assert (await ana.get("/console")).headers["location"] == "/"
+    for path in ("/console/nowhere", "/console/payments/7", "/console/users/nobody"):
+        page = await ana.get(path)
+        assert (page.status_code, "Sign out" in page.text) == (404, True)
+
+
+async def test_signing_in_goes_back_only_to_a_page_of_the_console(world, visitor):
+    for back, led_to in (("/console/log?actor=x", "/console/log?actor=x"), ("//example.com", "/")):
+        asked = {"token": world.token("ana", "support"), "back": back}
+        assert (await visitor.get("/console/sign-in", params=asked)).headers["location"] == led_to

@@ -1,0 +1,40 @@
+"""How long each of the console's pages takes, on the large site, the day before a full one."""
+
+import httpx
+
+from daemon.console.sections import SECTIONS
+from tests.bench.at_scale import move_in
+from tests.bench.site import percentile
+
+_LOOKS = 5
+
+
+def console(server, users):
+    with server.site() as site:
+        move_in(site, users)
+        payment = site.database.query(
+            "select id from payments where user_id = 'u0000007' limit 1"
+        ).strip()
+        paths = [
+            "/",
+            "/console/users?q=U0000007",
+            "/console/users/u0000007",
+            f"/console/payments/{payment}",
+        ]
+        paths += ["/console/payments?date=2027-01-05", *(f"/console/{name}" for name in SECTIONS)]
+        site.set_clock("2027-01-04T12:00:00Z")
+        token = site.commands.json("token", "--user", "ops", "--scope", "operator")["token"]
+        with site.serving(DULY_RATE_LIMIT__USER_PER_SECOND="1000") as (daemon,):
+            headers = {"Authorization": f"Bearer {token}"}
+            with httpx.Client(
+                base_url=daemon.ready["admin"], headers=headers, trust_env=False, timeout=600
+            ) as http:
+                for path in paths:
+                    took = [
+                        http.get(path).raise_for_status().elapsed.total_seconds()
+                        for _ in range(_LOOKS)
+                    ]
+                    print(
+                        f"{path}: p50 {percentile(took, 0.5):.2f} s, most {max(took):.2f} s",
+                        flush=True,
+                    )
