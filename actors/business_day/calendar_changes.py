@@ -65,6 +65,9 @@ class Effect:
     count: int = 0
     amount_cents: int = 0
     payments: list[Moved] = field(default_factory=list)  # the first thousand
+    # Those that have already gone to the bank for a day that is closed, and that Duly cannot move.
+    gone_count: int = 0
+    gone_cents: int = 0
 
     def add(self, was: Payment, now: Payment) -> None:
         if was.value_date != now.value_date and was.reason is not Reason.PAUSED:
@@ -87,7 +90,7 @@ async def preview(
     async for page in _candidates(database, change.rail, change.day, effect.version):
         for payment in page:
             effect.add(payment, redated(payment, timetable, tx.now))
-    await _add_planned(database, effect, change, current, timetable)
+    await _add_others(database, effect, change, current, timetable)
     return effect
 
 
@@ -107,7 +110,7 @@ async def apply(
     effect = await _propagation(
         database, reference_cache, operator, change.rail, change.day, version
     )
-    await _add_planned(database, effect, change, current, changed)
+    await _add_others(database, effect, change, current, changed)
     return effect
 
 
@@ -127,14 +130,18 @@ async def catch_up(database: Database, reference_cache: ReferenceCache, rail: Ra
             )
 
 
-async def _add_planned(
+async def _add_others(
     database: Database, effect: Effect, change: CalendarChange, before: Timetable, after: Timetable
 ) -> None:
-    """Count the schedules' later payments too, which have no rows to re-date."""
+    """Count the schedules' later payments, which have no rows to re-date, and what has gone."""
     span = (change.day - _REACH, change.day + _REACH)
     async with database.connection(long=True) as conn:
         async for payment in upcoming.all_planned(conn, before, *span, change.rail):
             effect.add(payment, dated(payment, after))
+        if change.closed:
+            effect.gone_count, effect.gone_cents = await calendars.gone_for(
+                conn, change.rail, change.day
+            )
 
 
 def _changed(timetable: Timetable, change: CalendarChange, now: datetime) -> Timetable:

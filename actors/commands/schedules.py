@@ -92,6 +92,7 @@ async def create(user_tx: UserTransaction, terms: intake.Terms, key: str | None)
         schedule = replace(schedule, sealed_remittance=sealed)
         intake.check_schedule(schedule, method, user_tx.timetable, tx.now)
     user_tx.check_has_name(schedule.purpose)
+    intake.check_last_payment(schedule)
     await core_accounts.check(user_tx, schedule, method)
     await submitters.of_schedule(user_tx, schedule)
     schedule = await triggers.admitted(user_tx, schedule)
@@ -134,6 +135,8 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         edits.edit(plan, changed | _route(user_tx, old, changed, method), tx.now)
         new = plan.schedule
         intake.check_trigger(new)
+        if (old.amount_cents, old.total_cents) != (new.amount_cents, new.total_cents):
+            intake.check_last_payment(new)
         if (old.payment_method_id, old.core_account_id) != (method.id, new.core_account_id):
             await core_accounts.check(user_tx, new, method, old)
         await submitters.of_schedule(user_tx, new, old)

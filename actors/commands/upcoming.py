@@ -76,7 +76,7 @@ async def all_planned(
 ) -> AsyncIterator[Payment]:
     """Yield every schedule's payments for these due dates that have no row, and are to be paid."""
     after = None
-    while page := await schedules.starting_by(conn, through, after, _SCHEDULES_PER_PAGE):
+    while page := await schedules.repeating_by(conn, through, after, _SCHEDULES_PER_PAGE):
         after = page[-1]
         repeating = [
             each
@@ -86,6 +86,7 @@ async def all_planned(
         ]
         for _, theirs in groupby(repeating, key=lambda schedule: schedule.user_id):
             for plan in await read_plans(conn, timetable, list(theirs), date.max):
+                await trio.lowlevel.checkpoint()
                 for payment in plan.projected(since, through):
                     if payment.reason is not Reason.PAUSED:
                         yield payment

@@ -11,10 +11,10 @@ from storage.postgres.database import Connection
 from storage.tables.operations import monitoring
 from storage.tables.operations.monitoring import ReleaseVolume
 from storage.tables.payments import schedules
-from timers.rails import ALL_DAY, Rail
+from timers.rails import Rail
 from timers.timetable import Timetable
 
-_FEW = 200
+_QUICK_DAYS = 1400  # of one schedule each
 _RELEASED_AHEAD = timedelta(days=10)  # a release can come this long before its due date
 
 
@@ -63,7 +63,9 @@ def lines(
         takes = timedelta(seconds=load.count / capacities[load.rail].per_second)
         busy_until[provider] = max(busy_until[provider], starts_at) + takes
         day = load.window_date or timetable.business_date(load.rail, starts_at)
-        windows[day, load.rail, load.window_name or ALL_DAY].append((load, busy_until[provider]))
+        # One that has left its window, to wait for funds or an approval, is counted in the last.
+        name = load.window_name or timetable.windows_on(load.rail, day)[-1].name
+        windows[day, load.rail, name].append((load, busy_until[provider]))
         needed_cents[day, provider] += load.credit_cents
     forecast = []
     for (day, rail, name), queued in sorted(windows.items()):
@@ -107,9 +109,10 @@ async def all_coming(
     return [*await monitoring.coming(conn, before), *planned]
 
 
-async def is_quick(conn: Connection, before: datetime) -> bool:
+async def is_quick(conn: Connection, now: datetime, before: datetime) -> bool:
     """Whether so few schedules are due that their later payments can be worked out at once."""
-    return await schedules.count_starting_by(conn, _due_by(before), _FEW + 1) <= _FEW
+    few = _QUICK_DAYS // max((before - now).days, 1)
+    return await schedules.count_repeating_by(conn, _due_by(before), few + 1) <= few
 
 
 def _due_by(before: datetime) -> date:

@@ -24,6 +24,6 @@ class SlowAnswer(Generic[T]):
             try:
                 self._answer = await work_out()
             finally:  # one that times out must not take every later request with it
-                took = trio.current_time() - began
-                self._again_at = began + took / self._share_of_time * (took > _SLOW_SECONDS)
+                if (took := trio.current_time() - began) > _SLOW_SECONDS:
+                    self._again_at = began + took / self._share_of_time
         return self._answer

@@ -17,7 +17,7 @@ _LONGEST_CLOSURE = timedelta(days=14)
 
 @dataclass(slots=True)
 class WindowTotals:
-    """One window's payments: those that have been released, and those that still wait."""
+    """One window's payments: those that have gone and not failed, and those that still wait."""
 
     rail: Rail
     business_date: date
@@ -49,8 +49,10 @@ async def windows(conn: Connection, timetable: Timetable, now: datetime) -> list
             is_its = (w for w in of_day if w.window == ALL_DAY or w.hard_cutoff == sent.hard_cutoff)
             if its := next(is_its, None):
                 its.released += sent.count
-                its.credit_cents += sent.amount_cents * (sent.direction is Direction.CREDIT)
-                its.debit_cents += sent.amount_cents * (sent.direction is Direction.DEBIT)
+                if sent.direction is Direction.CREDIT:
+                    its.credit_cents += sent.amount_cents
+                else:
+                    its.debit_cents += sent.amount_cents
     for load in await monitoring.coming(conn, max((w.hard_cutoff for w in totals), default=now)):
         day = load.window_date or timetable.business_date(load.rail, max(load.release_at, now))
         # One that has left its window, to wait for funds or an approval, is counted in the last.

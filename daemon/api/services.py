@@ -57,7 +57,10 @@ class Services:
     render_pool: RenderPool = field(default_factory=RenderPool)
     # Each holds a connection for minutes, and the rest of the API needs the others.
     long_work: trio.Lock = field(default_factory=trio.Lock)
-    today: SlowAnswer[list[WindowTotals]] = field(default_factory=lambda: SlowAnswer([], 0.1))
+    long_reports: trio.Lock = field(default_factory=trio.Lock)  # so that none delays a cancel
+    today: SlowAnswer[list[WindowTotals] | None] = field(
+        default_factory=lambda: SlowAnswer(None, 0.1)
+    )
 
     async def moment(self, conn: Connection) -> Moment:
         return await Moment.read(conn, self.store)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from actors.commands.methods.providers import MethodProviders
 from actors.commands.schedule_imports.rows import AddedSchedule, Missed
-from actors.operations import audit_log_file, books, settlement_report
+from actors.operations.reports import audit_log_file, books, settlement_report
 from daemon.cli import display, exports
 from daemon.cli.audited import audited
 from daemon.cli.startup import command_settings, run_command

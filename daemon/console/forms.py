@@ -30,13 +30,13 @@ _POLL_SECONDS = 0.05
 @router.get("/console/do/{name}")
 async def offer_action(request: Request, name: str) -> Response:
     async with visiting(request) as visit:
-        return await _form(visit, _action(name), dict(request.query_params))
+        return await _form(visit, _action(visit, name), dict(request.query_params))
 
 
 @router.post("/console/do/{name}")
 async def do_action(request: Request, name: str) -> Response:
     async with visiting(request) as visit:
-        action, posted = _action(name), (await read_body(request)).decode(errors="replace")
+        action, posted = _action(visit, name), (await read_body(request)).decode(errors="replace")
         typed = dict(parse_qsl(posted))
         visit.login.check_form(typed.get("secret", ""))
         try:
@@ -75,13 +75,14 @@ async def _once(visit: Visit, action: Action, typed: dict[str, str]) -> tuple[st
             if said := await console_logins.result_of(conn, digest):
                 return said, None
         if trio.current_time() > give_up_at:
-            return "This was sent already, and has not finished. Look before you try again.", None
+            raise AdminRefusal(409, "This was sent already, and may have been done. Look first.")
         await trio.sleep(_POLL_SECONDS)
     try:
         reply = await action.perform(visit.client, typed)
-    except AdminRefusal:
-        async with database.connection() as conn:
-            await console_logins.forget_form(conn, digest)
+    except AdminRefusal as refusal:
+        if refusal.status < 500:  # after a failure, it may have been done
+            async with database.connection() as conn:
+                await console_logins.forget_form(conn, digest)
         raise
     async with database.connection() as conn:
         await console_logins.finish_form(conn, digest, said := action.result(typed, reply))
@@ -108,6 +109,7 @@ async def _form(
         typed=typed,
         named=named,
         about=about,
+        is_stale=bool(row and action.is_stale(typed, row)),
         refusal=refusal,
         restore_holds=[alert for alert in alerts if alert["kind"] == "releases_held"],
         back=back,
@@ -116,9 +118,10 @@ async def _form(
     )
 
 
-def _action(name: str) -> Action:
+def _action(visit: Visit, name: str) -> Action:
     if name not in ACTIONS:
         raise AdminRefusal(404, "There is no such action.")
+    visit.login.need(ACTIONS[name].scope)
     return ACTIONS[name]
 
 

@@ -27,7 +27,7 @@ from daemon.ops.client import AdminClient, AdminRefusal
 from storage.crypto.vault import Unreadable
 from storage.tables.operations import console_logins
 
-_LOGIN_COOKIE = "duly_visit"
+LOGIN_COOKIE = "duly_visit"
 _LONGEST_SECONDS = 12 * 3600
 
 
@@ -40,6 +40,10 @@ class Login:
 
     def may(self, scope: TokenScope) -> bool:
         return not self.caller.scopes.isdisjoint((TokenScope.OPERATOR, scope))
+
+    def need(self, scope: TokenScope) -> None:
+        if not self.may(scope):
+            raise AdminRefusal(403, f"This needs the role {scope}, which you do not have.")
 
     def check_form(self, sent: str) -> None:
         """Refuse a form that does not carry this login's secret, as a forged one would not."""
@@ -92,15 +96,14 @@ async def begin(request: Request, response: Response, caller: Caller) -> None:
         "expires_at": caller.expires_at,
         "secret": earlier["secret"] if is_same else secrets.token_urlsafe(),  # for their other tabs
     }
-    set_cookie(request, response, _LOGIN_COOKIE, value, seconds)
+    set_cookie(request, response, LOGIN_COOKIE, value, seconds)
 
 
-async def end(request: Request, response: Response) -> Caller | None:
+async def end(request: Request) -> Caller | None:
     """End the request's login, and return whose it was. With none, nothing changes."""
     if (found := _login_cookie(request)) is None:
         return None
     await _forget(request)
-    response.delete_cookie(_LOGIN_COOKIE)
     return _caller(found)
 
 
@@ -125,7 +128,7 @@ def _caller(cookie: dict[str, Any]) -> Caller:
 
 
 def _login_cookie(request: Request) -> dict[str, Any] | None:
-    found = read_cookie(request, _LOGIN_COOKIE)
+    found = read_cookie(request, LOGIN_COOKIE)
     return found if isinstance(found, dict) else None
 
 

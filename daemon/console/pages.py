@@ -66,6 +66,7 @@ def _add_section(name: str, section: Section) -> None:
     @router.get(f"/console/{name}")
     async def show(request: Request) -> Response:
         async with visiting(request) as visit:
+            visit.login.need(section.scope)
             tables = [await visit.table(LISTINGS[each]) for each in section.listings]
             status = 422 if any(table.refusal for table in tables) else 200
             return visit.page("section.html", status, section=section, tables=tables)

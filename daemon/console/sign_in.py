@@ -2,7 +2,6 @@
 
 import secrets
 from base64 import urlsafe_b64encode
-from contextlib import suppress
 from getpass import getuser
 from hashlib import sha256
 from typing import Any
@@ -103,21 +102,31 @@ async def sign_out(request: Request) -> Response:
 
     This needs no form's secret, since another site's form would come without the login's cookie.
     """
-    services, leaving = services_of(request), None
-    if services.settings.console.client_id and services.settings.oauth.issuer:
-        with suppress(AdminRefusal):  # not every issuer offers it
-            endpoint = httpx.URL(await _endpoint(services.settings, "end_session_endpoint"))
-            asked = {"client_id": services.settings.console.client_id}
-            if id_token := logins.read_cookie(request, _ID_TOKEN):
-                asked["id_token_hint"] = id_token
-            leaving = str(endpoint.copy_merge_params(asked))
+    services = services_of(request)
+    if (caller := await logins.end(request)) is None or caller.staff_name is None:
+        return render(request, "signed_out.html", had_login=False, leaving=None)
+    async with services.store.database.transaction(caller.staff_name) as tx:
+        await audit_log.record_action(tx, caller.staff_name, "signOut", "the console")
     # A redirect would be blocked, since a form may lead only to the console itself.
-    response = render(request, "signed_out.html", leaving=leaving)
-    response.delete_cookie(_ID_TOKEN)
-    if (caller := await logins.end(request, response)) and caller.staff_name:
-        async with services.store.database.transaction(caller.staff_name) as tx:
-            await audit_log.record_action(tx, caller.staff_name, "signOut", "the console")
+    response = render(request, "signed_out.html", had_login=True, leaving=await _way_out(request))
+    for name in (logins.LOGIN_COOKIE, _ID_TOKEN):
+        response.delete_cookie(name)
     return response
+
+
+async def _way_out(request: Request) -> str | None:
+    """Return where the issuer ends its own session, if it offers that."""
+    settings = services_of(request).settings
+    if not (settings.console.client_id and settings.oauth.issuer):
+        return None
+    asked = {"client_id": settings.console.client_id}
+    if id_token := logins.read_cookie(request, _ID_TOKEN):
+        asked["id_token_hint"] = id_token
+    try:
+        endpoint = await _endpoint(settings, "end_session_endpoint")
+    except AdminRefusal:
+        return None
+    return str(httpx.URL(endpoint).copy_merge_params(asked))
 
 
 def _pending_cookie(state: str) -> str:

@@ -77,7 +77,7 @@ def dollars_if_any(cents: int) -> str:
 
 def actor(name: str) -> str:
     """Say who did something. A process of Duly's has a name that means nothing to staff."""
-    if _PROCESS.fullmatch(name):
+    if _PROCESS.fullmatch(name) or name.lower() == "duly":
         return "Duly"
     role, _, who = name.partition(":")
     return f"{who} ({role})" if who else f"Duly ({words(name)})"

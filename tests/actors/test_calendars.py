@@ -27,7 +27,7 @@ async def test_a_closure_is_previewed_and_then_moves_what_waits_and_tells_its_us
     before = await dates(payer)
 
     preview = await world.staff("support").post("/calendars/ach/preview", CLOSE)
-    assert (preview["count"], await dates(payer)) == (2, before)
+    assert (preview["count"], await dates(payer)) == (1, before)  # the other only goes sooner
     applied = await world.operator.post("/calendars/ach/changes", CLOSE)
     assert applied == preview
     assert await dates(payer) == before | {

@@ -1,14 +1,16 @@
 """The installed command, as a user runs it."""
 
+import re
 import signal
 import ssl
 from pathlib import Path
 
 import httpx
+import trio
 import trustme
 
 from storage.postgres import migration_files
-from tests.rig.clients import Client, Payer, new_http
+from tests.rig.clients import Client, Payer, eventually, new_http
 from tests.rig.processes import cluster_processes
 
 ROOT = Path(__file__).parents[2]
@@ -130,3 +132,18 @@ async def test_both_ports_speak_tls_when_given_a_certificate(duly):
 
 def test_an_audit_does_not_pass_on_a_sandbox_that_it_would_have_to_make(duly):
     assert "there is no sandbox" in duly.run("audit", status=1).stderr
+
+
+async def test_the_demo_leaves_a_console_that_has_something_to_attend_to(duly):
+    demo = duly.spawn("demo", "--serve", "--months", "1")
+    await eventually(
+        lambda: "sam (support)" in demo.log.read_text() or demo.poll() is not None, 180
+    )
+    links = dict(re.findall(r"(\w+) \(\w+\): (http\S+)", demo.log.read_text()))
+    assert list(links) == ["ana", "ben", "sam"], demo.log.read_text()
+    async with httpx.AsyncClient(follow_redirects=True, trust_env=False, timeout=60) as browser:
+        overview = (await browser.get(links["ben"])).text
+    for words in ("See parked", "See disputes", "Waiting for approval", "/do/approve?"):
+        assert words in overview
+    demo.terminate()
+    assert await trio.to_thread.run_sync(demo.wait) == 0

@@ -4,7 +4,7 @@ from decimal import Decimal
 import asyncpg
 import pytest
 
-from actors.operations import statements
+from actors.operations.reports import statements
 from tests.rig.clients import NO_FUNDS, fields_of
 from tests.rig.receivers import text_of
 

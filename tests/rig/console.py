@@ -47,7 +47,7 @@ def form_of(response):
 class Visitor(httpx.AsyncClient):
     async def sign_in(self, *scopes, name="ana"):
         await self.get("/console/sign-in", params={"token": self.world.token(name, *scopes)})
-        return re.search('name="secret" value="(.+?)"', (await self.get("/console/do/hold")).text)
+        return re.search('name="secret" value="(.+?)"', (await self.get("/console/do/cancel")).text)
 
     async def read(self, path, **params):
         response = await self.get(path, params=params or None)

@@ -145,12 +145,12 @@ class FundingJob:
             await self._clearance.place_hold(Evidence.USED_KEY)
         async with self._locked(instruction) as tx:
             finished = await self._ledger.finish(tx, transfer, record)
-            is_declined = finished and finished.reason and finished.step is CoreStep.FUND
-            if not (finished and is_declined) or await self._tell_of_decline(tx, finished):
+            if finished is None or finished.step is not CoreStep.FUND or not finished.reason:
                 return True
-        await self._put_off(
-            instruction, _AFTER_CONTENTION
-        )  # or it would be asked for again at once
+            if await self._tell_of_decline(tx, finished):
+                return True
+        # A credit that could not be told would have its funding asked for again at once.
+        await self._put_off(instruction, _AFTER_CONTENTION)
         return False
 
     async def _review(
@@ -167,11 +167,14 @@ class FundingJob:
         positions = [await _with_wants_funded(tx, instruction, each) for each in positions]
         await self._wake(tx, instruction)
         for position in positions:
-            if step := core_steps.next_step(position, tx.now):
-                transfer = await self._ledger.begin(tx, instruction, earlier, position, *step)
-                if not core_steps.undoes_a_decline(transfer, earlier):
-                    return transfer, True
-                await self._ledger.leave_to_an_operator(tx, transfer)
+            if planned := core_steps.next_step(position, tx.now):
+                step, cents = planned
+                begin = partial(self._ledger.begin, tx, instruction, earlier, position, step)
+                if not (
+                    doubtful := core_steps.declined_cents(step, position.core_account_id, earlier)
+                ):
+                    return await begin(cents), True
+                await self._ledger.leave_to_an_operator(tx, await begin(min(cents, doubtful)))
                 await core_transfers.add_review(tx, instruction, tx.now)
                 return None
         times = [at for each in positions if (at := core_steps.funding_due_at(each, tx.now))]

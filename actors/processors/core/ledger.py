@@ -12,6 +12,7 @@ from actors.pipeline.processor import Dependencies
 from actors.processors.core import keys
 from actors.processors.core.connection import CoreConnection
 from actors.processors.core.keys import TransferContext
+from actors.rules.sending.core_steps import NOT_ASKED
 from gateway.core.contract import CoreRecord, CoreRequest
 from gateway.money import dollars
 from storage.model.operator.core import CorePosition, CoreStep, CoreTransfer, Instruction
@@ -37,7 +38,6 @@ _STEPS: dict[CoreStep, tuple[_Side, _Side, str]] = {
     CoreStep.TAKE_BACK: ("user", "settlement", "Returned: {}"),
 }
 _ERASED = "erased"  # in place of the number of an account whose user has been erased
-_NOT_ASKED = "not_asked"
 _LONGEST_CALL = timedelta(minutes=10)
 
 
@@ -96,7 +96,7 @@ class FundingLedger:
 
     async def leave_to_an_operator(self, tx: Transaction, transfer: CoreTransfer) -> None:
         """Record as declined a transfer that is not to be asked for, and raise its break."""
-        await core_transfers.save(tx, replace(transfer, state="declined", reason=_NOT_ASKED))
+        await core_transfers.save(tx, replace(transfer, state="declined", reason=NOT_ASKED))
         detail = (
             "Duly has not moved {}, since the core declined the transfer that this would undo. If "
             "you made that one by hand, make this one too."

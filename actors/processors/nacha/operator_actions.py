@@ -77,10 +77,18 @@ async def confirm_sent(nacha: NachaContext, file: AchFile, operator: str, reason
     return await _decide(nacha, file, FileState.SENT, operator, did, may)
 
 
-async def send_again(nacha: NachaContext, file: AchFile, operator: str, reason: str) -> AchFile:
-    """Have Duly send a file again, since the bank says that it does not have it."""
+async def send_again(
+    nacha: NachaContext, file: AchFile, operator: str, reason: str, round: int | None
+) -> AchFile:
+    """Have Duly send a file again, since the bank says that it does not have that round of it."""
+
+    def may(found: AchFile) -> bool:
+        if round not in (None, found.round):
+            raise Conflict(None, "Someone has had this file sent again since then. Read its log.")
+        return AT_THE_BANK(found)
+
     did = f"said that the bank does not have it: {reason}"
-    return await _decide(nacha, file, FileState.READY, operator, did, AT_THE_BANK)
+    return await _decide(nacha, file, FileState.READY, operator, did, may)
 
 
 async def reject(

@@ -193,6 +193,9 @@ def check_schedule(
         if schedule.varies and refusal.field == "amount_cents":
             refusal.field = "max_amount_cents"
         raise
+
+
+def check_last_payment(schedule: Schedule) -> None:
     last_cents = max(schedule.left_cents or 0, 0) % schedule.amount_cents
     if schedule.rail is Rail.CARD and 0 < last_cents < cards.MIN_CENTS:
         raise Invalid(

@@ -6,6 +6,7 @@ moved, so the same rule finishes after a cancel, a return, a crash or a restore.
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from actors.rules.timing.dating import in_line, out_of_line, parked
 from storage.model.operator.core import CorePosition, CoreStep, CoreTransfer
@@ -14,6 +15,7 @@ from storage.model.reasons import Reason
 from timers.timetable import Timetable
 
 FUNDING_TRIED_EVERY = timedelta(minutes=30)
+NOT_ASKED = "not_asked"  # in place of a decline's reason, for a step that is left to an operator
 _UNDONE = {
     CoreStep.TAKE_BACK: CoreStep.CREDIT,
     CoreStep.CREDIT: CoreStep.TAKE_BACK,
@@ -43,10 +45,12 @@ def next_step(position: CorePosition, now: datetime) -> tuple[CoreStep, int] | N
     return next(((step, cents) for step, cents in gaps.items() if cents > 0), None)
 
 
-def undoes_a_decline(transfer: CoreTransfer, earlier: Iterable[CoreTransfer]) -> bool:
-    """Whether a transfer would undo a declined one, which an operator may never have made."""
-    opposite = ("declined", _UNDONE.get(transfer.step), transfer.core_account_id)
-    return any((each.state, each.step, each.core_account_id) == opposite for each in earlier)
+def declined_cents(step: CoreStep, account_id: UUID, earlier: Iterable[CoreTransfer]) -> int:
+    """Return how much of a step would undo a declined one, which may not have been made by hand."""
+    declined = [t for t in earlier if (t.state, t.core_account_id) == ("declined", account_id)]
+    by_the_core = (t for t in declined if t.step is _UNDONE.get(step) and t.reason != NOT_ASKED)
+    set_off = (t for t in declined if t.step is step and t.reason == NOT_ASKED)
+    return max(sum(t.amount_cents for t in by_the_core) - sum(t.amount_cents for t in set_off), 0)
 
 
 def funding_due_at(position: CorePosition, now: datetime) -> datetime | None:

@@ -14,6 +14,7 @@ from daemon.api.admin.staff import Staff, staff_router
 from daemon.api.middleware import TheServices, reply
 from daemon.api.pagination import Page, check_range
 from daemon.fields import Date
+from storage.errors import Unavailable
 from storage.tables.operations import monitoring
 from timers.calendars import ONE_DAY
 from timers.rails import Rail
@@ -61,6 +62,8 @@ async def get_today(services: TheServices, _: Staff) -> Response:
     async with services.store.database.connection() as conn:
         moment = await services.moment(conn)
         data = await services.today.get(lambda: today.windows(conn, moment.timetable, moment.now))
+    if data is None:
+        raise Unavailable("today's totals could not be read")
     window = today.next_cutoff(moment.timetable, moment.now)
     return reply(TodayOut(data=data, next_cutoff=window and CutoffOut.model_validate(window)))
 
@@ -83,12 +86,10 @@ async def get_forecast(
         if last and last > now.date() + _FURTHEST:
             raise Invalid("to", "A forecast reaches up to a year ahead. Give an earlier date.")
         before = timetable.kickoff_at(Rail.CARD, last + 2 * ONE_DAY) if last else now + _WEEK
-        is_quick = await forecast.is_quick(conn, before)
+        is_quick = await forecast.is_quick(conn, now, before)
     is_whole = is_quick or not quick
-    async with (
-        nullcontext() if is_quick or quick else services.long_work,
-        database.connection(long=True) as conn,
-    ):
+    turn = nullcontext() if is_quick or quick else services.long_reports
+    async with turn, database.connection(long=True) as conn:
         if is_whole:
             loads = await forecast.all_coming(conn, timetable, before)
         else:

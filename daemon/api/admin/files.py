@@ -18,7 +18,7 @@ from daemon.api.services import Services
 from daemon.api.user.documents import as_download
 from daemon.fields import Name, Strict
 from storage.tables.rails import ach_entries, ach_files
-from storage.tables.rails.ach_files import FileState, FileTotals
+from storage.tables.rails.ach_files import AppliedStatus, FileState, FileTotals
 from storage.tables.rails.rail_days import LogLine
 
 router = staff_router("/files", "files")
@@ -32,11 +32,13 @@ class FileOut(BaseModel, from_attributes=True):
     created_at: datetime
     window_date: date
     window: str = Field(validation_alias="window_name")
+    round: int = Field(description="It rises each time that an operator has the file sent again.")
     hard_cutoff: datetime
     acknowledged_at: datetime | None
     settles_at: datetime
     totals: FileTotals
     log: tuple[LogLine, ...]
+    applied_status: AppliedStatus | None = Field(description="What its payments have been told.")
 
 
 class FileEntryOut(BaseModel, from_attributes=True):
@@ -57,6 +59,12 @@ class TotalsIn(Strict):
     entries: StrictInt
     debit_cents: StrictInt
     credit_cents: StrictInt
+
+
+class ResendIn(ReasonIn):
+    """An operator's record that the bank does not have a file."""
+
+    round: StrictInt | None = Field(None, description="If given, it must still be the file's.")
 
 
 class RejectIn(ReasonIn):
@@ -148,9 +156,9 @@ async def confirm_sent(
 
 
 @router.post("/{name}/resend", operation_id="resendFile", response_model=FileOut)
-async def resend(services: TheServices, operator: Operator, name: Name, body: ReasonIn) -> Response:
+async def resend(services: TheServices, operator: Operator, name: Name, body: ResendIn) -> Response:
     return await _decide(
-        services, name, partial(operator_actions.send_again, operator=operator, reason=body.reason)
+        services, name, partial(operator_actions.send_again, operator=operator, **dict(body))
     )
 
 

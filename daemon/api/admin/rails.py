@@ -79,7 +79,7 @@ class OverrideIn(ReasonIn):
         if (subject := self.step if needed == "step" else self.window) is None or (
             self.step and self.window
         ):
-            raise Invalid(needed, f"To {self.action}, give a {needed} and only that.")
+            raise Invalid(needed, f"Name the {needed} to {self.action}, and leave the other empty.")
         return subject
 
 
@@ -166,7 +166,7 @@ async def get_calendar(
 @router.post("/calendars/{rail}/preview", operation_id="previewCalendar", response_model=Effect)
 async def preview_change(services: TheServices, _: Staff, rail: Rail, body: ChangeIn) -> Response:
     store, change = services.store, CalendarChange(rail, body.date, body.closed, body.reason)
-    async with services.long_work:
+    async with services.long_reports:
         return reply(await calendar_changes.preview(store.database, store.reference_cache, change))
 
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request, Response
 
-from actors.operations import audit_log_file, books, return_rates, settlement_report
+from actors.operations import return_rates
+from actors.operations.reports import audit_log_file, books, settlement_report
 from actors.operations.return_rates import ReturnRate
 from daemon.api.admin.staff import Operator, Staff, add_to_audit_log, staff_router
 from daemon.api.middleware import TheServices, reply

@@ -17,7 +17,15 @@ from storage.tables.operations import audit_log
 
 _LONGEST_SUBJECT = 300
 # Reading these counts as an action. A look is one that shows a person.
-LOOKS = ("findUsers", "showUser", "listUserSchedules", "listUserNotifications", "showPayment")
+LOOKS = (
+    "findUsers",
+    "showUser",
+    "listUserSchedules",
+    "listUserNotifications",
+    "showPayment",
+    "showApproval",
+    "listEntriesOfBatch",
+)
 AUDITED_READS = (
     *("getBooks", "getDailyFile", "getSettlementReport", "listSettlements"),
     *("exportAuditLog", "getFileContent", "getStaffReceipt", *LOOKS),

@@ -141,20 +141,19 @@ async def unfreeze_user(services: TheServices, operator: Operator, body: UserIn)
 
 async def _set_status(services: Services, actor: str, user_id: str, status: UserStatus) -> Response:
     async with services.store.database.transaction(actor) as tx:
-        if not await users.existing(tx, [user_id]):
-            raise Missing("user_id", "There is no such user. Check the id.")
-        intake.check_not_erased(user := await users.lock(tx, user_id))
+        found = await _find(tx, user_id, "user_id")
+        intake.check_not_erased(user := await users.lock(tx, found.id))
         if user.status is UserStatus.CLOSED:
             raise Conflict(None, "This user is closed, and only the service can change that.")
         await users.save(tx, [replace(user, status=status)])
     return reply(Ack())
 
 
-async def _find(conn: Connection, typed: str) -> User:
+async def _find(conn: Connection, typed: str, field: str = "id") -> User:
     user_id = await people.id_as_stored(conn, typed)
     if user := (await users.existing(conn, [user_id])).get(user_id):
         return user
-    raise Missing("id", "There is no such user. Check the id.")
+    raise Missing(field, "There is no such user. Check the id.")
 
 
 async def _coming(conn: Connection, moment: Moment, user_id: str) -> list[Payment]:

@@ -10,7 +10,7 @@ from fastapi import Header, Path, Query, Response
 from fastapi.responses import StreamingResponse
 
 from actors.commands import receipts, upcoming
-from actors.operations import statements
+from actors.operations.reports import statements
 from actors.rules.refusals import Conflict, Invalid
 from daemon.api.calls import Call, TheCall
 from daemon.api.middleware import guarded_router, reply

@@ -17,10 +17,11 @@ from storage.model.payments import Payment, PaymentKind, State
 from storage.model.users import UserStatus
 from storage.postgres.database import Connection
 from storage.tables.core import core_transfers
+from storage.tables.installation import installation
 from storage.tables.operations.audit_log import StaffAction
 from storage.tables.payments import disputes, originals
 from storage.tables.payments import schedules as stored_schedules
-from storage.tables.rails import ach_entries
+from storage.tables.rails import ach_entries, rail_holds
 from storage.tables.users import methods, sanctions, users
 from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail
@@ -77,6 +78,8 @@ class StaffPaymentOut(PaymentOut):
     method: UsedMethodOut | None
     may_be_skipped: bool = Field(description="Whether it is one of a schedule's dates, and waits.")
     may_be_reversed: bool
+    goes_by_file: bool
+    is_held: bool = Field(description="Whether a hold is stopping releases on its rail.")
     sanctions_matches: list[MatchOut]
     going_back: list[GoingBackOut]
     disputes: list[DisputeOut]
@@ -107,7 +110,8 @@ async def staff_views(
     transfers = await core_transfers.of_instructions(conn, set(map(Instruction.of, found)))
     entries = [(p.user_id, p.id) for p in found if p.rail is Rail.ACH and p.attempt_count]
     sent, today = await originals.several(conn, entries), local_date(moment.now, RAIL_ZONE)
-    shown = []
+    held = {hold.rail for hold in await rail_holds.in_force(conn)}
+    all_are_held, shown = (await installation.status(conn)).held, []
     for payment, view in zip(found, await views(conn, moment, found), strict=True):
         is_whole = payment.id in sent and view.remaining_cents == payment.amount_cents
         more = {
@@ -117,6 +121,8 @@ async def staff_views(
             "may_be_reversed": is_whole
             and payment.state in (State.ACKNOWLEDGED, State.SETTLED)
             and today <= last_day_to_reverse(sent[payment.id], moment.timetable),
+            "goes_by_file": payment.rail is Rail.ACH and bool(moment.timetable.by_file),
+            "is_held": all_are_held or payment.rail in held,
             "sanctions_matches": [each for each in matches if each.payment_id == payment.id],
             "going_back": [each for each in going_back if each.original_payment_id == payment.id],
             "disputes": [each for each in disputed if each.payment_id == payment.id],

@@ -44,6 +44,7 @@ class Action:
     scope: Scope = Scope.OPERATOR
     subject: Subject | None = None
     not_for: str | None = None  # the key under which a row names the one person who may not do it
+    version: str | None = None  # the field that says which version of its subject was seen
     shows: Listing | None = None  # a table in its reply
     then: str | None = None  # the action that is next offered, with the same fields
 
@@ -52,6 +53,12 @@ class Action:
         values = read_fields(self.fields, typed)
         names = [name for _, name, _, _ in Formatter().parse(self.path) if name]
         return self.path.format(**{name: in_url(values.pop(name)) for name in names}), values
+
+    def is_stale(self, typed: Mapping[str, str], row: Json) -> bool:
+        """Whether a form names a version of its subject, and that is no longer the latest."""
+        return bool(
+            self.version and typed.get(self.version, "") not in ("", str(row[self.version]))
+        )
 
     async def perform(self, client: AdminClient, typed: Mapping[str, str | None]) -> Json:
         """Send what was typed to the action's route, and return the reply."""

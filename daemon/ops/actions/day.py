@@ -54,6 +54,11 @@ def _moved(verb: str) -> Callable[[Json], str]:
         day = f"{formats.rail(effect['rail'])} on {effect['date']}"
         moved = f"{counted(effect['count'], 'payment')}, for {dollars(effect['amount_cents'])}"
         some = f" The first {listed:,} are listed." if listed < effect["count"] else ""
+        if effect["gone_count"]:
+            gone = (
+                f"{counted(effect['gone_count'], 'payment')}, for {dollars(effect['gone_cents'])}"
+            )
+            some += f" The bank already has {gone}, for that day, and decides when those settle."
         return f"{change} {day} {verb} {moved}.{some}"
 
     return said
@@ -191,8 +196,9 @@ ACTIONS = (
         "Send again",
         "Send the same file again. If the bank does have it, all of it is paid twice.",
         "/files/{name}/resend",
-        (_FILE, REASON),
+        (_FILE, replace(naming("Round shown", "round", required=False), parse=_whole), REASON),
         "The file will be sent again.",
+        version="round",
         subject=_OF_A_FILE,
     ),
     Action(

@@ -54,7 +54,7 @@ ACTIONS = (
     ),
     Action(
         "cancel",
-        "Cancel",
+        "Cancel payment",
         "Cancel a payment that is waiting or parked. This is final.",
         "/payments/{id}/cancel",
         (_PAYMENT, ANY_REASON),
@@ -161,5 +161,6 @@ ACTIONS = (
         (naming("Batch or payment"), naming("Version shown", "version", required=False)),
         lambda approved: f"The {approved['kind']} is approved.",
         subject=Subject("approvals", "/approvals/{}"),
+        version="version",
     ),
 )

@@ -1,5 +1,6 @@
 """The rails' day: windows, holds, overrides, files, calendars and the forecast."""
 
+import re
 from dataclasses import replace
 
 from daemon.ops import formats
@@ -44,6 +45,7 @@ def _file_offers(file: Json) -> list[str]:
         "publishing": ["file-take"],
         "in_doubt": ["file-sent", *at_the_bank],
         "sent": at_the_bank,
+        "acknowledged": [] if file["applied_status"] == "settled" else ["file-reject"],
     }
     return offers.get(file["state"], [])
 
@@ -78,11 +80,17 @@ def _asked(override: Json) -> str:
     return f"{rail}: {override['action']} the {subject} window"
 
 
+def _year(text: str) -> int:
+    if not re.fullmatch("20[0-9]{2}", text):
+        raise ValueError("Give a year from 2000 to 2099.")
+    return int(text)
+
+
 def _calendar(name: str, title: str) -> dict[str, Listing]:
     path, changes = f"/calendars/{name}", (Column("Day", "day"), Column("Closed", "closed", yes))
     closures, year = (
         (Column("Day", "day"), Column("Name", "name")),
-        Field("year", "Year", False, "number"),
+        Field("year", "Year", False, "number", parse=_year),
     )
     return {
         f"{name}-closures": Listing(
@@ -245,6 +253,7 @@ LISTINGS = {
             Column("For", "window_date"),
             WINDOW,
             *_TOTALS,
+            Column("Round", "round", count),
         ),
         "No file has been made.",
         _file_offers,

@@ -48,7 +48,9 @@ def offers(payment: Json) -> list[str]:
         "release": state == "parked" and not (payment["dismissed"] or is_stopped),
         "skip": payment["may_be_skipped"],
         "cancel": state in ("warehoused", "parked") and not payment["may_be_skipped"],
-        "fail": state == "submitted" and (payment["rail"] != "card" or payment["kind"] == "refund"),
+        "fail": state == "submitted"
+        and not payment["goes_by_file"]
+        and (payment["rail"] != "card" or payment["kind"] == "refund"),
         "refund": can_go_back and payment["direction"] == "debit" and payment["rail"] != "book",
         "reverse": payment["may_be_reversed"],
     }
@@ -65,7 +67,9 @@ def _batch_offers(batch: Json) -> list[str]:
     offered = {
         "cancel-batch": states & {"warehoused", "parked"}
         and states <= {"warehoused", "parked", "released", "cancelled"},
-        "reverse-batch": states & {"acknowledged", "settled"} and not batch["reverses"],
+        "reverse-batch": states & {"acknowledged", "settled"}
+        and not batch["reverses"]
+        and batch["reversed_cents"] < batch["debit_cents"] + batch["credit_cents"],
     }
     return [name for name, is_offered in offered.items() if is_offered]
 
@@ -81,7 +85,10 @@ def _schedule_in_its_users_page(payment: Json) -> str:
 
 
 def _states(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count(number)} {state}" for state, number in counts.items())
+    return ", ".join(
+        f"{count(number)} {state.replace('warehoused', 'waiting')}"
+        for state, number in counts.items()
+    )
 
 
 STANDING = Column("State", WHOLE_ROW, wording.standing, tone=wording.tone)
@@ -307,7 +314,13 @@ RECORDS = {
             Listing(
                 "Payments",
                 "/batches/{}/payments",
-                (*OF_A_PAYMENT, METHOD, Column("Reference", "reference"), STANDING),
+                (
+                    *OF_A_PAYMENT,
+                    Column("Name", "holder_name"),
+                    METHOD,
+                    Column("Reference", "reference"),
+                    STANDING,
+                ),
                 offers=offers,
             ),
         ),

@@ -43,11 +43,7 @@ def _trouble(method: Json) -> str:
     if method["type"] == "card":
         return f"Expires {method['exp_month']:02}/{method['exp_year']}"
     mandate = method["mandate"]
-    return (
-        f"Debits authorized ({mandate['how']})"
-        if mandate
-        else "Verified" * bool(method["verified"])
-    )
+    return "Debits are authorized" if mandate else "Verified" * bool(method["verified"])
 
 
 def _address(address: str | dict[str, str]) -> str:

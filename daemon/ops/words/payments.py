@@ -16,6 +16,7 @@ _WAITS = {
     "funds": "Waiting for funds",
     "short_balance": "Waiting for your funds",
 }
+_UNFINISHED = ("warehoused", "parked", "released", "submitted", "acknowledged")
 _STATES = {"released": "Being sent", "submitted": "Being sent", "acknowledged": "With the bank"}
 
 
@@ -35,6 +36,8 @@ def standing(payment: Json) -> str:
             return "Will be skipped"
         if _will_be_parked(payment):
             return "Will be parked"
+        if payment["is_held"]:
+            return "Rail held"
         if reason == "retry":
             return "Waiting for a retry"
         return _WAITS.get(payment["waiting_for"], "Scheduled")
@@ -76,8 +79,8 @@ def receipt(payment: Json) -> str:
     """Return a receipt's number, with a warning if the money that it is for has gone back."""
     if not (number := payment["receipt_number"]):
         return ""
-    gone = _what_went_back(payment) if payment["state"] == "settled" else "returned"
-    return f"{number} (since {gone.lower()})" if gone else str(number)
+    gone = _what_went_back(payment) if payment["state"] == "settled" else "since returned"
+    return f"{number} ({gone.lower()})" if gone else str(number)
 
 
 def method(used: Json) -> str:
@@ -93,7 +96,9 @@ def _what_went_back(payment: Json) -> str | None:
         return "Disputed"
     for name in ("refunded", "reversed", "returned"):
         if cents := payment[f"{name}_cents"]:
-            return name.capitalize() + (" in part" if cents < payment["amount_cents"] else "")
+            is_to_come = any(each["state"] in _UNFINISHED for each in payment["going_back"])
+            said = f"Being {name}" if is_to_come and name != "returned" else name.capitalize()
+            return said + (" in part" if cents < payment["amount_cents"] else "")
     return None
 
 
@@ -129,6 +134,8 @@ def _next(payment: Json) -> str | None:
     state, reason, value_date = payment["state"], payment["reason"], payment["value_date"]
     if state == "warehoused":
         return _while_waiting(payment)
+    if (state, reason, payment["user_status"]) == ("parked", "user_frozen", "active"):
+        return "It was parked while the user was frozen. They no longer are, so it can be released."
     if state == "parked":
         return f"It is parked, because {cause(reason)}. It waits to be released or retried."
     if state in ("failed", "returned"):
@@ -148,6 +155,8 @@ def _while_waiting(payment: Json) -> str:
         return "Its schedule is paused, so it will be skipped unless that is resumed first."
     if stopped_by := _will_be_parked(payment):
         return f"It will be parked when it comes due, because {stopped_by}."
+    if payment["is_held"]:
+        return "Releases on its rail are held, so it will not go until the hold is lifted."
     if waits_for in _WAITS:
         held_by = "awaiting_approval" if waits_for == "approval" else reason
         return f"It is waiting, because {cause(held_by)}."

@@ -13,10 +13,15 @@ from daemon.serve import Daemon
 
 
 async def call(
-    daemon: Daemon, method: str, path: str, body: object = None, by: str = "demo"
+    daemon: Daemon,
+    method: str,
+    path: str,
+    body: object = None,
+    by: str = "demo",
+    role: Scope = Scope.OPERATOR,
 ) -> Any:
     """Call the user API for a path under /v1, and otherwise the admin API."""
-    token = sandbox_token(daemon.services.settings, by, [Scope.OPERATOR, Scope.SERVICE])
+    token = sandbox_token(daemon.services.settings, by, [role, Scope.SERVICE])
     content = b"" if body is None else orjson.dumps(body)
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     if method == "POST":

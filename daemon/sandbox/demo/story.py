@@ -7,7 +7,7 @@ from pathlib import Path
 from actors.commands import receipts
 from actors.notifications.channels import OutgoingNotice, letter_for
 from actors.notifications.wording import message_for
-from actors.operations import statements
+from actors.operations.reports import statements
 from daemon.settings.general import Settings
 from daemon.store import Store
 from gateway.rendering.emails import compose

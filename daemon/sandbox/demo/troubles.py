@@ -3,6 +3,7 @@
 from datetime import date, time
 from typing import Any
 
+from daemon.api.tokens import Scope
 from daemon.sandbox.demo.calls import advance, call
 from daemon.serve import Daemon
 from timers.local import LocalTime, local_date
@@ -90,6 +91,7 @@ async def stage(daemon: Daemon) -> None:
         "/users/freeze",
         {"user_id": "M1003", "reason": "Her phone was stolen"},
         "sam",
+        Scope.SUPPORT,
     )
     await call(daemon, "PUT", "/v1/user?user_id=ACME", {"approval_over_cents": 500000})
     supplier = await account("ACME", "44005005", "Millstone Flour")

@@ -77,5 +77,5 @@ order by rail = 'card' and attempt_count > 1 desc, payroll, settlement_date, id 
 
 -- name: sent
 select rail, business_date, hard_cutoff, direction, count(*), sum(amount_cents)::bigint as amount_cents
-from attempts where rail = $1 and business_date = $2 and outcome is distinct from 'parked'
+from attempts where rail = $1 and business_date = $2 and (outcome in ('parked', 'failed')) is not true
 group by 1, 2, 3, 4;

@@ -57,12 +57,12 @@ async def page(
     return from_rows(Schedule, await conn.rows(_SQL["page"], *filters))
 
 
-async def starting_by(
+async def repeating_by(
     conn: Connection, day: date, after: Schedule | None, limit: int
 ) -> list[Schedule]:
     """Return a page of all users' open schedules that have a due date by then."""
     position = (after.user_id, after.id) if after else ("", UUID(int=0))
-    return from_rows(Schedule, await conn.rows(_SQL["starting_by"], day, *position, limit))
+    return from_rows(Schedule, await conn.rows(_SQL["repeating_by"], day, *position, limit))
 
 
 async def keep_imports_out(tx: Transaction) -> bool:
@@ -121,5 +121,5 @@ async def by_id(conn: Connection, schedule_id: UUID) -> Schedule | None:
     return next(iter(from_rows(Schedule, await conn.rows(_SQL["by_id"], schedule_id))), None)
 
 
-async def count_starting_by(conn: Connection, day: date, at_most: int) -> int:
-    return int(await conn.value(_SQL["count_starting_by"], day, at_most))
+async def count_repeating_by(conn: Connection, day: date, at_most: int) -> int:
+    return int(await conn.value(_SQL["count_repeating_by"], day, at_most))

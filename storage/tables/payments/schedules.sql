@@ -21,10 +21,10 @@ where user_id = $1 and ($2::uuid is null or id > $2)
   and ($6::uuid is null or $6 in (payment_method_id, core_account_id))
 order by id limit $7;
 
--- name: starting_by
-select * from schedules
-where status = 'active' and trigger is null and next_due <= $1 and (user_id, id) > ($2, $3)
-order by user_id, id limit $4;
+-- name: repeating_by
+select * from (
+-- include: repeating
+) due where (user_id, id) > ($2, $3) order by user_id, id limit $4;
 
 -- name: keep_imports_out
 select pg_try_advisory_xact_lock_shared(hashtext('duly.import'));
@@ -125,6 +125,7 @@ where user_id = $1 and schedule_id = $2 and state <> 'cancelled';
 -- name: by_id
 select * from schedules where id = $1;
 
--- name: count_starting_by
-select count(*) from (select from schedules
-                      where status = 'active' and trigger is null and next_due <= $1 limit $2) due;
+-- name: count_repeating_by
+select count(*) from (
+-- include: repeating
+limit $2) due;

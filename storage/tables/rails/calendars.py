@@ -65,3 +65,9 @@ async def change(tx: Transaction, rail: Rail, day: date, closed: bool, reason: s
 
 async def change_hours(tx: Transaction, rail: Rail, hours: str) -> None:
     await tx.value(_SQL["change_hours"], rail, hours)
+
+
+async def gone_for(conn: Connection, rail: Rail, day: date) -> tuple[int, int]:
+    """Return the count and the sum of the payments that are in flight for this value date."""
+    ((count, cents),) = await conn.rows(_SQL["gone_for"], rail, day)
+    return count, cents

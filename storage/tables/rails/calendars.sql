@@ -33,3 +33,7 @@ select $1, max(version) + 1, $4, $2, $3 from calendar_versions where rail = $1;
 insert into calendar_versions (rail, version, reason, hours)
 select $1, max(version) + 1, 'The rail''s hours were changed in the settings', $2
 from calendar_versions where rail = $1;
+
+-- name: gone_for
+select count(*), coalesce(sum(amount_cents), 0)::bigint from payments
+where value_date = $2 and rail = $1 and (state in ('released', 'submitted', 'acknowledged')) is true;

@@ -19,8 +19,13 @@ select * from overrides where id = $1;
 update overrides set withdrawn_by = current_actor() where id = $1 returning *;
 
 -- name: at_stake
--- Opening a window also brings back what has missed it.
-select count(*), coalesce(sum(amount_cents), 0)::bigint from payments
-where state = 'warehoused' and rail = $2 and window_date between $3 and $3::date + 7
-  and (window_date = $3 and ($1 = 'rerun' or window_name = $4)
-       or $1 = 'open' and reason in ('missed_window', 'held_for_next_window'));
+-- Opening a window also brings back what has missed it. What waits for funds or for an approval has
+-- no window, and could go in any.
+select count(*), coalesce(sum(amount_cents), 0)::bigint from (
+    select amount_cents from payments
+    where state = 'warehoused' and rail = $2 and window_date between $3 and $3::date + 7
+      and (window_date = $3 and ($1 = 'rerun' or window_name = $4)
+           or $1 = 'open' and reason in ('missed_window', 'held_for_next_window'))
+    union all
+    select amount_cents from payments
+    where state = 'warehoused' and window_date is null and rail = $2 and is_out_of_line(reason)) waiting;

@@ -8,14 +8,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+import structlog
 from anyascii import anyascii
 
-from storage.crypto.vault import Vault
+from storage.crypto.vault import Unreadable, Vault
 from storage.model.users import User
 from storage.postgres import queries
 from storage.postgres.database import Connection, Database, Transaction
 from storage.postgres.rows import from_rows
 from storage.tables.users.users import Profile, open_profile
+
+log = structlog.get_logger()
 
 _SQL = queries.load(__name__)
 _PAGE = 2000
@@ -55,7 +58,7 @@ async def index_older_users(database: Database, vault: Vault) -> None:
         async with database.transaction("migration", long=True) as tx:
             if not (page := from_rows(User, await tx.rows(_SQL["take_without_terms"], _PAGE))):
                 return  # another process has the rest
-            await index(tx, vault, page)
+            await index(tx, vault, [user for user in page if _is_readable(vault, user)])
 
 
 async def find(conn: Connection, vault: Vault, typed: str, after: str, limit: int) -> list[User]:
@@ -76,6 +79,15 @@ async def status_change(conn: Connection, user_id: str) -> StatusChange | None:
     return next(
         iter(from_rows(StatusChange, await conn.rows(_SQL["status_change"], user_id))), None
     )
+
+
+def _is_readable(vault: Vault, user: User) -> bool:
+    try:
+        open_profile(vault, user)
+    except Unreadable:
+        log.error("a user's profile cannot be read, so only their id finds them", user_id=user.id)
+        return False
+    return True
 
 
 def _terms(profile: Profile) -> set[str]:

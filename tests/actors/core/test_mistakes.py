@@ -2,6 +2,8 @@
 
 import pytest
 
+from actors.rules.sending import core_steps
+from storage.model.operator.core import CoreStep, CoreTransfer
 from tests.actors.core.test_funding import FULL, WAGES, balances, bill, start, steps
 from tests.rig.clients import fields_of
 from tests.rig.nacha import FILES, payroll
@@ -130,3 +132,22 @@ async def test_a_lost_payroll_casts_no_doubt_on_a_lost_batch_of_debits(empty_wor
     await service.send_file(payroll(WAGES), funded_from=account)
     await world.advance("2027-01-09")
     assert (await world.breaks(), await balances(world)) == ([], (5700, 0, 5700))
+
+
+@pytest.mark.parametrize(
+    ("earlier", "cents"),
+    [
+        ([("credit", "account_frozen", 10)], 10),
+        ([("credit", "account_frozen", 10), ("take_back", "not_asked", 4)], 6),
+        ([("credit", "not_asked", 10)], 0),
+        ([("take_back", "insufficient_funds", 10)], 0),
+    ],
+)
+def test_only_what_was_declined_is_kept_from_being_taken_back(earlier, cents):
+    transfers = [
+        CoreTransfer(
+            "u1", None, True, 1, CoreStep(step), None, amount, b"", None, "declined", reason
+        )
+        for step, reason, amount in earlier
+    ]
+    assert core_steps.declined_cents(CoreStep.TAKE_BACK, None, transfers) == cents

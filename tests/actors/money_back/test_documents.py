@@ -6,7 +6,7 @@ from io import BytesIO
 
 from pypdf import PdfReader
 
-from actors.operations import books
+from actors.operations.reports import books
 from tests.rig.nacha import pay, payroll
 
 

@@ -5,6 +5,7 @@ import re
 import pytest
 import trio
 
+from daemon import wiring
 from daemon.api.admin.staff import AUDITED_READS
 from daemon.ops.words import audit_log
 from tests.actors.test_files_by_hand import stuck_file
@@ -161,13 +162,31 @@ async def test_a_dead_letter_says_what_it_was_and_a_resolved_break_is_seen_again
     )
 
 
-async def test_a_rail_that_is_off_is_not_shown_as_open(world, ana):
+async def test_a_rail_that_is_off_is_not_shown_as_open(empty_world, monkeypatch):
+    world = empty_world
+    monkeypatch.setattr(wiring, "PROVIDERS", wiring.PROVIDERS[:1])  # cards alone
+    await world.start()
     await world.advance("2027-01-04T15:00:00Z")
-    assert "Book 2027-01-04 All day Off" in await ana.read("/console/rails")
-    assert "Book" not in await ana.read("/")
+    async with visiting(world, "support") as sam:
+        assert "Wire 2027-01-04 Day Off" in await sam.read("/console/rails")
+        assert "Wire" not in await sam.read("/")
 
 
 async def test_each_action_in_the_audit_log_has_words(world):
     api = await world.operator.get("/openapi.json")
     posts = {verbs["post"]["operationId"] for verbs in api["paths"].values() if "post" in verbs}
     assert posts | set(AUDITED_READS) | {"signIn", "signOut"} == audit_log.ACTIONS.keys()
+
+
+@pytest.mark.parametrize(
+    ("repeat", "count"),
+    [
+        ({"every": "month"}, 1),
+        ({"every": "month", "days": [2, 4]}, 2),
+        ({"every": "month", "business_days": [1, 2]}, 2),
+        ({"rrule": "FREQ=MONTHLY;BYMONTHDAY=2,4"}, 2),
+    ],
+)
+async def test_a_monthly_schedule_with_several_dates_is_forecast_whole(world, repeat, count):
+    await world.service().schedule("2027-01-02", repeat)
+    assert (await world.operator.get("/forecast"))["totals"]["count"] == count

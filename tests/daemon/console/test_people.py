@@ -46,6 +46,8 @@ async def test_a_person_is_found_as_they_now_are(world):
 
 async def test_users_from_an_earlier_release_are_found_after_the_upgrade(world):
     await world.service("M1001").put("/v1/user", ZOE)
+    await world.service("M1000").put("/v1/user", ZOE)
+    await world.sql("update users set sealed_profile = sealed_profile || 'x' where id = 'M1000'")
     await world.sql("delete from user_terms")
     await world.sql("insert into users_without_terms select id from users")
     await world.start()
@@ -168,7 +170,7 @@ async def test_skip_is_not_offered_for_a_payment_that_an_event_made(world, ana):
     await world.settle()
     (waiting,) = await service.payments(schedule_id=leg["id"])
     page = await ana.get(f"/console/payments/{waiting['id']}")
-    assert (links_of(page, "Skip"), len(links_of(page, "Cancel"))) == ([], 1)
+    assert (links_of(page, "Skip"), len(links_of(page, "Cancel payment"))) == ([], 1)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from uuid import UUID
 from fastapi import Response
 
 from actors.commands.batches import loading
-from actors.rules.refusals import Missing
+from actors.rules.refusals import Conflict, Missing
 from daemon.api.admin.staff import NoteIn, Operator, Staff, staff_router
 from daemon.api.middleware import TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
@@ -16,7 +16,7 @@ from daemon.fields import Strict, UserId
 from storage.postgres.database import Connection
 from storage.tables.payments import batches
 from storage.tables.payments.batches import Batch
-from storage.tables.users import people
+from storage.tables.users import methods, people
 
 router = staff_router("/batches", "batches")
 
@@ -43,6 +43,12 @@ class UsersBatchOut(BatchOut):
 
 class UsersBatchDetailOut(BatchDetailOut, UsersBatchOut):
     """A batch, with its user and the number of its payments in each state."""
+
+
+class StaffEntryOut(StaffPaymentOut):
+    """One payment of a batch, with the name on its account."""
+
+    holder_name: str | None
 
 
 @router.get("", operation_id="listAllBatches", response_model=Page[UsersBatchOut])
@@ -72,9 +78,7 @@ async def show_batch(services: TheServices, _: Staff, id: UUID) -> Response:
         return reply(UsersBatchDetailOut(**dict(await detail(conn, user_id, id)), user_id=user_id))
 
 
-@router.get(
-    "/{id}/payments", operation_id="listEntriesOfBatch", response_model=Page[StaffPaymentOut]
-)
+@router.get("/{id}/payments", operation_id="listEntriesOfBatch", response_model=Page[StaffEntryOut])
 async def list_payments(
     services: TheServices, _: Staff, id: UUID, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Response:
@@ -82,7 +86,11 @@ async def list_payments(
     async with services.store.database.connection() as conn:
         found = await batches.payments(conn, await _find(conn, id), cursor, limit + 1)
         shown, next_cursor = cut_page(found, limit)
-        data = await staff_views(conn, await services.moment(conn), shown)
+        saved = await methods.several(conn, {(p.user_id, p.payment_method_id) for p in shown})
+        views = await staff_views(conn, await services.moment(conn), shown)
+    holders = {id: methods.open_holder(services.store.vault, each) for id, each in saved.items()}
+    names = {id: holder.name for id, holder in holders.items() if holder}
+    data = [StaffEntryOut(**dict(v), holder_name=names.get(v.payment_method_id)) for v in views]
     return reply(Page(data=data, next_cursor=next_cursor))
 
 
@@ -102,9 +110,16 @@ async def cancel_batch(
     services: TheServices, operator: Operator, id: UUID, body: BatchCancelIn | None = None
 ) -> Response:
     async with services.long_work, services.store.database.transaction(operator, long=True) as tx:
-        await loading.cancel(
-            tx, batch := await _find(tx, id, body.user_id if body else None), rest=False
-        )
+        batch = await _find(tx, id, body.user_id if body else None)
+        try:
+            await loading.cancel(tx, batch, rest=False)
+        except Conflict as refusal:
+            if refusal.field != "rest":
+                raise
+            raise Conflict(
+                None,
+                "Some of this batch has gone to the bank, so nothing was cancelled. Reverse it.",
+            ) from None
         return reply(await detail(tx, batch.user_id, id))
 
 

@@ -9,6 +9,7 @@ from actors.commands.money_back import refunds, reversals
 from actors.rules.refusals import Invalid
 from daemon.api.admin.money.payments import act_on
 from daemon.api.admin.staff import Operator, Staff, staff_router
+from daemon.api.calls import KEY_HEADER
 from daemon.api.middleware import TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
 from daemon.api.user.money_back import RefundIn, ReversalIn
@@ -37,13 +38,15 @@ async def refund(
 ) -> Response:
     order, key = (
         body.as_order(id),
-        f"staff {id} {body.ticket.casefold()}",
+        f"staff {id} {body.ticket.casefold().lstrip('# ')}",
     )
     try:
         return await act_on(
             services, operator, id, lambda user_tx, _: refunds.make(user_tx, order, key)
         )
-    except Invalid:
+    except Invalid as refusal:
+        if refusal.field != KEY_HEADER:
+            raise
         raise Invalid(
             "ticket",
             "This payment has a different refund under this ticket. For another, give a new one.",
