@@ -1,6 +1,6 @@
 """All the tasks of one daemon: starting them, stopping them, and what the APIs may ask of them."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -36,6 +36,7 @@ from gateway.errors import BadSignature
 from storage.model.payments import Payment, State
 from storage.postgres.database import Connection, Database
 from storage.tables.installation.leases import Statistics
+from storage.tables.operations.monitoring import AlertTotal
 from storage.tables.payments import payments
 from timers.rails import Rail
 
@@ -57,6 +58,7 @@ class EngineOptions:
     sanctions_folder: Path | None
     capacities: Mapping[Rail, Capacity]
     own_company_id: str | None
+    alerts_of_process: Callable[[], list[AlertTotal]]  # what the database cannot know
 
 
 class Engine:
@@ -79,7 +81,11 @@ class Engine:
         self.reminders = Reminders(background, deps.reference_cache, options.reminder_lead)
         self.originators = originator_job.OriginatorJob(background, deps.reference_cache)
         self.alert_monitor = AlertMonitor(
-            deps.reference_cache, deps.clearance, options.capacities, options.own_company_id
+            deps.reference_cache,
+            deps.clearance,
+            options.capacities,
+            options.own_company_id,
+            options.alerts_of_process,
         )
         steps = DaySteps(deps, options.sanctions_folder)
         self.rails = {

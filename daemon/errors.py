@@ -1,8 +1,10 @@
 """Errors that a command reports in a sentence, with no traceback."""
 
+import ssl
+
 from actors.rules.refusals import Refusal
 from gateway.core.conformance import Nonconforming
-from gateway.errors import OutcomeUnknown
+from gateway.errors import FolderTrouble, OutcomeUnknown
 from gateway.ofac import BadList
 from storage.errors import Unavailable, WrongDatabase
 from storage.file_record import RecordError
@@ -36,8 +38,25 @@ def expected_error_message(raised: BaseException) -> str | None:
             return f"{error.field}: {error}" if error.field else str(error)
         case Unavailable():
             return f"The database cannot be used: {error}. Check it, and DULY_DATABASE_URL."
+        case FolderTrouble():
+            return (
+                f"Nacha files cannot be exchanged, since {error}. Check the DULY_NACHA__ settings."
+            )
         case OutcomeUnknown():
             return f"A provider failed: {error}. Check its URL and its key in the settings."
         case OSError(filename=str()):
             return f"{error.filename}: {error.strerror}."
     return None
+
+
+def why_unreachable(error: BaseException) -> str:
+    """Say why a server could not be reached. httpx's own error for a bad certificate is blank."""
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return (
+                f"its certificate is not trusted ({cause.verify_message}). For a private "
+                "authority, name a file that has its certificate in SSL_CERT_FILE"
+            )
+        cause = cause.__cause__ or cause.__context__
+    return str(error) or type(error).__name__

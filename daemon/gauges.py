@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from actors.engine import Engine
@@ -55,6 +55,9 @@ async def read_gauges(database: Database, engine: Engine) -> Gauges:
         answered = True
     statistics, cleared = engine.statistics(), engine.has_cleared()
     gauges.one("database_up", "Whether the database answered this scrape.", answered)
+    failures = database.failure_log.count
+    words = "Statements and connections that the database has failed."
+    gauges.families.append(CounterMetricFamily("duly_database_failures", words, value=failures))
     gauges.one("guard_cleared", "Whether the restore guard is current.", cleared)
     gauges.one("leases_held", "Shards that this process holds.", len(engine.shards()))
     gauges.one("wheel_timers", "Payments on this process's timer wheel.", statistics.timers)

@@ -7,7 +7,8 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import anyio
 import structlog
@@ -29,10 +30,11 @@ from daemon.metrics import Metrics
 from daemon.sandbox.simulator import with_simulator
 from daemon.settings.general import Settings
 from daemon.store import Store, open_store
-from daemon.web import open_port, serving
+from daemon.web import RENEW_WITHIN, allow_many_connections, certificate_expiry, open_port, serving
 from daemon.wiring import files_of, open_processors
 from gateway.ofac import read_folder
 from storage.tables.installation.leases import Process
+from storage.tables.operations.monitoring import AlertTotal
 from storage.tables.users import sanctions
 
 log = structlog.get_logger()
@@ -58,6 +60,7 @@ async def serve(settings: Settings, shard: int | None) -> None:
             if settings.is_sandbox:
                 print(f"Console: {sign_in.sandbox_link(settings, daemon.admin_url)}", flush=True)
             tune_garbage_collector()
+            allow_many_connections()
             systemd.notify("READY=1")
             await anext(signals)
             systemd.notify("STOPPING=1")
@@ -90,6 +93,7 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
         deps = await enter(open_processors(settings, store, paying, name, metrics))
         me = Process(name, shard, store.vault.fingerprints)
         leaseholder = Leaseholder(leasing, me, shards, settings.lease_seconds, deps.clearance)
+        verifier, expires_at = Verifier(settings), certificate_expiry(settings.tls)
         options = EngineOptions(
             background_database=background,
             channels=await enter(open_channels(settings, store, background)),
@@ -97,6 +101,7 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
             sanctions_folder=settings.sanctions.folder,
             capacities=settings.capacities,
             own_company_id=settings.nacha.company_id,
+            alerts_of_process=partial(_alerts_of_process, verifier, expires_at),
         )
         engine = await enter(run_engine(deps, leaseholder, options))
         services = Services(
@@ -106,12 +111,13 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
             files_of(deps.processors),
             engine,
             metrics,
-            Verifier(settings),
+            verifier,
         )
         stop_api = await enter(serving(user_app(services), api))
         stop_ops = await enter(serving(admin_app(services, *_CONSOLE), ops))
         chores = await enter(trio.open_nursery())
         chores.start_soon(systemd.feed_watchdog)
+        chores.start_soon(verifier.fetch_first_keys)
         log.info("ready", mode=settings.mode, api=api.url, admin=ops.url, process=me.name)
 
         yield Daemon(services, api.url, ops.url)
@@ -120,6 +126,13 @@ async def running(settings: Settings, shard: int | None = None) -> AsyncIterator
         stop_api.set()
         stop_ops.set()
         chores.cancel_scope.cancel()
+
+
+def _alerts_of_process(verifier: Verifier, expires_at: datetime | None) -> list[AlertTotal]:
+    alerts = [AlertTotal("issuer_down", 1, 0, None, [])] if verifier.lacks_keys else []
+    if expires_at and expires_at - datetime.now(UTC) < RENEW_WITHIN:
+        alerts.append(AlertTotal("certificate_expiring", 1, 0, None, [f"{expires_at:%Y-%m-%d}"]))
+    return alerts
 
 
 async def _ready_sanctions(settings: Settings, store: Store) -> None:

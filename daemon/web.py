@@ -2,15 +2,18 @@
 
 import logging
 import os
+import resource
 import socket
 import ssl
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
 
 import structlog
 import trio
+from cryptography import x509
 from hypercorn.config import Config
 from hypercorn.trio import serve
 
@@ -20,6 +23,7 @@ from daemon.settings.general import Tls, split_bind
 log = structlog.get_logger()
 
 _BACKLOG = 1024
+RENEW_WITHIN = timedelta(days=30)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +78,21 @@ def tls_context(tls: Tls) -> ssl.SSLContext | None:
             f"Cannot load the TLS certificate {tls.cert_file} and its key {tls.key_file}: {error}"
         ) from None
     return context
+
+
+def certificate_expiry(tls: Tls) -> datetime | None:
+    """Return when the first of the certificates in the ports' chain expires."""
+    if tls.cert_file is None:
+        return None
+    chain = x509.load_pem_x509_certificates(tls.cert_file.read_bytes())
+    return min(certificate.not_valid_after_utc for certificate in chain)
+
+
+def allow_many_connections() -> None:
+    """Take all the open files that the system allows, so that idle callers cannot use them up."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS calls it unlimited, and then refuses that
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 @asynccontextmanager

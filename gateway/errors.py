@@ -58,3 +58,7 @@ def quotable(message: str) -> str:
     """Return a provider's message as it may be stored and shown: with no key or long number."""
     plain = re.sub(r"\b[sr]k_\S+|\d{7,}", "[hidden]", message)
     return "".join(filter(str.isprintable, " ".join(plain.split())))[:_LONGEST_QUOTE]
+
+
+class FolderTrouble(OutcomeUnknown):
+    """One of the bank's folders for Nacha files could not be reached, read or written."""

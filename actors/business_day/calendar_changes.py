@@ -5,10 +5,13 @@ A payment that is missed, because it was locked or being made just then, is re-d
 next kick-off or at its own claim.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
+from functools import partial
 from uuid import UUID
+from zoneinfo import ZoneInfoNotFoundError
 
 from actors.business_day import sessions
 from actors.commands import upcoming
@@ -16,6 +19,7 @@ from actors.commands.reference_data import ReferenceCache
 from actors.rules.notices import notices_for
 from actors.rules.refusals import Conflict, Invalid
 from actors.rules.timing.dating import dated, redated
+from actors.runtime.bad_rows import Keys, skipping_bad_rows
 from storage.model.payments import Payment
 from storage.model.reasons import Reason
 from storage.model.writes import Writes
@@ -89,7 +93,8 @@ async def preview(
     effect = Effect(timetable.calendar(change.rail).version)
     async for page in _candidates(database, change.rail, change.day, effect.version):
         for payment in page:
-            effect.add(payment, redated(payment, timetable, tx.now))
+            with suppress(ZoneInfoNotFoundError):  # the change itself logs it, and passes over it
+                effect.add(payment, redated(payment, timetable, tx.now))
     await _add_others(database, effect, change, current, timetable)
     return effect
 
@@ -178,15 +183,22 @@ async def _propagation(
 ) -> Effect:
     """Re-date the waiting payments that were dated under a calendar older than `version`."""
     effect = Effect(version)
-    async for page in _candidates(database, rail, day, version):
+
+    async def redate(page: Mapping[UUID, Payment], keys: Keys) -> None:
         async with database.transaction(actor) as tx:
             timetable, writes = (await reference_cache.of(tx)).timetable, Writes()
-            locked, _ = await warehouse.lock_unchanged(tx, page)
-            for was in locked.values():
-                payment = writes.payments[was.id] = redated(was, timetable, tx.now)
+            locked, _ = await warehouse.lock_unchanged(tx, [page[id] for _, id in keys])
+            moves = [(was, redated(was, timetable, tx.now)) for was in locked.values()]
+            for was, payment in moves:
+                writes.payments[was.id] = payment
                 writes.notices += notices_for(payment, was)
-                effect.add(was, payment)
             await flush(tx, writes)
+        for was, payment in moves:
+            effect.add(was, payment)
+
+    async for page in _candidates(database, rail, day, version):
+        work = partial(redate, {payment.id: payment for payment in page})
+        await skipping_bad_rows(work, [(each.user_id, each.id) for each in page], "calendar")
     return effect
 
 

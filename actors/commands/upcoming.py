@@ -3,22 +3,27 @@
 from collections.abc import AsyncIterator, Iterator
 from datetime import date, datetime, timedelta
 from heapq import merge
-from itertools import groupby, islice
+from itertools import islice
 from uuid import UUID
 
+import structlog
 import trio
 
 from actors.commands.locks import read_plans
 from actors.commands.payments import no_such_payment
 from actors.rules.schedules.plan import SchedulePlan
+from storage.errors import Unavailable
 from storage.model import identity
 from storage.model.payments import IN_FLIGHT, WAITING, Payment
 from storage.model.reasons import Reason
+from storage.model.schedules import Schedule
 from storage.postgres.database import Connection
 from storage.tables.payments import listing, payments, schedules
 from storage.tables.payments.listing import PaymentFilter, Position
 from timers.rails import Rail
 from timers.timetable import Timetable
+
+log = structlog.get_logger()
 
 _SCHEDULES_PER_PAGE = 1000
 _FURTHEST_MOVE = timedelta(days=10)  # from a due date to its value date
@@ -78,18 +83,34 @@ async def all_planned(
     after = None
     while page := await schedules.repeating_by(conn, through, after, _SCHEDULES_PER_PAGE):
         after = page[-1]
-        repeating = [
-            each
-            for each in page
-            if rail in (None, each.rail)
-            and any(each.series.dates(max(since, each.next_due + timedelta(days=1)), through))
-        ]
-        for _, theirs in groupby(repeating, key=lambda schedule: schedule.user_id):
-            for plan in await read_plans(conn, timetable, list(theirs), date.max):
-                await trio.lowlevel.checkpoint()
-                for payment in plan.projected(since, through):
-                    if payment.reason is not Reason.PAUSED:
-                        yield payment
+        for schedule in page:
+            await trio.lowlevel.checkpoint()
+            try:
+                planned = await _planned_of(conn, timetable, schedule, since, through, rail)
+            except Unavailable:
+                raise
+            except Exception:
+                log.exception(
+                    "a schedule was passed over", user_id=schedule.user_id, id=str(schedule.id)
+                )
+                continue
+            for payment in planned:
+                yield payment
+
+
+async def _planned_of(
+    conn: Connection,
+    timetable: Timetable,
+    schedule: Schedule,
+    since: date,
+    through: date,
+    rail: Rail | None,
+) -> list[Payment]:
+    after_its_next = max(since, schedule.next_due + timedelta(days=1))
+    if rail not in (None, schedule.rail) or not any(schedule.series.dates(after_its_next, through)):
+        return []
+    (plan,) = await read_plans(conn, timetable, [schedule], date.max)
+    return [each for each in plan.projected(since, through) if each.reason is not Reason.PAUSED]
 
 
 async def search(

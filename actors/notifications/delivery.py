@@ -14,7 +14,7 @@ import trio
 
 from actors.notifications.channels import Channel, Outgoing, OutgoingItem, OutgoingNotice, Webhook
 from actors.notifications.corrections import with_personal_facts
-from actors.notifications.fan_out import fan_out_page
+from actors.notifications.fan_out import DAMAGED, fan_out_page
 from actors.runtime.wakeup import Wakeup
 from gateway.errors import Undelivered
 from storage.crypto.vault import Vault
@@ -154,6 +154,8 @@ class DeliveryWorker:
                 outgoing.failure = Undelivered(cause, final=closed)
 
         failed = {outgoing.id: outgoing.failure for outgoing in all_outgoing if outgoing.failure}
+        unread = {d.id for d in page} - {outgoing.id for outgoing in all_outgoing}
+        failed |= dict.fromkeys(unread, Undelivered(DAMAGED, final=True))
         failures = list(failed.values())
         async with self._database.connection() as conn:
             now = (await installation.status(conn)).now
@@ -169,7 +171,11 @@ class DeliveryWorker:
         stored = await outbox.several(conn, {(d.user_id, d.notice_id) for d in page})
         notices = {n.id: n for n in await with_personal_facts(conn, self._vault, stored.values())}
         known = await users.existing(conn, {delivery.user_id for delivery in page})
-        return [OutgoingNotice(d.id, notices[d.notice_id], known[d.user_id]) for d in page]
+        return [
+            OutgoingNotice(d.id, notices[d.notice_id], known[d.user_id])
+            for d in page
+            if d.notice_id in notices
+        ]
 
 
 def _after(delivery: Delivery, failure: Undelivered | None, now: datetime) -> Delivery:

@@ -15,20 +15,21 @@ from storage.model.users import User
 from storage.model.writes import Writes
 from storage.postgres.database import Transaction
 from storage.tables.notifications import deliveries, outbox
-from storage.tables.notifications.deliveries import Delivery
+from storage.tables.notifications.deliveries import Delivery, DeliveryState
 from storage.tables.notifications.outbox import StoredNotice, Summary
 from storage.tables.payments.writes import flush
 from storage.tables.users import users
 
 _PAGE = 256
 _EXAMPLES = 10
+DAMAGED = "its row in the outbox is damaged"
 
 
 async def fan_out_page(tx: Transaction, channels: Mapping[str, Channel]) -> bool:
     """Fan out a page of the outbox. Return False if it is empty, or another process has it."""
     if not await outbox.try_lock_fan_out(tx):
         return False
-    page = await outbox.awaiting_fan_out(tx, _PAGE)
+    page, damaged = await outbox.awaiting_fan_out(tx, _PAGE)
     single = [notice for notice in page if not notice.facts.payroll]
     known = await users.existing(tx, {notice.user_id for notice in single})
     wanted = [
@@ -37,11 +38,17 @@ async def fan_out_page(tx: Transaction, channels: Mapping[str, Channel]) -> bool
         for name, channel in channels.items()
         if _wants(user := known[notice.user_id], notice) and channel.reaches(user, notice.kind)
     ]
+    wanted += [  # as dead letters, which raise an alert, and can be replayed once it is put right
+        Delivery(user_id, id, name, id, tx.now, tx.now, DeliveryState.DEAD, 0, tx.now, DAMAGED)
+        for user_id, id in damaged
+        for name in channels
+    ]
     await deliveries.add(tx, wanted)
-    await outbox.mark_fanned_out(tx, page, await _gather(tx, [n for n in page if n.facts.payroll]))
+    keys = [*((notice.user_id, notice.id) for notice in page), *damaged]
+    await outbox.mark_fanned_out(tx, keys, await _gather(tx, [n for n in page if n.facts.payroll]))
     due_summaries = await outbox.take_due_summaries(tx, _PAGE) if len(page) < _PAGE else []
     await flush(tx, Writes(notices=[_as_notice(summary) for summary in due_summaries]))
-    return bool(page or due_summaries)
+    return bool(keys or due_summaries)
 
 
 def _wants(user: User, notice: Notice) -> bool:

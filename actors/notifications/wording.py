@@ -143,11 +143,17 @@ def _awaiting_exposure(t: NoticeText) -> Message:
     )
 
 
+_UNTIL_THERE_IS_ROOM = (
+    " If your daily limit has no room for it then, it goes on the first day that has."
+)
+
+
 def _date_changed(t: NoticeText) -> Message:
     return t.message(
         f"New date: {t.amount} to {t.facts.merchant}",
         "Your payment has a new date",
-        f"Your {t.payment} has moved from {t.day(t.facts.previous_value_date)} to {t.on_date}.",
+        f"Your {t.payment} has moved from {t.day(t.facts.previous_value_date)} to {t.on_date}."
+        + (_UNTIL_THERE_IS_ROOM if t.facts.reason is Reason.DAILY_LIMIT else ""),
     )
 
 

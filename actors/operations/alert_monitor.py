@@ -3,7 +3,7 @@
 Any process does so from the database when it is asked, so no job has to be healthy.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -42,7 +42,9 @@ class AlertMonitor:
         clearance: RestoreClearance,
         capacities: Mapping[Rail, Capacity],
         own_company_id: str | None,
+        of_process: Callable[[], list[AlertTotal]],
     ) -> None:
+        self._of_process = of_process
         self._reference_cache = reference_cache
         self._clearance = clearance
         self._capacities = capacities
@@ -56,7 +58,7 @@ class AlertMonitor:
             *await self._overfull.get(lambda: self._capacity(conn)),
         ]
         troubles += return_rates.alerts(await self.return_rates(conn))
-        troubles += await self._approvals(conn)
+        troubles += [*await self._approvals(conn), *self._of_process()]
         if (rail := self._clearance.failing_on) is not None and not self._clearance.has_cleared():
             backlog = await monitoring.backlog(conn, (await installation.status(conn)).now)
             cents = sum(shard.due_cents for shard in backlog)

@@ -45,6 +45,16 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "hour. Look for a restore hold, a rail hold, a late kick-off or a shard with no owner. "
         "Payments that miss a window go in the next, which may be a day later.",
     ),
+    "stalled": (
+        "page",
+        "Payments on these rails have been due for ten minutes, and none has been released in that "
+        "time. Look in the log for the cause, such as a full disk under the database.",
+    ),
+    "issuer_down": (
+        "page",
+        "This process cannot fetch the issuer's signing keys and has none, so it refuses every "
+        "call to its APIs. Scheduled payments still go. Run `duly check` for the cause.",
+    ),
     "overdue": (
         "page",
         "These payments are past their value date and have not been released. Look for a late "
@@ -150,6 +160,11 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "ticket",
         "Notices have waited over an hour to be delivered. The log says why. Check the mail "
         "server and the webhook endpoints.",
+    ),
+    "certificate_expiring": (
+        "ticket",
+        "This process's TLS certificate has expired, or will within thirty days. Renew it, and "
+        "restart the process.",
     ),
     "dead_letters": (
         "ticket",

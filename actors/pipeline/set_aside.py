@@ -1,5 +1,6 @@
 """Setting aside a payment whose processing raised an error, so that it stops no other."""
 
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
@@ -15,7 +16,7 @@ from storage.model.payments import IN_FLIGHT, State
 from storage.model.reasons import Reason
 from storage.model.writes import Writes
 from storage.postgres.database import Transaction
-from storage.tables.payments import in_flight, payments
+from storage.tables.payments import in_flight, payments, warehouse
 from storage.tables.payments.warehouse import DuePayment
 
 log = structlog.get_logger()
@@ -35,6 +36,9 @@ async def set_aside(deps: Dependencies, due: DuePayment) -> None:
             log.exception("a payment could not be parked", with_schedule=with_schedule)
         else:
             return
+    with suppress(Unavailable):  # its own row cannot be read, so its payer cannot be told
+        async with deps.database.transaction(deps.actor) as tx:
+            await warehouse.park_unread(tx, due)
 
 
 async def _park(deps: Dependencies, tx: Transaction, due: DuePayment, with_schedule: bool) -> None:

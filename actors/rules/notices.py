@@ -75,6 +75,8 @@ def notices_for(payment: Payment, was: Payment | None = None, **facts: Any) -> l
         if payment.reason is Reason.AWAITING_BALANCE:
             occasion += " balance"
         return [notice(payment, NoticeKind.AWAITING_FUNDS, occasion, release_at=deadline)]
+    if was and was.reason is payment.reason is Reason.DAILY_LIMIT:
+        return []  # its user has been told that it waits until there is room
     if was and was.value_date != payment.value_date and payment.state is not State.CANCELLED:
         occasion = f"{payment.calendar_version} {was.value_date} {payment.value_date}"
         return [

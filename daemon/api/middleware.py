@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -155,7 +156,7 @@ class GuardedRoute(APIRoute):
                 await request.load()
                 if self.body_field is None and await request.json():
                     raise Invalid("body", "This request takes no fields. Send it with no body.")
-                return await self.dispatch(request, handle)
+                return await _within_its_share(request, partial(self.dispatch, request, handle))
             except ClientDisconnect:
                 return Response(status_code=400)
             except Exception as error:
@@ -193,6 +194,18 @@ async def _admit(request: Request) -> Caller:
         detail = f"The limit is {rate:g} requests a second. Wait {wait} s and send it again."
         raise HTTPException(429, detail, {"Retry-After": str(wait)})
     return caller
+
+
+async def _within_its_share(
+    request: Request, handle: Callable[[], Coroutine[Any, Any, Response]]
+) -> Response:
+    """Run a request, unless its caller's requests for the same user have taken too much time."""
+    limiter, caller = (await _services(request)).time_limiter, request.state.caller
+    key = (caller.subject, request.query_params.get("user_id") if caller.is_service else None)
+    if wait := math.ceil(limiter.wait_seconds(key, trio.current_time())):
+        detail = f"Recent requests like this have been costly. Wait {wait} s and send it again."
+        raise HTTPException(429, detail, {"Retry-After": str(wait)})
+    return await limiter.metered(key, handle())
 
 
 class Ack(BaseModel):

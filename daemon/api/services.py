@@ -11,7 +11,7 @@ from actors.engine import Engine
 from actors.operations.slow_answers import SlowAnswer
 from actors.operations.today import WindowTotals
 from actors.processors.nacha.context import NachaContext
-from daemon.api.rate_limits import CallerLimiter
+from daemon.api.rate_limits import CallerLimiter, TimeLimiter, WriteTurns
 from daemon.api.tokens import Verifier
 from daemon.metrics import Metrics
 from daemon.settings.general import Settings
@@ -54,6 +54,8 @@ class Services:
     metrics: Metrics
     verifier: Verifier
     limiter: CallerLimiter = field(default_factory=CallerLimiter)
+    time_limiter: TimeLimiter = field(default_factory=TimeLimiter)
+    write_turns: WriteTurns = field(default_factory=WriteTurns)
     render_pool: RenderPool = field(default_factory=RenderPool)
     # Each holds a connection for minutes, and the rest of the API needs the others.
     long_work: trio.Lock = field(default_factory=trio.Lock)

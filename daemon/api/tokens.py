@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from daemon.api import grants
 from daemon.api.grants import Scope as Scope
+from daemon.errors import why_unreachable
 from daemon.fields import check_user_id
 from daemon.sandbox import local_keys
 from daemon.settings.general import OAuth, Settings
@@ -25,6 +26,7 @@ log = structlog.get_logger()
 SANDBOX_ISSUER = "duly-sandbox"
 SANDBOX_TOKEN_SECONDS = 24 * 3600
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA"]
+_BETWEEN_FIRST_TRIES_SECONDS = 60
 _KEYS_FRESH_SECONDS = 600
 _BETWEEN_FETCHES_SECONDS = 2
 _FETCH_SECONDS = 5
@@ -84,6 +86,17 @@ class Verifier:
         if settings.is_sandbox:
             self._sandbox_key = local_keys.signing_key(settings.data_dir)
 
+    @property
+    def lacks_keys(self) -> bool:
+        return self._issuer_keys.has_only_failed
+
+    async def fetch_first_keys(self) -> None:
+        """Fetch the issuer's keys without waiting for a caller, and go on until there are some."""
+        while self._oauth.issuer:
+            if await self._issuer_keys.are_known():
+                return
+            await trio.sleep(_BETWEEN_FIRST_TRIES_SECONDS)
+
     async def verify(self, token: str) -> Caller:
         try:
             claims = await self._claims(token)
@@ -135,6 +148,15 @@ class IssuerKeys:
         self._fetched_at = self._tried_at = -math.inf
         self._lock = trio.Lock()
 
+    @property
+    def has_only_failed(self) -> bool:
+        return not self._keys and self._tried_at > self._fetched_at
+
+    async def are_known(self) -> bool:
+        if not self._keys:
+            await self._refresh()
+        return bool(self._keys)
+
     async def find(self, key_id: str | None) -> Any:
         stale = trio.current_time() - self._fetched_at > _KEYS_FRESH_SECONDS
         if key_id not in self._keys or (stale and not self._lock.locked()):
@@ -153,7 +175,7 @@ class IssuerKeys:
                 with trio.fail_after(_FETCH_SECONDS):
                     keys = await self.fetch()
             except Exception as error:  # the keys that we have stay in use
-                log.error("the issuer's keys could not be fetched", cause=repr(error))
+                log.error("the issuer's keys could not be fetched", cause=why_unreachable(error))
                 self._tried_at = trio.current_time()
                 return
             self._keys = {key.key_id: key.key for key in keys if key.public_key_use != "enc"}

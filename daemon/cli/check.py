@@ -3,17 +3,18 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from actors.pipeline.processor import Check
 from daemon.api.tokens import IssuerKeys, discover
 from daemon.channels import mailer_of
 from daemon.cli import display
-from daemon.errors import CannotProceed, expected_error_message
+from daemon.errors import CannotProceed, expected_error_message, why_unreachable
 from daemon.settings.general import Settings, load_settings
 from daemon.settings.modes import check_mode
 from daemon.store import Store, open_store
-from daemon.web import tls_context
+from daemon.web import RENEW_WITHIN, certificate_expiry, tls_context
 from daemon.wiring import open_processors
 from gateway.errors import Undelivered
 from gateway.messaging.mail import Smtp
@@ -96,8 +97,11 @@ async def check_all() -> list[CheckResult]:
 
 
 async def _tls(settings: Settings) -> str:
-    if tls_context(settings.tls):
-        return "The certificate and its key load."
+    if tls_context(settings.tls) and (expires_at := certificate_expiry(settings.tls)):
+        if (left := expires_at - datetime.now(UTC)) < timedelta():
+            raise CannotProceed(f"The certificate expired on {expires_at:%Y-%m-%d}. Renew it.")
+        warning = " Renew it now." if left < RENEW_WITHIN else ""
+        return f"The certificate and its key load. It expires on {expires_at:%Y-%m-%d}.{warning}"
     return "A proxy provides it." if settings.tls.behind_proxy else "The ports do not use TLS."
 
 
@@ -109,8 +113,8 @@ async def _issuer(settings: Settings) -> str:
         stated = oauth.issuer if oauth.jwks_url else (await discover(oauth)).get("issuer")
     except Exception as error:
         raise CannotProceed(
-            f"Its keys cannot be fetched: {error!r}. Check DULY_OAUTH__ISSUER, or set "
-            "DULY_OAUTH__JWKS_URL."
+            f"Its keys cannot be fetched: {why_unreachable(error)}. Check DULY_OAUTH__ISSUER, or "
+            "set DULY_OAUTH__JWKS_URL."
         ) from None
     if stated != oauth.issuer:
         raise CannotProceed(f"It calls itself {stated}. Set DULY_OAUTH__ISSUER to exactly that.")

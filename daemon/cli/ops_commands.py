@@ -12,7 +12,7 @@ import typer
 from daemon.api.tokens import Scope, sandbox_token
 from daemon.cli import display
 from daemon.cli.startup import run_command
-from daemon.errors import CannotProceed
+from daemon.errors import CannotProceed, why_unreachable
 from daemon.ops import formats
 from daemon.ops.actions.action import Action
 from daemon.ops.catalog import ACTIONS, LISTINGS, RECORDS
@@ -50,7 +50,8 @@ def _call_api(request: Callable[[AdminClient], Awaitable[T]]) -> T:
         raise CannotProceed(str(refusal)) from None
     except httpx.HTTPError as error:
         raise CannotProceed(
-            f"No daemon answers at {url}: {error}. Start one, or set DULY_CONSOLE__URL."
+            f"The daemon at {url} cannot be reached: {why_unreachable(error)}. If none is there, "
+            "start one, or set DULY_CONSOLE__URL."
         ) from None
 
 

@@ -20,6 +20,8 @@ MAX_ROWS = 2_000_000
 MAX_FILE_BYTES = 1024**3
 MAX_LINE_CHARS = 16_384
 _MAX_COLUMNS = 200
+_MOST_PACKED = 100  # a workbook of real rows unpacks to about ten times its size
+_ALWAYS_READ_BYTES = 8 * 1024**2
 _DELIMITERS = ",;\t|"
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".numbers", ".ods")
@@ -156,8 +158,14 @@ class _Worksheet:
 
 def _worksheets(path: Path) -> list[Sheet]:
     with suppress(BadZipFile), ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
+        unpacked_bytes = sum(member.file_size for member in archive.infolist())
+        if unpacked_bytes > MAX_FILE_BYTES:
             raise CannotProceed(f"{path} unpacks to over 1 GiB. Split it, or save it as CSV.")
+        if unpacked_bytes > max(_MOST_PACKED * path.stat().st_size, _ALWAYS_READ_BYTES):
+            raise CannotProceed(
+                f"{path} unpacks to over {_MOST_PACKED} times its size, so it is mostly empty "
+                "cells or styles. Save it as CSV."
+            )
     with _workbook(path, results=False) as workbook:
         return [
             _Worksheet(path, sheet.title, sheet.sheet_state != "visible")

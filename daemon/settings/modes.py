@@ -35,13 +35,16 @@ def _unfit_for_sandbox(settings: Settings) -> Iterator[str]:
     for name, provider in (("CARD", settings.card), ("BANK", settings.bank)):
         if provider.key and "_live_" in provider.key.get_secret_value():
             yield f"DULY_{name}__KEY is a live key. Unset it, or use a test key."
-        host = (provider.url.host or "").rstrip(".") if provider.url else ""
-        if f".{host}".endswith(tuple(f".{domain}" for domain in _LIVE_DOMAINS)):
+        if provider.url and _is_a_real_provider(provider.url.host):
             yield f"DULY_{name}__URL is a real provider. Unset it, or point it at `duly sandbox`."
     if settings.core.url and not is_local(settings.core.url.host or ""):
         yield "DULY_CORE__URL could be a real core. Unset it, or give one on this machine."
     if settings.nacha.sftp and not is_local(settings.nacha.sftp.host):
         yield "DULY_NACHA__SFTP__HOST could be a real bank. Unset it, or give one on this machine."
+
+
+def _is_a_real_provider(host: str | None) -> bool:
+    return f".{(host or '').rstrip('.')}".endswith(tuple(f".{domain}" for domain in _LIVE_DOMAINS))
 
 
 def _unfit_for_live(settings: Settings, calls_provider: bool, serves: bool) -> Iterator[str]:
@@ -85,6 +88,10 @@ def _unfit_for_live(settings: Settings, calls_provider: bool, serves: bool) -> I
 
 
 def _lacking_keys(settings: Settings) -> Iterator[str]:
+    card = settings.card
+    is_at_stripe = card.url is None or _is_a_real_provider(card.url.host)
+    if is_at_stripe and card.key and "_test_" in card.key.get_secret_value():
+        yield "DULY_CARD__KEY is a test key, so receipts would be sent for money that never moved."
     if not (settings.card.key or settings.bank.key or settings.sends_files or settings.core.url):
         yield (
             "Set DULY_CARD__KEY to Stripe's secret key, or DULY_BANK__KEY to Increase's, or both. "

@@ -27,9 +27,9 @@ class Sftp(Section):
     @field_validator("host_key")
     @classmethod
     def _is_a_key(cls, text: str) -> str:
-        from gateway.nacha.sftp import parse_host_key  # slow to import, and seldom needed
+        from gateway.nacha.sftp import parse_host_keys  # slow to import, and seldom needed
 
-        parse_host_key(text)
+        parse_host_keys(text)
         return text
 
     @model_validator(mode="after")

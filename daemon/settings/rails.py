@@ -112,7 +112,12 @@ def _fault(rail: Rail, timetable: Timetable, retry_cycle: timedelta) -> str | No
             return f"{earlier.name} and {later.name} overlap. Move their cutoffs apart."
     for dated in dated_windows:
         if dated.soft_cutoff - 2 * timetable.near <= dated.opens_at:
-            return f"{dated.name} is open too briefly. Open it earlier, or cut it off later."
+            minutes = round(timetable.near.total_seconds() / 60)
+            return (
+                f"{dated.name} is open too briefly. It must be open for over {2 * minutes} minutes "
+                f"before its soft cutoff, since the last {minutes} are closed to low priorities. "
+                "Open it earlier, or cut it off later."
+            )
     if (
         timetable.kickoff_at(rail, _ORDINARY_DAY + timedelta(days=1))
         < dated_windows[-1].hard_cutoff

@@ -80,6 +80,20 @@ groups:
         annotations:
           summary: Payments that have long been due are about to miss their window.
           runbook_url: docs/runbook.md#cutoff_near
+      - alert: DulyStalled
+        expr: max(duly_alerts{kind="stalled"}) > 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: Payments are due, and none is being released.
+          runbook_url: docs/runbook.md#stalled
+      - alert: DulyIssuerDown
+        expr: max(duly_alerts{kind="issuer_down"}) > 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: A process has no signing keys, so it refuses every call.
+          runbook_url: docs/runbook.md#issuer_down
       - alert: DulyOverdue
         expr: max(duly_alerts{kind="overdue"}) > 0
         labels: {severity: page}
@@ -243,6 +257,12 @@ groups:
         annotations:
           summary: A schedule is triggered by another schedule that is closed.
           runbook_url: docs/runbook.md#first_leg_closed
+      - alert: DulyCertificateExpiring
+        expr: max(duly_alerts{kind="certificate_expiring"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: A TLS certificate expires within thirty days.
+          runbook_url: docs/runbook.md#certificate_expiring
       - alert: DulyParked
         expr: max(duly_alerts{kind="parked"}) > 0
         labels: {severity: ticket}

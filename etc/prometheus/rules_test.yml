@@ -121,6 +121,12 @@ tests:
         values: 0 0 1x9
       - series: 'duly_alerts{kind="cutoff_near",severity="page"}'
         values: 0 0 1x9
+      - series: 'duly_alerts{kind="stalled",severity="page"}'
+        values: 0 0 1x9
+      - series: 'duly_alerts{kind="issuer_down",severity="page"}'
+        values: 0 0 1x9
+      - series: 'duly_alerts{kind="certificate_expiring",severity="ticket"}'
+        values: 0 0 1x9
       - series: 'duly_alerts{kind="overdue",severity="page"}'
         values: 0 0 1x9
       - series: 'duly_alerts{kind="releases_waiting",severity="page"}'
@@ -187,6 +193,9 @@ tests:
           - {labels: '{alertname="DulyReleasesHeld", severity="page"}', value: 1}
           - {labels: '{alertname="DulyKickoffLate", severity="page"}', value: 1}
           - {labels: '{alertname="DulyCutoffNear", severity="page"}', value: 1}
+          - {labels: '{alertname="DulyStalled", severity="page"}', value: 1}
+          - {labels: '{alertname="DulyIssuerDown", severity="page"}', value: 1}
+          - {labels: '{alertname="DulyCertificateExpiring", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyOverdue", severity="page"}', value: 1}
           - {labels: '{alertname="DulyReleasesWaiting", severity="page"}', value: 1}
           - {labels: '{alertname="DulyOutcomeUnknown", severity="page"}', value: 1}

@@ -10,7 +10,7 @@ from typing import Literal, Protocol, TypeVar
 
 import anyio
 
-from gateway.errors import OutcomeUnknown
+from gateway.errors import FolderTrouble
 
 T = TypeVar("T")
 
@@ -169,7 +169,7 @@ async def _blocking(call: Callable[[], T]) -> T:
     try:
         return await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
     except OSError as error:
-        raise OutcomeUnknown(f"the bank's folder cannot be used: {error}") from None
+        raise FolderTrouble(f"the bank's folder cannot be used: {error}") from None
 
 
 Acknowledgement = Literal["file", "operator", "none"]

@@ -19,6 +19,7 @@ Colour = tuple[int, int, int]
 
 _FAMILY = "sans"
 _MARGIN = 54
+_LONGEST_LINE = 300
 
 logging.getLogger("fontTools").setLevel(logging.ERROR)
 
@@ -70,7 +71,12 @@ class Page(FPDF):
         """Return the text with any script that the font lacks spelt in Latin letters."""
         known = self.fonts[_FAMILY].cmap  # type: ignore[union-attr]
         seen = (c for c in unicodedata.normalize("NFC", text) if unicodedata.category(c) != "Cf")
-        return "".join(c if ord(c) in known or c == "\n" else anyascii(c) for c in seen)
+        spelt = "".join(c if ord(c) in known or c == "\n" else anyascii(c) for c in seen)
+        # One character can be spelt as dozens, and a table's row must fit on a page.
+        return "\n".join(
+            line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…"
+            for line in spelt.split("\n")
+        )
 
     def paragraph(
         self, text: str, size: int = 10, colour: Colour = INK, *, bold: bool = False

@@ -12,9 +12,9 @@ import asyncpg
 import orjson
 import trio
 
-from storage.errors import Unavailable
 from storage.postgres import migration_files
 from storage.postgres.asyncio_bridge import Bridge
+from storage.postgres.failures import FailureLog
 
 _STATEMENTS = 400  # more than there are, so that each is prepared once
 _SETTINGS = {"application_name": migration_files.application_name()}
@@ -33,8 +33,11 @@ _CONNECTION_ERRORS = (
 class ConnectionPool:
     """Lends out connections, and reopens any that have been closed."""
 
-    def __init__(self, bridge: Bridge, url: str, size: int, patience_seconds: float) -> None:
+    def __init__(
+        self, bridge: Bridge, url: str, size: int, patience_seconds: float, failures: FailureLog
+    ) -> None:
         self.opened = 0
+        self.failures = failures
         self._bridge = bridge
         self.url = url
         self._patience_seconds = patience_seconds
@@ -73,7 +76,7 @@ class ConnectionPool:
             with trio.fail_after(self._patience_seconds):
                 await self._free.acquire()
         except trio.TooSlowError:
-            raise Unavailable("no connection came free in time") from None
+            raise self.failures.unavailable("no connection came free in time") from None
 
     async def _open(self, timeout_seconds: float) -> Any:
         connection = None
@@ -98,7 +101,7 @@ class ConnectionPool:
         except _CONNECTION_ERRORS as error:
             if connection:
                 connection.terminate()
-            raise Unavailable(str(error) or "the database did not answer in time") from None
+            raise self.failures.unavailable(error) from None
         return connection
 
     async def _close(self, connection: Any) -> None:

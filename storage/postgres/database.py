@@ -15,6 +15,7 @@ from storage.errors import Duplicate, Unavailable
 from storage.postgres import recent_commits
 from storage.postgres.asyncio_bridge import Bridge
 from storage.postgres.connections import ConnectionPool
+from storage.postgres.failures import FailureLog
 from storage.postgres.recent_commits import RecentCommits
 
 T = TypeVar("T")
@@ -78,7 +79,7 @@ class Connection:
                 raise
             self._connection.terminate()
             self._database.failures += 1
-            raise Unavailable(str(error) or "the database did not answer in time") from None
+            raise self._database.failure_log.unavailable(error) from None
 
 
 class Transaction(Connection):
@@ -115,6 +116,7 @@ class Database:
     ) -> None:
         self.bridge = bridge
         self.failures = 0
+        self.failure_log = connections.failures  # shared by all the process's pools
         self._server: datetime | None = None
         self._connections = connections
         self.patience_seconds = patience_seconds
@@ -128,13 +130,21 @@ class Database:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, bridge: Bridge, url: str, *, size: int, patience_seconds: float
+        cls,
+        bridge: Bridge,
+        url: str,
+        *,
+        size: int,
+        patience_seconds: float,
+        failure_log: FailureLog | None = None,
     ) -> AsyncIterator["Database"]:
         """Open a pool.
 
         The server ends any statement or idle transaction that outlasts `patience_seconds`.
         """
-        connections = ConnectionPool(bridge, url, size, patience_seconds)
+        connections = ConnectionPool(
+            bridge, url, size, patience_seconds, failure_log or FailureLog()
+        )
         try:
             await connections.open_all()
             yield cls(bridge, connections, patience_seconds)
@@ -145,7 +155,13 @@ class Database:
     async def another_pool(self, size: int, patience_seconds: float) -> AsyncIterator["Database"]:
         """Open more connections to the same database, for the same process."""
         url = self._connections.url
-        async with self.open(self.bridge, url, size=size, patience_seconds=patience_seconds) as new:
+        async with self.open(
+            self.bridge,
+            url,
+            size=size,
+            patience_seconds=patience_seconds,
+            failure_log=self.failure_log,
+        ) as new:
             new.recent_commits = self.recent_commits
             yield new
 

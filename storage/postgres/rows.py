@@ -4,9 +4,12 @@ from dataclasses import fields
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from pydantic import TypeAdapter
+import structlog
+from pydantic import TypeAdapter, ValidationError
 
 from storage.postgres.database import Row
+
+log = structlog.get_logger()
 
 R = TypeVar("R")
 
@@ -25,3 +28,20 @@ def from_rows(kind: type[R], rows: list[Row]) -> list[R]:
 @cache
 def _shape(kind: type) -> tuple[TypeAdapter[Any], list[str]]:
     return TypeAdapter(kind), [field.name for field in fields(kind)]
+
+
+def from_sound_rows(kind: type[R], rows: list[Row]) -> list[R]:
+    """Build records for a loop over many users' rows. A damaged row is logged and left out."""
+    records = []
+    for row in rows:
+        try:
+            records.append(from_row(kind, row))
+        except ValidationError as error:
+            columns = sorted({str(each["loc"][0]) for each in error.errors() if each["loc"]})
+            log.error(
+                "a damaged row was passed over",
+                user_id=row["user_id"],
+                id=str(row["id"]),
+                columns=columns,
+            )
+    return records

@@ -186,3 +186,10 @@ def test_each_sample_file_is_read_or_refused_with_its_cause(name, words):
     except CannotProceed as refusal:
         outcome = str(refusal)
     assert words in outcome
+
+
+def test_a_small_workbook_of_millions_of_styles_is_refused_unread(tmp_path):
+    with ZipFile(path := tmp_path / "styles.xlsx", "w", ZIP_DEFLATED) as archive:
+        archive.writestr("xl/styles.xml", "<xf/>" * 4_000_000)
+    with pytest.raises(CannotProceed, match="100 times its size"):
+        ScheduleFile(path)

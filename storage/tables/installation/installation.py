@@ -52,6 +52,11 @@ async def migrate(
     async with migrator.locked(database):
         async with database.connection() as conn:
             missing = await migrator.missing(conn)
+            if missing and not await conn.value(_SQL["may_create"]):
+                raise WrongDatabase(
+                    "This role may not create tables here. Make it the database's owner, or run "
+                    "GRANT CREATE ON SCHEMA public for it. GRANT ALL ON DATABASE is not enough."
+                )
             if await _is_stamped(conn):  # wrong settings must not migrate another's database
                 await _open(conn, vault, mode)
         await migrator.apply(database, missing)

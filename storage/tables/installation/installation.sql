@@ -45,3 +45,6 @@ on conflict (name) do update set at = greatest(watermarks.at, excluded.at);
 -- name: safeguards_off
 select name from pg_settings
 where name in ('fsync', 'synchronous_commit', 'full_page_writes') and setting = 'off' order by 1;
+
+-- name: may_create
+select coalesce(has_schema_privilege(current_schema(), 'create'), false);

@@ -9,7 +9,7 @@ from storage.model.notices import Example, Notice, NoticeFacts, NoticeKind
 from storage.model.payments import Direction
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_rows
+from storage.postgres.rows import from_rows, from_sound_rows
 
 _SQL = queries.load(__name__)
 
@@ -56,27 +56,32 @@ async def page(
     name = "of_payment" if payment_id else "of_summary" if summary_id else "page"
     under = filter(None, [payment_id or summary_id])
     rows = await conn.rows(_SQL[name], user_id, before, list(kinds), limit, *under)
-    return from_rows(StoredNotice, rows)
+    return from_sound_rows(StoredNotice, rows)
 
 
 async def several(conn: Connection, keys: Collection[tuple[str, UUID]]) -> dict[UUID, StoredNotice]:
     """Return the notices that have these (user, id) keys, by id."""
     rows = await conn.rows(_SQL["several"], *zip(*keys, strict=True)) if keys else []
-    return {notice.id: notice for notice in from_rows(StoredNotice, rows)}
+    return {notice.id: notice for notice in from_sound_rows(StoredNotice, rows)}
 
 
 async def try_lock_fan_out(tx: Transaction) -> bool:
     return bool(await tx.value(_SQL["try_lock_fan_out"]))
 
 
-async def awaiting_fan_out(conn: Connection, limit: int) -> list[StoredNotice]:
-    return from_rows(StoredNotice, await conn.rows(_SQL["awaiting_fan_out"], limit))
+async def awaiting_fan_out(
+    conn: Connection, limit: int
+) -> tuple[list[StoredNotice], list[tuple[str, UUID]]]:
+    """Return a page of notices, and the keys of any others in it that are damaged."""
+    page = from_sound_rows(StoredNotice, rows := await conn.rows(_SQL["awaiting_fan_out"], limit))
+    sound = {notice.id for notice in page}
+    return page, [(row["user_id"], row["id"]) for row in rows if row["id"] not in sound]
 
 
 async def mark_fanned_out(
-    tx: Transaction, notices: Sequence[Notice], summary_ids: Mapping[UUID, UUID]
+    tx: Transaction, keys: Sequence[tuple[str, UUID]], summary_ids: Mapping[UUID, UUID]
 ) -> None:
-    rows = [(notice.user_id, notice.id, summary_ids.get(notice.id)) for notice in notices]
+    rows = [(user_id, id, summary_ids.get(id)) for user_id, id in keys]
     if rows:
         await tx.value(_SQL["mark_fanned_out"], *zip(*rows, strict=True))
 

@@ -81,7 +81,26 @@ lateral (select * from payments
          where state = 'warehoused'
            and shard = q.shard and priority = q.priority and rail = q.rail
            and release_at < (select now from clock) - interval '1 hour' offset 0) p
-where p.value_date < ((select now from clock) at time zone p.captured_zone)::date
+where p.value_date < ((select now from clock) at time zone 'America/New_York')::date
+union all
+-- Whatever the cause. A backlog that is being worked through, and a hold, are not this.
+select 'stalled', null, due.rail, due.cents, due.since, format('Payments that are due: %s', due.count)
+from (select q.rail, count(*), sum(amount_cents)::bigint as cents, min(p.release_at) as since
+      from queues q,
+      lateral (select * from payments
+               where state = 'warehoused'
+                 and shard = q.shard and priority = q.priority and rail = q.rail
+                 and release_at < (select now from clock) - interval '10 minutes' offset 0) p
+      where not exists (select from rail_holds where rail = q.rail)
+        and not exists (select from restore_holds where lifted_at is null)
+        and (p.window_date is null or (p.rail, p.window_date, p.window_name) in (
+            select rail, business_date, name from rail_sessions
+            where state = 'open' and not stopped
+              and greatest(opens_at, releases_from) < (select now from clock) - interval '10 minutes'))
+      group by 1) due
+where not exists (select from attempts
+                  where rail = due.rail and business_date >= (select now from clock)::date - 1
+                    and claimed_at > (select now from clock) - interval '10 minutes')
 union all
 select 'kickoff_late', null, d.rail || ' ' || d.business_date,
        (select coalesce(sum(amount_cents), 0)::bigint from payments p

@@ -240,6 +240,7 @@ with audited as not materialized (
     ) alerts
     where kind not in ('parked', 'overrides_frequent', 'stray_charge', 'notices_late',
                        'dead_letters', 'bill_missing', 'rail_held', 'bill_shortfall', 'deposit_loop',
-                       'first_leg_closed', 'dispute', 'card_events_unread', 'exposure_limit')
+                       'first_leg_closed', 'dispute', 'card_events_unread', 'exposure_limit',
+                       'stalled')
 )
 select *, count(*) over () as total from findings order by kind, user_id, subject limit $2;

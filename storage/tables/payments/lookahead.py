@@ -9,7 +9,7 @@ from storage.model.payments import Payment
 from storage.model.schedules import Schedule
 from storage.postgres import queries
 from storage.postgres.database import Connection, Database, Transaction
-from storage.postgres.rows import from_rows
+from storage.postgres.rows import from_rows, from_sound_rows
 
 _SQL = queries.load(__name__)
 _PAGE = 256
@@ -37,7 +37,7 @@ async def releasing(
         while True:
             async with database.connection() as conn:
                 rows = await conn.rows(_SQL["releasing"], *queue, *position, until, _PAGE)
-            yield from_rows(Payment, rows)
+            yield from_sound_rows(Payment, rows)
             if len(rows) < _PAGE:
                 break
             position = (rows[-1]["release_at"], rows[-1]["capture_order"], rows[-1]["id"])

@@ -12,7 +12,7 @@ from storage.model.schedules import Schedule
 from storage.model.users import Metadata
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_row, from_rows
+from storage.postgres.rows import from_row, from_rows, from_sound_rows
 
 _SQL = queries.load(__name__)
 
@@ -121,7 +121,7 @@ async def recent_retries(conn: Connection, payment: Payment, at: datetime) -> Re
 async def parked(
     conn: Connection, after: UUID | None, limit: int, reason: str | None = None
 ) -> list[Payment]:
-    return from_rows(Payment, await conn.rows(_SQL["parked"], after, limit, reason))
+    return from_sound_rows(Payment, await conn.rows(_SQL["parked"], after, limit, reason))
 
 
 async def credits_use(conn: Connection, user_id: str, method_id: UUID, since: date) -> bool:

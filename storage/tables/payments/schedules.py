@@ -9,7 +9,7 @@ from storage.model.payments import Payment
 from storage.model.schedules import Schedule, ScheduleStatus
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_row, from_rows
+from storage.postgres.rows import from_row, from_rows, from_sound_rows
 
 _SQL = queries.load(__name__)
 
@@ -62,7 +62,7 @@ async def repeating_by(
 ) -> list[Schedule]:
     """Return a page of all users' open schedules that have a due date by then."""
     position = (after.user_id, after.id) if after else ("", UUID(int=0))
-    return from_rows(Schedule, await conn.rows(_SQL["repeating_by"], day, *position, limit))
+    return from_sound_rows(Schedule, await conn.rows(_SQL["repeating_by"], day, *position, limit))
 
 
 async def keep_imports_out(tx: Transaction) -> bool:

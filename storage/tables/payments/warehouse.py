@@ -10,7 +10,7 @@ from storage.model.payments import Payment, Payroll, State, UserStanding
 from storage.model.schedules import Schedule
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_rows
+from storage.postgres.rows import from_rows, from_sound_rows
 from timers.rails import Rail
 from timers.timetable import Window
 
@@ -115,8 +115,11 @@ async def dated_before(
     position: tuple[object, ...] = (span[0], "", 0, UUID(int=0))
     if after:
         position = (after.window_date, after.window_name, after.amount_cents, after.id)
-    rows = await conn.rows(_SQL["dated_before"], rail, span[1], version, *position, limit)
-    return from_rows(Payment, rows)
+    while rows := await conn.rows(_SQL["dated_before"], rail, span[1], version, *position, limit):
+        if page := from_sound_rows(Payment, rows):
+            return page
+        position = tuple(rows[-1][n] for n in ("window_date", "window_name", "amount_cents", "id"))
+    return []
 
 
 async def pending_work(conn: Connection) -> PendingWork:
@@ -170,3 +173,8 @@ async def spent_cents(conn: Connection, user_ids: Collection[str], day: date) ->
 async def payrolls(conn: Connection, user_ids: Collection[str], day: date) -> list[Payroll]:
     rows = await conn.rows(_SQL["payrolls"], list(user_ids), day) if user_ids else []
     return from_rows(Payroll, rows)
+
+
+async def park_unread(tx: Transaction, due: DuePayment) -> None:
+    """Park a waiting payment without reading its row, which is damaged."""
+    await tx.value(_SQL["park_unread"], due.user_id, due.id, due.version)

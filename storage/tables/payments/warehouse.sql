@@ -193,3 +193,7 @@ from payments
 where user_id = any($1) and value_date between $2::date - 7 and $2::date + 14 and kind = 'payment'
   and direction = 'credit' and (payroll or batch_id is not null or funding ->> 'group' is not null)
 group by 1, 2, 3;
+
+-- name: park_unread
+update payments set state = 'parked', reason = 'error'
+where user_id = $1 and id = $2 and version = $3 and state = 'warehoused';
