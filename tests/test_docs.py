@@ -4,7 +4,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
+from daemon.cli.app import app
 from tests.rig.extras import ROOT, needs_program
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
@@ -37,3 +39,20 @@ def test_every_link_in_the_manual_leads_somewhere(page):
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_every_command_line_in_the_manual_has_real_commands_and_options():
+    manual = "\n".join(page.read_text() for page in PAGES if page.name != "CHANGELOG.md")
+    written = re.findall(
+        r"(?:^|[`(/]|(?<!-U) )duly ([a-z][^`#|;&<>)\n]*)", manual.replace("\\\n", " "), re.M
+    )
+    assert len(written) > 100
+    for line in written:
+        command, words = typer.main.get_command(app), line.split()
+        while words and hasattr(command, "commands") and words[0][0].isalpha():
+            assert words[0] in command.commands, line
+            command = command.commands[words.pop(0)]
+        options = {
+            option for each in command.params for option in (*each.opts, *each.secondary_opts)
+        }
+        assert set(re.findall(r"(?<!\S)--[\w-]+", line)) <= options | {"--help"}, line

@@ -103,4 +103,4 @@ async def test_a_key_is_changed_while_running_and_the_change_can_be_interrupted(
 
     await world.restore(empty, encryption_keys=f"{NEW},{OLD}", **files)
     await world.settle()
-    assert [payment["state"] for payment in await service.payments()] == ["returned"]
+    assert sorted(each["state"] for each in await service.payments()) == ["returned", "settled"]

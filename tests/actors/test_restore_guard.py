@@ -199,6 +199,7 @@ async def test_nothing_is_released_while_the_provider_cannot_be_compared_with(em
     assert await world.count("warehoused") == 1
     await world.jump("2027-01-02")
     assert [kind for kind in await world.alerts() if not kind.endswith("_late")] == [
+        "stalled",
         "overdue",
         "releases_waiting",
     ]

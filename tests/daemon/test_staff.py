@@ -1,18 +1,13 @@
 """The admin API's search, holds and audit log, and the terminal's way to them."""
 
-import re
-
 import orjson
 import pytest
 import trio
-import typer
 
-from daemon.cli import ops_commands
 from daemon.logs import configure_logs
 from daemon.ops.catalog import ACTIONS, LISTINGS
 from storage.tables.payments import warehouse
 from tests.actors.test_files_by_hand import stuck_file
-from tests.rig.extras import ROOT
 from tests.rig.nacha import Bank
 from tests.rig.receivers import MailServer
 from tests.rig.world import csv_row
@@ -167,16 +162,6 @@ async def test_every_table_and_action_names_a_route_and_its_fields(world):
         taken = {name for schema in schemas for name in schema["properties"]}
         taken |= {parameter["name"] for parameter in route.get("parameters", ())}
         assert all(f.name in taken or f"{{{f.name}}}" in action.path for f in action.fields)
-
-
-def test_every_ops_command_in_the_manual_has_the_options_that_it_is_written_with():
-    commands = typer.main.get_command(ops_commands.app).commands
-    manual = "\n".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    written = re.findall(r"duly ops ([a-z][\w-]*)([^`#\n]*)", manual)
-    assert "lift-restore-hold" in dict(written)
-    for name, rest in written:
-        options = {option for parameter in commands[name].params for option in parameter.opts}
-        assert set(re.findall(r"--[\w-]+", rest)) <= options, name
 
 
 async def test_the_terminal_shows_what_is_wrong_and_fixes_it(world, duly):

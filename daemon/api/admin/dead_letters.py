@@ -8,13 +8,11 @@ from fastapi import Response
 from pydantic import BaseModel, Field
 
 from actors.notifications.channels import as_json
-from actors.notifications.corrections import with_personal_facts
 from actors.rules.refusals import Invalid
 from daemon.api.admin.staff import Operator, Staff, staff_router
 from daemon.api.middleware import TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
 from daemon.fields import Name, Strict, clean_text
-from storage.crypto.vault import Vault
 from storage.postgres.database import Connection
 from storage.tables.notifications import deliveries, outbox
 from storage.tables.notifications.deliveries import Delivery
@@ -59,7 +57,7 @@ async def list_dead_letters(
         found = [
             each for each in await deliveries.dead(conn, after, limit + 1) if id in (None, each.id)
         ]
-        data = await _with_subjects(conn, services.store.vault, found[:limit])
+        data = await _with_subjects(conn, found[:limit])
     next_cursor = f"{found[limit - 1].id}_{found[limit - 1].channel}" if found[limit:] else None
     return reply(Page[DeadLetter](data=data, next_cursor=next_cursor))
 
@@ -86,13 +84,9 @@ async def discard_dead_letters(
     return reply(CountOut(count=count))
 
 
-async def _with_subjects(
-    conn: Connection, vault: Vault, found: Sequence[Delivery]
-) -> list[DeadLetter]:
-    stored = await outbox.several(conn, [(each.user_id, each.notice_id) for each in found])
-    notices = {
-        each.id: each for each in await with_personal_facts(conn, vault, list(stored.values()))
-    }
+async def _with_subjects(conn: Connection, found: Sequence[Delivery]) -> list[DeadLetter]:
+    """Add each notice's subject, without the names that it has when it is sent."""
+    notices = await outbox.several(conn, [(each.user_id, each.notice_id) for each in found])
     letters = []
     for each in found:
         about, payment_id = each.item.type if each.item else "", None
