@@ -112,7 +112,7 @@ async def all_coming(
 async def is_quick(conn: Connection, now: datetime, before: datetime) -> bool:
     """Whether so few schedules are due that their later payments can be worked out at once."""
     few = _QUICK_DAYS // max((before - now).days, 1)
-    return await schedules.count_repeating_by(conn, _due_by(before), few + 1) <= few
+    return await schedules.count_due_by(conn, _due_by(before), few + 1) <= few
 
 
 def _due_by(before: datetime) -> date:

@@ -86,9 +86,8 @@ async def get_forecast(
         if last and last > now.date() + _FURTHEST:
             raise Invalid("to", "A forecast reaches up to a year ahead. Give an earlier date.")
         before = timetable.kickoff_at(Rail.CARD, last + 2 * ONE_DAY) if last else now + _WEEK
-        is_quick = await forecast.is_quick(conn, now, before)
-    is_whole = is_quick or not quick
-    turn = nullcontext() if is_quick or quick else services.long_reports
+        is_whole = not quick or await forecast.is_quick(conn, now, before)
+    turn = nullcontext() if quick else services.long_reports
     async with turn, database.connection(long=True) as conn:
         if is_whole:
             loads = await forecast.all_coming(conn, timetable, before)

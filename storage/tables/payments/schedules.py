@@ -121,5 +121,5 @@ async def by_id(conn: Connection, schedule_id: UUID) -> Schedule | None:
     return next(iter(from_rows(Schedule, await conn.rows(_SQL["by_id"], schedule_id))), None)
 
 
-async def count_repeating_by(conn: Connection, day: date, at_most: int) -> int:
-    return int(await conn.value(_SQL["count_repeating_by"], day, at_most))
+async def count_due_by(conn: Connection, day: date, at_most: int) -> int:
+    return int(await conn.value(_SQL["count_due_by"], day, at_most))

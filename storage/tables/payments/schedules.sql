@@ -22,9 +22,15 @@ where user_id = $1 and ($2::uuid is null or id > $2)
 order by id limit $7;
 
 -- name: repeating_by
-select * from (
--- include: repeating
-) due where (user_id, id) > ($2, $3) order by user_id, id limit $4;
+-- The schedules that may have a second date by $1. One date a month is over three weeks from the next.
+select * from schedules
+where status = 'active' and trigger is null and next_due <= $1 and series -> 'repeat' <> 'null'
+  and (next_due + 21 <= $1 or retimed_at is not null
+       or (series @@ '$.repeat.every == "month" && $.kept.size() == 0
+       && $.repeat.days.size() <= 1 && $.repeat.weekdays.size() <= 1
+       && $.repeat.business_days.size() <= 1 && ($.repeat.weekdays == null || $.repeat.nth != null)') is not true)
+  and (user_id, id) > ($2, $3)
+order by user_id, id limit $4;
 
 -- name: keep_imports_out
 select pg_try_advisory_xact_lock_shared(hashtext('duly.import'));
@@ -125,7 +131,6 @@ where user_id = $1 and schedule_id = $2 and state <> 'cancelled';
 -- name: by_id
 select * from schedules where id = $1;
 
--- name: count_repeating_by
-select count(*) from (
--- include: repeating
-limit $2) due;
+-- name: count_due_by
+select count(*) from (select from schedules
+                      where status = 'active' and trigger is null and next_due <= $1 limit $2) due;
