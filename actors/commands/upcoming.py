@@ -45,22 +45,26 @@ async def find(conn: Connection, timetable: Timetable, user_id: str, payment_id:
     """Return a payment by its id, whether it is stored or only planned."""
     if payment := await payments.get(conn, user_id, payment_id):
         return payment
-    if occurrence := identity.occurrence_of(payment_id):
-        schedule_id, due_date = occurrence
-        schedule = await schedules.get(conn, user_id, schedule_id)
-        for plan in await read_plans(conn, timetable, [schedule] if schedule else [], due_date):
-            if planned := plan.projected_on(due_date):
-                return planned
+    if planned := await find_planned(conn, timetable, payment_id, user_id):
+        return planned
     raise no_such_payment()
 
 
-async def find_planned(conn: Connection, timetable: Timetable, payment_id: UUID) -> Payment | None:
-    """Return any user's payment that is planned, and has no row yet."""
-    occurrence = identity.occurrence_of(payment_id)
-    if occurrence is None or (schedule := await schedules.by_id(conn, occurrence[0])) is None:
+async def find_planned(
+    conn: Connection, timetable: Timetable, payment_id: UUID, user_id: str | None = None
+) -> Payment | None:
+    """Return a payment that is planned and has no row yet: this user's, or else anyone's."""
+    if (occurrence := identity.occurrence_of(payment_id)) is None:
         return None
-    (plan,) = await read_plans(conn, timetable, [schedule], occurrence[1])
-    return plan.projected_on(occurrence[1])
+    schedule_id, due_date = occurrence
+    if user_id is None:
+        schedule = await schedules.by_id(conn, schedule_id)
+    else:
+        schedule = await schedules.get(conn, user_id, schedule_id)
+    if schedule is None:
+        return None
+    (plan,) = await read_plans(conn, timetable, [schedule], due_date)
+    return plan.projected_on(due_date)
 
 
 async def planned_for(

@@ -36,7 +36,7 @@ class CutoffOut(BaseModel, from_attributes=True):
 
 
 class TodayOut(Page[WindowTotals]):
-    """Today's windows. On a large site their totals may be up to a minute old."""
+    """Today's windows. If their totals are slow to work out, the last ones are kept for a while."""
 
     next_cutoff: CutoffOut | None
 

@@ -57,8 +57,13 @@ def offers(payment: Json) -> list[str]:
     return [name for name, is_offered in offered.items() if is_offered]
 
 
+def user_offers(status: str) -> list[str]:
+    """Return the names of the actions that a user of this status would take."""
+    return {"active": ["freeze"], "frozen": ["unfreeze"]}.get(status, [])
+
+
 def _all_offers(payment: Json) -> list[str]:
-    for_user = {"active": ["freeze"], "frozen": ["unfreeze"]}.get(payment["user_status"], [])
+    for_user = user_offers(payment["user_status"])
     return [*offers(payment), *["receipt"] * bool(payment["receipt_number"]), *for_user]
 
 

@@ -10,6 +10,7 @@ from daemon.ops.views.payments import (
     RECEIPT,
     STANDING,
     offers,
+    user_offers,
 )
 from daemon.ops.views.shapes import PAYMENT, WHOLE_ROW, Column, Listing, Record, badge, page_of
 from daemon.ops.words import payments as payment_words
@@ -154,6 +155,6 @@ RECORDS = {
                 "They have been told nothing.",
             ),
         ),
-        offers=lambda user: {"active": ["freeze"], "frozen": ["unfreeze"]}.get(user["status"], []),
+        offers=lambda user: user_offers(user["status"]),
     ),
 }
