@@ -1,5 +1,6 @@
 """One business date of ACH by Nacha files: a payroll, the window's files, and their settlement."""
 
+import shutil
 import time
 from collections import Counter
 from datetime import UTC, datetime, timedelta
@@ -12,7 +13,7 @@ from tests.bench.timeliness import bring_forward, lateness_of, spread_of
 from tests.rig.nacha import payroll, records
 
 HEADER = "user_id,name,amount,start,repeat,routing_number,account_number,direction"
-_SOFT_CUTOFF = "2027-01-06T03:15:00Z"
+SOFT_CUTOFF = "2027-01-06T03:15:00Z"
 _OTHERS_PER_SECOND = 10
 _WINDOW = "rail = 'ach' and window_date = '2027-01-05' and window_name = 'standard'"
 _SESSION = "rail_sessions where rail = 'ach' and business_date = '2027-01-05' and name = 'standard'"
@@ -32,6 +33,8 @@ def one_window(server, payments):
 
 
 def send_by_file(site):
+    for name in ("bank", "data"):  # of any earlier site on this server
+        shutil.rmtree(site.commands.folder / name, ignore_errors=True)
     for name in ("outgoing", "incoming"):
         (site.commands.folder / "bank" / name).mkdir(parents=True)
     bank = {"DULY_BANK__PROVIDER": "nacha", "DULY_BANK__MAX_IN_FLIGHT": "256"}
@@ -39,14 +42,13 @@ def send_by_file(site):
 
 
 def import_wages(site, count):
-    """Returns the payroll's file."""
+    """Returns the payroll's file, the entries imported in a second, and the peak memory."""
     draw = Random(1)
     wages = [("22", f"{n}1234", draw.randint(50_000, 400_000), f"WORKER {n}") for n in range(count)]
     (path := site.commands.folder / "payroll.ach").write_bytes(payroll(wages, effective="270106"))
     site.set_clock("2027-01-05T15:00:00Z")
     seconds, peak = site.run("import", path, "--user", "acme")
-    print(f"Import of a payroll of {count:,}: {count / seconds:,.0f} a second, {peak:.0f} MB")
-    return path.read_bytes()
+    return path.read_bytes(), count / seconds, peak
 
 
 def file_the_window(site, payments, others=0):
@@ -57,14 +59,14 @@ def file_the_window(site, payments, others=0):
         site.database.query("update jobs set next_step_at = '2000-01-01' where name = 'ach_files'")
         _watch(site, "next_step_at > '2027-01-01' from jobs where name = 'ach_files'")
         early = site.figure(f"extract(epoch from soft_cutoff - releases_from) from {_SESSION}")
-        start = datetime.fromisoformat(_SOFT_CUTOFF) - timedelta(seconds=early)
+        start = datetime.fromisoformat(SOFT_CUTOFF) - timedelta(seconds=early)
         began, before = site.set_clock(start.isoformat()), Costs.so_far(site)
         earlier = site.stub.confirmed
         due = bring_forward(site, others, _OTHERS_PER_SECOND) if others else {}
         waiting = f"exists (select from payments where state = 'warehoused' and {_WINDOW})"
         peak = _watch(site, f"not {waiting}")
         if time.time() - began < early:  # what does not fill a file waits for the cutoff
-            site.set_clock(_SOFT_CUTOFF)
+            site.set_clock(SOFT_CUTOFF)
         unfiled = "exists (select from ach_entries where file_number is null and not abandoned)"
         peak = max(peak, _watch(site, f"not {unfiled} and bool_and(state = 'sent') from ach_files"))
         seconds, costs = time.time() - began, Costs.so_far(site).since(before, payments)

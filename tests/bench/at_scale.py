@@ -60,7 +60,8 @@ def a_quiet_day(site, users):
 
 
 def a_full_day(site, users):
-    wages = ach_day.import_wages(site, users // 5)
+    wages, rate, peak = ach_day.import_wages(site, users // 5)
+    print(f"Import of a payroll of {users // 5:,}: {rate:,.0f} a second, {peak:.0f} MB")
     _herd(site, users * 3 // 10, "2027-01-05T17:00:00Z")
     ach_day.file_the_window(site, users // 2 + users // 5, others=users // 500)
     ach_day.settle(site, wages)

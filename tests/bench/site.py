@@ -16,6 +16,7 @@ import trio
 from storage.postgres.cluster import embedded_cluster
 from tests.rig.postgres import TestDatabase
 from tests.rig.processes import Commands, cluster_processes, free_port
+from tests.rig.released import PROGRAM
 from tests.rig.world import CSV_HEADER, START, csv_row
 
 DUE = "2027-01-05T11:00:00Z"
@@ -49,16 +50,20 @@ class Server:
         return sum(sum(process.cpu_times()[:4]) for process in cluster_processes(self.folder))
 
     @contextmanager
-    def site(self, like=None):
-        """With an empty database, or a copy of another site's."""
+    def site(self, like=None, released=None):
+        """With an empty database, or a copy of another site's.
+
+        With `released`, a folder that has the released version, it runs that.
+        """
         database = TestDatabase(self.url, f"bench_{next(_numbers)}")
         template = f"template {like.database.name} strategy file_copy" if like else ""
         database.admin(f"create database {database.name} {template}")
-        if like:  # or the restore guard would hold the copy, which is meant to run
+        released = like.released if like else released
+        if like and not released:  # or the restore guard would hold the copy, which is meant to run
             database.query("delete from stamp")
         with ExitStack() as stack:
             stack.callback(database.drop)
-            site = Site(self, database, stack.enter_context(open_stub()))
+            site = Site(self, database, stack.enter_context(open_stub()), released)
             stack.callback(site.commands.end_all)
             yield site
 
@@ -96,8 +101,9 @@ class Stub:
 
 
 class Site:
-    def __init__(self, server, database, stub):
-        self.server, self.database, self.stub = server, database, stub
+    def __init__(self, server, database, stub, released):
+        self.server, self.database, self.stub, self.released = server, database, stub, released
+        self._program = {"program": PROGRAM, "PYTHONPATH": str(released)} if released else {}
         self.commands = Commands(server.folder.parent)
         self.commands.env |= {
             "DULY_MODE": "sandbox",
@@ -116,7 +122,11 @@ class Site:
         return self.run("import", path)
 
     def run(self, *args):
-        began, peak, process = time.monotonic(), 0, self.commands.spawn(*map(str, args))
+        began, peak, process = (
+            time.monotonic(),
+            0,
+            self.commands.spawn(*map(str, args), **self._program),
+        )
         while process.poll() is None:
             peak = max(peak, megabytes(process))
             time.sleep(0.1)
@@ -129,7 +139,7 @@ class Site:
         self.database.query("checkpoint")
 
     def start(self, *options, **env):
-        daemon = trio.run(lambda: self.commands.start("serve", *options, **env))
+        daemon = trio.run(lambda: self.commands.start("serve", *options, **self._program, **env))
         self.daemons.append(daemon)
         return daemon
 
@@ -159,8 +169,8 @@ class Site:
         offset_us = round((datetime.fromisoformat(instant).timestamp() - at) * 1e6)
         self.database.query(
             f"update installation set clock_offset_us = {offset_us};"
-            "insert into watermarks values ('lookout', '2027-02-01') on conflict (name) "
-            "do update set at = excluded.at"
+            f"insert into {'marks' if self.released else 'watermarks'} "
+            "values ('lookout', '2027-02-01') on conflict (name) do update set at = excluded.at"
         )
         return at
 

@@ -14,7 +14,7 @@ from tests.rig.processes import Commands
 from tests.rig.world import START
 
 COMMIT = "eeb84ea"
-_PROGRAM = (sys.executable, "-Pc", "from daemon.cli import main; main()")  # its entry point
+PROGRAM = (sys.executable, "-Pc", "from daemon.cli import main; main()")  # its entry point
 _PACKAGES = ("actors", "daemon", "gateway", "storage", "timers")
 
 
@@ -56,7 +56,7 @@ class Site:
             "DULY_CARD__REQUESTS_PER_SECOND": "10000",
             "DULY_RATE_LIMIT__USER_PER_SECOND": "10000",
         }
-        self._released = {"program": _PROGRAM, "PYTHONPATH": str(released_folder)}
+        self._released = {"program": PROGRAM, "PYTHONPATH": str(released_folder)}
 
     async def run(self, *args, **options):
         """In a thread, since the providers' simulator is served by this one."""

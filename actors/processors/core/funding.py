@@ -15,7 +15,7 @@ its key until the core answers. After a restore, the guard writes in what the co
 review is made.
 """
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -37,7 +37,7 @@ from gateway.errors import OutcomeUnknown
 from gateway.money import dollars
 from storage.errors import Unavailable
 from storage.model.operator.core import CorePosition, CoreStep, CoreTransfer, Instruction
-from storage.model.payments import Direction
+from storage.model.payments import Direction, Payment
 from storage.postgres.database import Connection, Transaction
 from storage.tables.core import core_transfers
 from storage.tables.installation import installation
@@ -49,6 +49,7 @@ from storage.tables.payments import batches
 from storage.tables.rails import rail_holds
 from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail
+from timers.timetable import Timetable
 
 log = structlog.get_logger()
 
@@ -56,6 +57,7 @@ NAME = "core_funding"
 _EVERY = timedelta(seconds=1)
 _AFTER_FAILURE = timedelta(minutes=5)
 _AFTER_CONTENTION = timedelta(seconds=10)
+_WHILE_LOCKED_SECONDS = (0, 0.02, 0.1, 0.4, 1)  # a claim has its locks only for a moment
 _PAGE = 200
 _CALLS_AT_ONCE = 8
 _CONNECTIONS = 2  # of those that claims use too
@@ -185,15 +187,15 @@ class FundingJob:
 
     async def _wake(self, tx: Transaction, instruction: Instruction) -> None:
         timetable = (await self._deps.reference_cache.of(tx)).timetable
-        async for page in core_transfers.to_wake(tx, instruction):
-            if not await change_unlocked(
-                tx, timetable, page, partial(dating.in_line, timetable=timetable)
-            ):
-                await core_transfers.add_review(tx, instruction, tx.now + _EVERY)
+        waiting = partial(core_transfers.to_wake, tx, instruction)
+        if not await _change_all(
+            tx, timetable, waiting, partial(dating.in_line, timetable=timetable)
+        ):
+            await core_transfers.add_review(tx, instruction, tx.now + _EVERY)
 
     async def _tell_of_decline(self, tx: Transaction, declined: CoreTransfer) -> bool:
-        """Make the credits of that date wait together. Return False if any was locked."""
-        whose, has_told_all = (declined.instruction, declined.core_account_id), True
+        """Make the credits of that date wait together. Return False if any stayed locked."""
+        whose = (declined.instruction, declined.core_account_id)
         await core_transfers.lapse_beside_wanted(tx, *whose)
         timetable = (await self._deps.reference_cache.of(tx)).timetable
         change = partial(
@@ -201,9 +203,7 @@ class FundingJob:
             timetable=timetable,
             is_short=declined.reason == Decline.INSUFFICIENT_FUNDS,
         )
-        async for page in core_transfers.wanted(tx, *whose):
-            has_told_all &= await change_unlocked(tx, timetable, page, change)
-        return has_told_all
+        return await _change_all(tx, timetable, partial(core_transfers.wanted, tx, *whose), change)
 
     async def _put_off(
         self, instruction: Instruction, delay: timedelta, error: Exception | None = None
@@ -239,6 +239,20 @@ class FundingJob:
                 await tx.end_if_idle(_IDLE_SECONDS)
             await core_transfers.lock(tx, instruction)
             yield tx
+
+
+async def _change_all(
+    tx: Transaction,
+    timetable: Timetable,
+    pages: Callable[[], AsyncIterator[list[Payment]]],
+    change: Callable[[Payment], Payment],
+) -> bool:
+    """Change the payments, going back for any that was locked. Return False if one still is."""
+    for pause in _WHILE_LOCKED_SECONDS:
+        await trio.sleep(pause)
+        if all([await change_unlocked(tx, timetable, page, change) async for page in pages()]):
+            return True
+    return False
 
 
 async def _is_held(conn: Connection) -> bool:
