@@ -35,6 +35,7 @@ from actors.runtime.leaseholder import Leaseholder
 from gateway.errors import BadSignature
 from storage.model.payments import Payment, State
 from storage.postgres.database import Connection, Database
+from storage.postgres.failures import unstored_bad_rows
 from storage.tables.installation.leases import Statistics
 from storage.tables.operations.monitoring import AlertTotal
 from storage.tables.payments import payments
@@ -45,6 +46,7 @@ log = structlog.get_logger()
 # Under the 30 seconds that Kubernetes and most supervisors allow before SIGKILL.
 STOP_SECONDS = 25
 _AUTHENTICATION_SECONDS = 10
+_ROOM_FOR_REQUESTS_SECONDS = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,7 @@ class Engine:
         nursery: trio.Nursery,
     ) -> None:
         self.deps, self.leaseholder, background = deps, leaseholder, options.background_database
+        self._background = background
         self.releaser = Releaser(deps, leaseholder)
         self.users = UserActors(nursery, deps, leaseholder, self.releaser, self.hurry)
         self.loader = Loader(deps, leaseholder, self.users)
@@ -109,6 +112,7 @@ class Engine:
             nursery.start_soon(task.run)
         for processor in deps.processors:
             nursery.start_soon(processor.run)
+        nursery.start_soon(housekeeping.keep_monitoring_current, self._background)
         nursery.start_soon(self.guard.run, self.hurry)
         nursery.start_soon(self.leaseholder.run, self.users.is_busy, self.hurry)
 
@@ -119,6 +123,11 @@ class Engine:
     def hurry(self) -> None:
         """Look for due payments now, without waiting for the next poll."""
         self.loader.hurry()
+
+    def make_room_for_requests(self) -> None:
+        """Have a herd give way to the API for a moment, unless a cutoff is near."""
+        if not self.loader.is_near_a_cutoff:
+            self.releaser.keep_groups_small(_ROOM_FOR_REQUESTS_SECONDS)
 
     def hurry_deliveries(self) -> None:
         """Look for notices to deliver now, without waiting for the next poll."""
@@ -161,14 +170,14 @@ class Engine:
             attempts = await payments.attempts(conn, payment.user_id, [payment.id])
         await self.deps.processors.of(attempts[-1]).give_up(operator, attempts[-1])
 
-    async def await_authentication(self, payment: Payment) -> str | None:
+    async def await_authentication(self, database: Database, payment: Payment) -> str | None:
         """Wait a few seconds for a card payment to need its payer, and return its client secret.
 
         There is none if the payment has finished, or has not yet been released.
         """
         with trio.move_on_after(_AUTHENTICATION_SECONDS):
             while True:
-                async with self.deps.database.snapshot() as tx:
+                async with database.snapshot() as tx:
                     payment = await payments.get(tx, payment.user_id, payment.id) or payment
                     attempt = (await payments.attempts(tx, payment.user_id, [payment.id]))[-1]
                 if payment.state not in (State.WAREHOUSED, State.RELEASED, State.SUBMITTED):
@@ -191,6 +200,7 @@ async def run_engine(
     deps: Dependencies, leaseholder: Leaseholder, options: EngineOptions
 ) -> AsyncIterator[Engine]:
     """Run an engine. On a clean exit, calls in flight are finished and the leases handed over."""
+    unstored_bad_rows.set(set())
     async with trio.open_nursery() as nursery:
         engine = Engine(deps, leaseholder, options, nursery)
         # A site that has never had a core keeps no business days for book payments.

@@ -1,7 +1,6 @@
 """Serving an ASGI application on Hypercorn."""
 
 import logging
-import os
 import resource
 import socket
 import ssl
@@ -9,13 +8,17 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import structlog
 import trio
 from cryptography import x509
+from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
-from hypercorn.trio import serve
+from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.worker_context import WorkerContext
+from hypercorn.typing import ConnectionState
 
 from daemon.errors import CannotProceed
 from daemon.settings.general import Tls, split_bind
@@ -23,6 +26,8 @@ from daemon.settings.general import Tls, split_bind
 log = structlog.get_logger()
 
 _BACKLOG = 1024
+_MOST_CONNECTIONS = 2048
+_TO_FINISH_SECONDS = 3
 RENEW_WITHIN = timedelta(days=30)
 
 
@@ -41,7 +46,6 @@ class Port:
 
     def config(self) -> Config:
         config = Config()
-        config.backlog = _BACKLOG
         config.errorlog = logging.getLogger("hypercorn")
         config.include_server_header = False
         config.keep_alive_timeout = 75
@@ -89,7 +93,7 @@ def certificate_expiry(tls: Tls) -> datetime | None:
 
 
 def allow_many_connections() -> None:
-    """Take all the open files that the system allows, so that idle callers cannot use them up."""
+    """Take all the open files that the system allows."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS calls it unlimited, and then refuses that
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -103,19 +107,86 @@ async def serving(app: Any, port: Port) -> AsyncIterator[trio.Event]:
     """
     stop = trio.Event()
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(_keep_serving, app, port, stop)
+        nursery.start_soon(_Server(app, port).run, stop)
         yield stop
         stop.set()
 
 
-async def _keep_serving(app: Any, port: Port, stop: trio.Event) -> None:
-    # Hypercorn lets one connection's error end the server. That must not end the payments too.
-    while not stop.is_set():
-        config = port.config()
-        config.bind = [f"fd://{os.dup(port.listener.fileno())}"]
+class _Server:
+    """Accepts one port's connections, and has Hypercorn speak HTTP on each.
+
+    Hypercorn's own server takes any number of them, and lets the error of one end them all. Here,
+    at the limit, a new connection takes the place of the one whose caller has been silent longest.
+    """
+
+    def __init__(self, app: Any, port: Port) -> None:
+        self._app, self._port, self._config = app, port, port.config()
+        self._tls, self._context = self._config.create_ssl_context(), WorkerContext(None)
+        self._open: dict[trio.SocketStream, trio.CancelScope] = {}
+        self._silent: dict[trio.SocketStream, None] = {}  # the longest silent comes first
+
+    async def run(self, stop: trio.Event) -> None:
+        listener = trio.SocketListener(trio.socket.from_stdlib_socket(self._port.listener))
+        async with trio.open_nursery() as connections:
+            accept = partial(trio.serve_listeners, handler_nursery=connections)
+            async with trio.open_nursery() as accepting:
+                accepting.start_soon(accept, self._serve, [listener])
+                await stop.wait()
+                accepting.cancel_scope.cancel()
+            await self._context.terminated.set()
+            connections.cancel_scope.deadline = trio.current_time() + _TO_FINISH_SECONDS
+
+    async def _serve(self, stream: trio.SocketStream) -> None:
+        if len(self._open) >= _most_connections():
+            if not self._silent:
+                return
+            self._close(next(iter(self._silent)))
+        tls = self._tls and trio.SSLStream(
+            stream, self._tls, server_side=True, https_compatible=True
+        )
+        app = ASGIWrapper(partial(self._answer, stream))
         try:
-            await serve(app, config, shutdown_trigger=stop.wait, mode="asgi")
+            with trio.CancelScope() as scope:
+                self._open[stream], self._silent[stream] = scope, None
+                await TCPServer(
+                    app, self._config, self._context, ConnectionState({}), cast(Any, tls or stream)
+                )
         except Exception:
-            log.exception("the web server failed, and is starting again", url=port.url)
-            await trio.sleep(0.1)
-    port.listener.close()
+            if stream in self._open:
+                log.exception("a connection failed", url=self._port.url)
+        finally:
+            self._close(stream)
+
+    async def _answer(self, stream: trio.SocketStream, scope: Any, receive: Any, send: Any) -> None:
+        async def send_to_caller(message: Any) -> None:
+            with self._as_silent(stream, True):  # since a caller who does not read keeps it here
+                await send(message)
+
+        with self._as_silent(stream, False):
+            await self._app(scope, receive, send_to_caller)
+
+    @contextmanager
+    def _as_silent(self, stream: trio.SocketStream, is_silent: bool) -> Iterator[None]:
+        """Count a connection as silent, or as not, until the block ends, and then as the other."""
+        try:
+            self._mark(stream, is_silent)
+            yield
+        finally:
+            self._mark(stream, not is_silent)
+
+    def _mark(self, stream: trio.SocketStream, is_silent: bool) -> None:
+        self._silent.pop(stream, None)
+        if is_silent and stream in self._open:
+            self._silent[stream] = None
+
+    def _close(self, stream: trio.SocketStream) -> None:
+        self._silent.pop(stream, None)
+        if scope := self._open.pop(stream, None):
+            scope.cancel()
+        stream.socket.close()  # Hypercorn shields its writes, and only this ends one
+
+
+def _most_connections() -> int:
+    """Two ports then leave half of the process's files for the database and the providers."""
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return _MOST_CONNECTIONS if files < 0 else min(files // 4, _MOST_CONNECTIONS)

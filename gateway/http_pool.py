@@ -59,7 +59,7 @@ class HttpPool:
         self._timeout_seconds = timeout_seconds
         self._rate_limiter = rate_limiter
         self._observe = observe
-        tls = _tls_context()
+        tls = shared_tls_context()
         limits = httpx.Limits(max_connections=1, keepalive_expiry=30)
         proxy = _proxy_for(httpx.URL(url))
         self._all = [
@@ -127,6 +127,6 @@ def _proxy_for(url: httpx.URL) -> str | None:
 
 
 @cache
-def _tls_context() -> ssl.SSLContext:
+def shared_tls_context() -> ssl.SSLContext:
     """Return the one TLS context, shared because the trusted certificates are slow to read."""
     return httpx.create_ssl_context()

@@ -312,6 +312,18 @@ create index schedules_short on schedules (id) where status = 'active' and short
 create index schedules_once_watching on schedules (user_id, watches, captured_at)
     where status = 'closed' and watches is not null;
 
+-- One date a month is over three weeks from the next, so a forecast need not read most schedules.
+create function may_repeat_within_three_weeks(series jsonb, retimed_at timestamptz) returns boolean
+language sql immutable as $$
+    select series -> 'repeat' <> 'null' and (retimed_at is not null or (series @@ '
+        $.repeat.every == "month" && $.kept.size() == 0
+        && $.repeat.days.size() <= 1 && $.repeat.weekdays.size() <= 1
+        && $.repeat.business_days.size() <= 1 && ($.repeat.weekdays == null || $.repeat.nth != null)'
+    ) is not true)
+$$;
+create index schedules_repeating_often on schedules (user_id, id)
+    where status = 'active' and trigger is null and may_repeat_within_three_weeks(series, retimed_at);
+
 create trigger kept before delete or truncate on schedules
     execute function refuse('a schedule is closed, never deleted');
 create trigger closed_for_good before update on schedules for each row
@@ -389,9 +401,15 @@ create trigger created after insert on schedules
     referencing new table as created execute function record_creations();
 create trigger recorded after update on users for each row execute function record_change();
 create trigger recorded after update on payment_methods for each row execute function record_change();
+
+create function differs_but_for_next_due(was schedules, becomes schedules) returns boolean
+language plpgsql immutable as $$
+begin
+    was.next_due := becomes.next_due;
+    return was is distinct from becomes;
+end $$;
 create trigger recorded after update on schedules for each row
-    when (to_jsonb(old) - 'next_due' <> to_jsonb(new) - 'next_due')
-    execute function record_change();
+    when (differs_but_for_next_due(old, new)) execute function record_change();
 
 ---------------------------------------------------------------------------------------------------
 -- Payments
@@ -563,8 +581,10 @@ create index payments_queued_without_window on payments (shard, priority, releas
 create index payments_in_flight on payments (shard, check_at)
     where state in ('released', 'submitted', 'acknowledged');
 -- With IS TRUE, a query that is meant for this one cannot be given the one above.
-create index payments_unanswered on payments (rail, coalesce(window_date, business_date), window_name)
-    where (state in ('released', 'submitted')) is true;
+create index payments_in_flight_by_day on payments (rail, state, coalesce(window_date, business_date))
+    where (state in ('released', 'submitted', 'acknowledged')) is true;
+create index payments_next_of_schedules on payments (due_date)
+    where state = 'warehoused' and schedule_id is not null and cause is null and attempt_count = 0;
 create index payments_parked on payments (id) where state = 'parked';
 create index payments_funded
     on payments (user_id, (funding ->> 'account'), (funding ->> 'group'), due_date)
@@ -693,29 +713,50 @@ create table payment_history (
 );
 create index payment_history_by_transaction on payment_history (written_in) where written_in is not null;
 
-create function record_payment_history() returns trigger language plpgsql as $$
-declare
-    payment payments := coalesce(new, old);
+-- A statement writes the history of all its payments at once, which costs a third of row by row.
+create function record_payment_history() returns trigger language plpgsql
+set enable_nestloop = off as $$ -- since a plan that is made for one row is kept for thousands
 begin
-    insert into payment_history (user_id, payment_id, from_state, to_state, reason, amount_cents,
-                                 value_date, payment_method_id)
-    values (payment.user_id, payment.id, old.state, new.state,
-            case when tg_op = 'DELETE' then 'replanned'
-                 when old.state = new.state then coalesce(new.reason, 'changed')
-                 else new.reason end,
-            payment.amount_cents, payment.value_date, payment.payment_method_id);
+    if tg_op = 'INSERT' then
+        insert into payment_history (user_id, payment_id, at, actor, to_state, reason, amount_cents,
+                                     value_date, payment_method_id)
+        select user_id, id, (select business_now()), (select current_actor()), state, reason,
+               amount_cents, value_date, payment_method_id
+        from becomes where not archived;
+    elsif tg_op = 'DELETE' then
+        insert into payment_history (user_id, payment_id, at, actor, from_state, reason, amount_cents,
+                                     value_date, payment_method_id)
+        select user_id, id, (select business_now()), (select current_actor()), state, 'replanned',
+               amount_cents, value_date, payment_method_id
+        from was where state = 'warehoused' and not archived;
+    else
+        insert into payment_history (user_id, payment_id, at, actor, from_state, to_state, reason,
+                                     amount_cents, value_date, payment_method_id)
+        select user_id, id, (select business_now()), (select current_actor()), a.state, b.state,
+               case when a.state = b.state then coalesce(b.reason, 'changed') else b.reason end,
+               b.amount_cents, b.value_date, b.payment_method_id
+        from becomes b join was a using (user_id, id)
+        where (a.state, a.amount_cents, a.value_date, a.release_at, a.payment_method_id)
+              is distinct from (b.state, b.amount_cents, b.value_date, b.release_at, b.payment_method_id);
+    end if;
     return null;
 end $$;
 
-create trigger born after insert on recent_payments
-    for each row execute function record_payment_history();
-create trigger replanned after delete on recent_payments for each row
-    when (old.state = 'warehoused') execute function record_payment_history();
-create trigger moved after update on payments for each row
-    when ((old.state, old.amount_cents, old.value_date, old.release_at, old.payment_method_id)
-          is distinct from
-          (new.state, new.amount_cents, new.value_date, new.release_at, new.payment_method_id))
-    execute function record_payment_history();
+create trigger born after insert on payments
+    referencing new table as becomes execute function record_payment_history();
+create trigger replanned after delete on payments
+    referencing old table as was execute function record_payment_history();
+create trigger moved after update on payments
+    referencing old table as was new table as becomes execute function record_payment_history();
+
+-- A statement that named a partition would pass the triggers that keep the history and the counts.
+create trigger through_payments before insert or delete or update of
+    shard, rail, state, reason, direction, amount_cents, payment_method_id, value_date, business_date,
+    window_date, window_name, release_at on recent_payments
+    execute function refuse('write to payments, and not to its partition');
+create trigger through_payments before update of
+    state, amount_cents, payment_method_id, value_date, release_at on archived_payments
+    execute function refuse('write to payments, and not to its partition');
 
 -- Any other change that the API would show is in `changes`.
 create trigger recorded after update on payments for each row
@@ -771,6 +812,13 @@ create table attempts (
     primary key (user_id, payment_id, number)
 );
 
+create function is_archived(attempt attempts) returns boolean language plpgsql as $$
+begin
+    return exists (select from archived_attempts
+                   where user_id = attempt.user_id and payment_id = attempt.payment_id
+                     and number = attempt.number);
+end $$;
+
 -- In place of a foreign key, which could not follow a payment to the archive.
 create function check_attempt() returns trigger language plpgsql as $$
 begin
@@ -778,6 +826,9 @@ begin
                    where user_id = new.user_id and id = new.payment_id and attempt_count >= new.number) then
         raise exception 'payment % cannot have attempt %', new.payment_id, new.number
             using errcode = 'foreign_key_violation';
+    elsif is_archived(new) then
+        raise exception 'payment % cannot have attempt % twice', new.payment_id, new.number
+            using errcode = 'unique_violation';
     end if;
     return null;
 end $$;
@@ -811,7 +862,7 @@ create trigger terms_kept before update on attempts for each row
           <> (new.provider, new.rail, new.direction, new.amount_cents))
     execute function refuse('an attempt keeps its provider, rail, direction and amount');
 
-create trigger append_only before update or delete or truncate on payment_history
+create trigger append_only before update or truncate on payment_history
     execute function refuse('history is append-only');
 create trigger append_only before delete or truncate on changes
     execute function refuse('history is append-only');
@@ -835,7 +886,9 @@ create trigger withdrawn after update on payments for each row
 
 create function check_attempt_is_unfiled() returns trigger language plpgsql as $$
 begin
-    if old.outcome is not null or old.provider <> 'nacha'
+    if is_archived(old) then
+        return old;
+    elsif old.outcome is not null or old.provider <> 'nacha'
        or exists (select from ach_entries where ref = old.provider_ref and file_number is not null) then
         raise exception 'attempt % of payment % cannot be deleted: a provider may have it',
             old.number, old.payment_id using errcode = 'integrity_constraint_violation';
@@ -846,6 +899,103 @@ end $$;
 create trigger kept before truncate on attempts execute function refuse('attempts are kept');
 create trigger kept_unless_unfiled before delete on attempts
     for each row execute function check_attempt_is_unfiled();
+
+---------------------------------------------------------------------------------------------------
+-- Counts
+
+-- Alerts, metrics and totals read these counts of `recent_payments`, and not the payments. A statement
+-- adds its changes as new rows, so no two writers wait, and `fold_payment_counts` sums them up.
+create table payment_count_changes (
+    state text not null,
+    rail text not null,
+    release_at timestamptz, -- of those that have not left
+    shard smallint not null,
+    direction text not null,
+    reason text,
+    window_date date,
+    window_name text,
+    business_date date,
+    value_date date not null,
+    count bigint not null,
+    amount_cents bigint not null
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
+create table payment_count_sums (like payment_count_changes) with (fillfactor = 70);
+create unique index payment_count_sums_key on payment_count_sums (
+    state, rail, release_at, shard, direction, reason, window_date, window_name, business_date, value_date)
+    nulls not distinct;
+
+create view payment_counts as
+select state, rail, release_at, shard, direction, reason, window_date, window_name, business_date,
+       value_date, sum(count)::bigint as count, sum(amount_cents)::bigint as amount_cents
+from (select * from payment_count_sums union all select * from payment_count_changes) each
+group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10 having sum(count) > 0;
+
+-- A window's payments can gather all day, so they are counted by the minute, and others by the second.
+create function counted_release(state text, window_name text, release_at timestamptz)
+returns timestamptz language sql immutable as $$
+    select date_bin(case when window_name is null then interval '1 second' else interval '1 minute' end,
+                    case when state in ('warehoused', 'released') then release_at end, '2000-01-01Z')
+$$;
+
+-- The argument is 1 for rows as they become, and -1 for rows as they were.
+create function count_payments() returns trigger language plpgsql as $$
+begin
+    insert into payment_count_changes (state, rail, release_at, shard, direction, reason, window_date,
+                                       window_name, business_date, value_date, count, amount_cents)
+    select state, rail, counted_release(state, window_name, release_at), shard, direction, reason,
+           window_date, window_name, business_date, value_date,
+           tg_argv[0]::integer * count(*), tg_argv[0]::integer * sum(amount_cents)
+    from changed where not archived group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10;
+    return null;
+end $$;
+
+create trigger counts_new after insert on payments
+    referencing new table as changed execute function count_payments('1');
+create trigger counts_changed after update on payments
+    referencing new table as changed execute function count_payments('1');
+create trigger uncounts_changed after update on payments
+    referencing old table as changed execute function count_payments('-1');
+create trigger uncounts_deleted after delete on payments
+    referencing old table as changed execute function count_payments('-1');
+
+create function fold_payment_counts() returns void language plpgsql as $$
+declare
+    emptied tid[];
+begin
+    if not (exists (select from payment_count_changes)
+            and pg_try_advisory_xact_lock(hashtext('duly.counts'))) then
+        return;
+    end if;
+    with taken as (
+        delete from payment_count_changes returning *
+    ), summed as (
+        insert into payment_count_sums as was (
+            state, rail, release_at, shard, direction, reason, window_date, window_name, business_date,
+            value_date, count, amount_cents)
+        select state, rail, release_at, shard, direction, reason, window_date, window_name, business_date,
+               value_date, sum(count), sum(amount_cents)
+        from taken group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10 having sum(count) <> 0 or sum(amount_cents) <> 0
+        on conflict (state, rail, release_at, shard, direction, reason, window_date, window_name,
+                     business_date, value_date)
+        do update set count = was.count + excluded.count,
+                      amount_cents = was.amount_cents + excluded.amount_cents
+        returning ctid, count
+    )
+    select array_agg(ctid) into emptied from summed where count = 0;
+    delete from payment_count_sums where ctid = any(emptied);
+end $$;
+
+-- It is needed only after payments have been written with the triggers off.
+create procedure recount_payments() language sql as $$
+    lock table recent_payments, payment_count_sums in share row exclusive mode;
+    delete from payment_count_changes;
+    delete from payment_count_sums;
+    insert into payment_count_sums (state, rail, release_at, shard, direction, reason, window_date,
+                                    window_name, business_date, value_date, count, amount_cents)
+    select state, rail, counted_release(state, window_name, release_at), shard, direction, reason,
+           window_date, window_name, business_date, value_date, count(*), sum(amount_cents)
+    from recent_payments group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10;
+$$;
 
 ---------------------------------------------------------------------------------------------------
 -- The books
@@ -873,15 +1023,14 @@ create table postings (
     part text not null default '',
     payment_kind text not null default 'payment',
     original_payment_id uuid,
-    primary key (user_id, payment_id, attempt, kind, part),
-    foreign key (user_id, payment_id, attempt) references attempts
+    primary key (user_id, payment_id, attempt, kind, part)
 );
 create index postings_by_date on postings (user_id, date, number);
 create index postings_in_order on postings (posted_at, number);
 -- Postings are written nearly in order of date, so block ranges find a day at almost no cost.
 create index postings_by_day on postings using brin (date) with (autosummarize = on);
 
-create trigger append_only before update or delete or truncate on postings
+create trigger append_only before update or truncate on postings
     execute function refuse('a posting is reversed, never changed');
 
 create function check_posted() returns trigger language plpgsql as $$
@@ -1253,7 +1402,7 @@ create index outbox_by_payment on outbox (user_id, payment_id);
 create index outbox_increases on outbox (user_id) where facts ? 'notice_ends';
 create index outbox_to_fan_out on outbox (number) where not fanned_out;
 
-create trigger kept before delete or truncate on outbox execute function refuse('notices are kept');
+create trigger kept before truncate on outbox execute function refuse('notices are kept');
 create trigger fanned_out_once before update on outbox for each row
     when (old.fanned_out or (old.kind, old.facts) <> (new.kind, new.facts))
     execute function refuse('notices are kept');
@@ -1507,7 +1656,7 @@ create view recorded_changes as
 select written_in, number, at, user_id, payment_id::text as object_id,
        'payment.' || case when to_state is null then 'removed'
                           when to_state = from_state then 'amended' else to_state end as type
-from payment_history
+from only payment_history
 union all
 select written_in, number, at, user_id, subject_id, change_type(subject, changed, is_creation)
 from changes where actor <> 'rekey';
@@ -1894,6 +2043,108 @@ create table sanctions_matches (
     proposed_by text check (proposed_by <> cleared_by), -- the first of the two who clear it
     primary key (user_id, payment_id, subject, entry)
 );
+
+-- Rows that a loop has passed over, so that the others could go on. The log says why.
+create table bad_rows (
+    user_id text not null,
+    id text not null,
+    first_seen_at timestamptz not null,
+    last_seen_at timestamptz not null,
+    primary key (user_id, id)
+);
+
+---------------------------------------------------------------------------------------------------
+-- The archive
+
+-- `duly archive` moves old months' rows to these tables, which can be on cheaper storage. Each inherits
+-- from the table that it relieves, so every query reads both unless it says ONLY. They inherit
+-- columns and checks, but no key, index or trigger: a migration that adds one must add it here too.
+create table archived_attempts (
+    primary key (user_id, payment_id, number),
+    constraint has_ended check (outcome is not null)
+) inherits (attempts);
+create index archived_attempts_by_business_date
+    on archived_attempts (rail, business_date, user_id, payment_id, number);
+create index archived_attempts_by_trace on archived_attempts (trace_number) where trace_number is not null;
+create index archived_attempts_retries on archived_attempts (user_id, payment_method_id, claimed_at)
+    where number > 1;
+
+create table archived_payment_history (primary key (user_id, payment_id, number)) inherits (payment_history);
+
+create table archived_postings (primary key (user_id, payment_id, attempt, kind, part)) inherits (postings);
+create index archived_postings_by_date on archived_postings (user_id, date, number);
+create index archived_postings_in_order on archived_postings (posted_at, number);
+-- They arrive in no order of date, so block ranges would not do.
+create index archived_postings_by_day on archived_postings (date);
+
+create table archived_outbox (
+    primary key (user_id, id),
+    constraint has_fanned_out check (fanned_out)
+) inherits (outbox);
+create index archived_outbox_in_order on archived_outbox (user_id, summary_id, number);
+create index archived_outbox_by_payment on archived_outbox (user_id, payment_id);
+create index archived_outbox_increases on archived_outbox (user_id) where facts ? 'notice_ends';
+
+-- The argument is the table's key.
+create function check_archived() returns trigger language plpgsql
+set enable_hashjoin = off set enable_mergejoin = off as $$
+declare
+    are_kept boolean;
+begin
+    execute format('select count(*) = (select count(*) from deleted) from deleted join %I using (%s)',
+                   'archived_' || tg_table_name, tg_argv[0]) into are_kept;
+    if not are_kept then
+        raise exception 'DELETE on % refused: a row leaves only for the archive', tg_table_name
+            using errcode = 'integrity_constraint_violation';
+    end if;
+    return null;
+end $$;
+
+create trigger kept_unless_archived after delete on payment_history referencing old table as deleted
+    execute function check_archived('user_id, payment_id, number');
+create trigger kept_unless_archived after delete on postings referencing old table as deleted
+    execute function check_archived('user_id, payment_id, attempt, kind, part');
+create trigger kept_unless_archived after delete on outbox referencing old table as deleted
+    execute function check_archived('user_id, id');
+
+create trigger append_only before update or delete or truncate on archived_payment_history
+    execute function refuse('history is append-only');
+create trigger append_only before update or delete or truncate on archived_postings
+    execute function refuse('a posting is reversed, never changed');
+create trigger kept before delete or truncate on archived_outbox execute function refuse('notices are kept');
+create trigger frozen before update on archived_outbox for each row
+    execute function refuse('notices are kept');
+create trigger kept before truncate on archived_attempts execute function refuse('attempts are kept');
+create trigger each_kept before delete on archived_attempts for each row
+    execute function refuse('attempts are kept');
+create trigger frozen before update on archived_attempts for each row
+    when ((old.outcome, new.outcome) <> ('settled', 'returned')
+          or to_jsonb(old) - '{outcome, reason, retryable, return_code, finished_at, business_date}'::text[]
+             <> to_jsonb(new) - '{outcome, reason, retryable, return_code, finished_at, business_date}'::text[])
+    execute function refuse('an archived attempt can only be returned');
+create trigger returned_debit after update on archived_attempts for each row
+    when (new.rail = 'ach' and new.direction = 'debit') execute function record_returned_debit();
+
+-- In place of a foreign key and a unique index, which would not reach the archive.
+create function check_postings() returns trigger language plpgsql
+set enable_hashjoin = off set enable_mergejoin = off as $$
+begin
+    if exists (select from added p
+               where not exists (select from attempts
+                                 where user_id = p.user_id and payment_id = p.payment_id
+                                   and number = p.attempt)) then
+        raise exception 'a posting cannot be of no attempt' using errcode = 'foreign_key_violation';
+    elsif exists (select from added p,
+                  lateral (select from archived_postings
+                           where (user_id, payment_id, attempt, kind, part)
+                                 = (p.user_id, p.payment_id, p.attempt, p.kind, p.part) limit 1) twin) then
+        raise exception 'a posting cannot exist twice' using errcode = 'unique_violation';
+    end if;
+    return null;
+end $$;
+
+create trigger of_an_attempt_once after insert on postings referencing new table as added
+    execute function check_postings();
 
 ---------------------------------------------------------------------------------------------------
 -- Outdated programs

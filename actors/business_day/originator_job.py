@@ -2,12 +2,10 @@
 
 from datetime import datetime, timedelta
 
-import structlog
-
 from actors.commands.originators import approving, waking
 from actors.commands.reference_data import ReferenceCache
 from actors.rules.originators import approvals
-from storage.errors import Unavailable
+from actors.runtime.bad_rows import passing_over
 from storage.model.writes import Writes
 from storage.postgres.database import Database
 from storage.tables.installation import installation
@@ -15,9 +13,6 @@ from storage.tables.installation.jobs import Job
 from storage.tables.originators import originators
 from storage.tables.payments.writes import flush
 from timers.rails import Rail
-from timers.timetable import Timetable
-
-log = structlog.get_logger()
 
 NAME = "originators"
 _EVERY = timedelta(minutes=1)
@@ -40,7 +35,7 @@ class OriginatorJob:
             status = await installation.status(conn)
             timetable = (await self._reference_cache.at(conn, status.reference_stamp)).timetable
             requests = [each async for each in approving.all_awaited(conn, timetable)]
-            held = {payment.user_id for payment in await originators.held(conn, None)}
+            held = await originators.users_held(conn)
         now = status.now
         warnings = [
             approvals.warning(r.waiting, r.first, r.approval, r.approve_by, now) for r in requests
@@ -48,20 +43,13 @@ class OriginatorJob:
         if notices := list(filter(None, warnings)):
             async with self._database.transaction(NAME) as tx:
                 await flush(tx, Writes(notices=notices))
-        for user_id in sorted(held):
-            await self._wake(user_id, timetable)
+        for user_id in held:
+            with passing_over(NAME, user_id, user_id):  # their wait ends by parking them
+                async with self._database.transaction(NAME) as tx:
+                    await waking.wake_held(tx, timetable, user_id)
         times = [at for each in requests for at in approvals.warning_times(each.approve_by)]
         if held:  # a return period ends at a kick-off
             today = timetable.business_date(Rail.ACH, now)
             days = (today, timetable.next_date(Rail.ACH, today))
             times += [timetable.kickoff_at(Rail.ACH, day) for day in days]
         return now, min((at for at in times if at > now), default=None)
-
-    async def _wake(self, user_id: str, timetable: Timetable) -> None:
-        try:
-            async with self._database.transaction(NAME) as tx:
-                await waking.wake_held(tx, timetable, user_id)
-        except Unavailable:
-            raise
-        except Exception:  # their payments are parked when their wait runs out
-            log.exception("a user's payments could not be woken", user_id=user_id)

@@ -13,9 +13,12 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
+import structlog
+
 from actors.business_day import calendar_changes, reopening, sessions
 from actors.business_day.steps import DaySteps
 from actors.commands.reference_data import ReferenceCache
+from gateway.errors import OutcomeUnknown
 from storage.errors import Unavailable
 from storage.model.operator.rails import SessionState
 from storage.postgres.database import Database, Transaction
@@ -26,6 +29,8 @@ from storage.tables.rails import rail_days
 from storage.tables.rails.rail_days import Day, LogLine, Step
 from timers.rails import Rail
 from timers.timetable import Timetable
+
+log = structlog.get_logger()
 
 _WHILE_WAITING = timedelta(seconds=30)
 _QUIET_DAYS_AT_ONCE = 400
@@ -65,7 +70,18 @@ class RailJob:
                 days = await rail_days.unfinished(tx, self._rail)
             moved = False
             for day in days:
-                wake, stepped = await self._carry_on(job, day, tx.now)
+                try:
+                    wake, stepped = await self._carry_on(job, day, tx.now)
+                except Unavailable:
+                    raise
+                except Exception as error:  # which must not keep a later date from opening
+                    log.error(
+                        "a step of a business date will be tried again",
+                        business_date=str(day.business_date),
+                        cause=repr(error),
+                        exc_info=not isinstance(error, OutcomeUnknown),
+                    )
+                    wake, stepped = tx.now + _WHILE_WAITING, False
                 wakes += [wake] if wake else []
                 moved |= stepped
             if not moved:
@@ -148,10 +164,10 @@ class RailJob:
 
     async def _pass_over(self, tx: Transaction, timetable: Timetable, quiet: list[date]) -> None:
         """Store these dates as closed, without taking their steps."""
-        log = (LogLine(tx.now, self._me.name, "caught up, with nothing to send"),)
+        lines = (LogLine(tx.now, self._me.name, "caught up, with nothing to send"),)
         days = [self._day(timetable, day, timetable.kickoff_at(self._rail, day)) for day in quiet]
         days = [
-            replace(d, next_step=None, opened_at=tx.now, closed_at=tx.now, statement=(), log=log)
+            replace(d, next_step=None, opened_at=tx.now, closed_at=tx.now, statement=(), log=lines)
             for d in days
         ]
         windows = [window for day in quiet for window in timetable.windows_on(self._rail, day)]

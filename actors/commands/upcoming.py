@@ -6,13 +6,12 @@ from heapq import merge
 from itertools import islice
 from uuid import UUID
 
-import structlog
 import trio
 
 from actors.commands.locks import read_plans
 from actors.commands.payments import no_such_payment
 from actors.rules.schedules.plan import SchedulePlan
-from storage.errors import Unavailable
+from actors.runtime.bad_rows import passing_over
 from storage.model import identity
 from storage.model.payments import IN_FLIGHT, WAITING, Payment
 from storage.model.reasons import Reason
@@ -22,8 +21,6 @@ from storage.tables.payments import listing, payments, schedules
 from storage.tables.payments.listing import PaymentFilter, Position
 from timers.rails import Rail
 from timers.timetable import Timetable
-
-log = structlog.get_logger()
 
 _SCHEDULES_PER_PAGE = 1000
 _FURTHEST_MOVE = timedelta(days=10)  # from a due date to its value date
@@ -84,20 +81,12 @@ async def all_planned(
     conn: Connection, timetable: Timetable, since: date, through: date, rail: Rail | None = None
 ) -> AsyncIterator[Payment]:
     """Yield every schedule's payments for these due dates that have no row, and are to be paid."""
-    after = None
-    while page := await schedules.repeating_by(conn, through, after, _SCHEDULES_PER_PAGE):
-        after = page[-1]
+    async for page in schedules.repeating_by(conn, through, _SCHEDULES_PER_PAGE):
         for schedule in page:
             await trio.lowlevel.checkpoint()
-            try:
+            planned = []
+            with passing_over("forecast", schedule.user_id, schedule.id):
                 planned = await _planned_of(conn, timetable, schedule, since, through, rail)
-            except Unavailable:
-                raise
-            except Exception:
-                log.exception(
-                    "a schedule was passed over", user_id=schedule.user_id, id=str(schedule.id)
-                )
-                continue
             for payment in planned:
                 yield payment
 

@@ -8,6 +8,7 @@ repeat.
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from uuid import UUID
 
 import structlog
 import trio
@@ -15,6 +16,7 @@ import trio
 from actors.notifications.channels import Channel, Outgoing, OutgoingItem, OutgoingNotice, Webhook
 from actors.notifications.corrections import with_personal_facts
 from actors.notifications.fan_out import DAMAGED, fan_out_page
+from actors.runtime.bad_rows import Keys, skipping_bad_rows
 from actors.runtime.wakeup import Wakeup
 from gateway.errors import Undelivered
 from storage.crypto.vault import Vault
@@ -23,6 +25,7 @@ from storage.postgres.database import Connection, Database
 from storage.tables.installation import installation
 from storage.tables.notifications import deliveries, feed, outbox
 from storage.tables.notifications.deliveries import Delivery, DeliveryState
+from storage.tables.notifications.outbox import StoredNotice
 from storage.tables.users import users
 
 log = structlog.get_logger()
@@ -168,13 +171,19 @@ class DeliveryWorker:
         return True
 
     async def _notices_of(self, conn: Connection, page: Sequence[Delivery]) -> list[OutgoingNotice]:
-        stored = await outbox.several(conn, {(d.user_id, d.notice_id) for d in page})
-        notices = {n.id: n for n in await with_personal_facts(conn, self._vault, stored.values())}
-        known = await users.existing(conn, {delivery.user_id for delivery in page})
+        """Return what is to be sent for each delivery, leaving out any that is damaged."""
+        notices: dict[UUID, StoredNotice] = {}
+
+        async def read(keys: Keys) -> None:
+            stored = (await outbox.several(conn, keys)).values()
+            notices.update({n.id: n for n in await with_personal_facts(conn, self._vault, stored)})
+
+        await skipping_bad_rows(read, list({(d.user_id, d.notice_id) for d in page}), "delivery")
+        known = await users.sound(conn, {delivery.user_id for delivery in page})
         return [
             OutgoingNotice(d.id, notices[d.notice_id], known[d.user_id])
             for d in page
-            if d.notice_id in notices
+            if d.notice_id in notices and d.user_id in known
         ]
 
 

@@ -22,7 +22,7 @@ from storage.tables.users import users
 
 _PAGE = 256
 _EXAMPLES = 10
-DAMAGED = "its row in the outbox is damaged"
+DAMAGED = "its row, or one that it is written from, is damaged"
 
 
 async def fan_out_page(tx: Transaction, channels: Mapping[str, Channel]) -> bool:
@@ -31,7 +31,9 @@ async def fan_out_page(tx: Transaction, channels: Mapping[str, Channel]) -> bool
         return False
     page, damaged = await outbox.awaiting_fan_out(tx, _PAGE)
     single = [notice for notice in page if not notice.facts.payroll]
-    known = await users.existing(tx, {notice.user_id for notice in single})
+    known = await users.sound(tx, {notice.user_id for notice in single})
+    damaged += [(notice.user_id, notice.id) for notice in single if notice.user_id not in known]
+    single = [notice for notice in single if notice.user_id in known]
     wanted = [
         Delivery(notice.user_id, notice.id, name, notice.id, tx.now, tx.now)
         for notice in single
@@ -44,7 +46,7 @@ async def fan_out_page(tx: Transaction, channels: Mapping[str, Channel]) -> bool
         for name in channels
     ]
     await deliveries.add(tx, wanted)
-    keys = [*((notice.user_id, notice.id) for notice in page), *damaged]
+    keys = list({*((notice.user_id, notice.id) for notice in page), *damaged})
     await outbox.mark_fanned_out(tx, keys, await _gather(tx, [n for n in page if n.facts.payroll]))
     due_summaries = await outbox.take_due_summaries(tx, _PAGE) if len(page) < _PAGE else []
     await flush(tx, Writes(notices=[_as_notice(summary) for summary in due_summaries]))

@@ -5,9 +5,10 @@ since, so it stores nothing for each payment. A notice's id is derived, so looki
 nothing twice.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import date, datetime, timedelta
 from itertools import chain, islice
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from actors.commands.conditions.funds import check_ahead_of_files, wake_funded
@@ -15,9 +16,11 @@ from actors.commands.locks import read_plans
 from actors.commands.reference_data import ReferenceCache
 from actors.rules import notices
 from actors.rules.conditions import expected_bills
+from actors.runtime.bad_rows import Keys, passing_over, skipping_bad_rows
 from storage.model.methods import PaymentMethod
 from storage.model.payments import Payment, State
 from storage.model.reasons import Reason
+from storage.model.schedules import Schedule
 from storage.model.users import UserStatus
 from storage.model.writes import Writes
 from storage.postgres.database import Database, Transaction
@@ -76,18 +79,21 @@ class Reminders:
 
     async def _remind(self, after: datetime, until: datetime) -> None:
         async for page in lookahead.releasing(self._database, after, until):
-            page = [payment for payment in page if self._is_worth_a_reminder(payment)]
-            async with self._database.transaction(NAME) as tx:
-                active = await _active(tx, {payment.user_id for payment in page})
-                page = [payment for payment in page if payment.user_id in active]
-                saved = await methods.several(tx, {(p.user_id, p.payment_method_id) for p in page})
-                writes = Writes()
-                for payment in page:
-                    card = saved.get(payment.payment_method_id)
-                    writes.notices.append(notices.reminder(payment, card))
-                    if card and card.expires and card.expires < payment.value_date:
-                        writes.notices.append(notices.card_expiring(card, payment))
-                await flush(tx, writes)
+            worth_it = [(p.user_id, p.id, p) for p in page if self._is_worth_a_reminder(p)]
+            await skipping_bad_rows(self._remind_of, worth_it, NAME)
+
+    async def _remind_of(self, keyed: Sequence[tuple[str, UUID, Payment]]) -> None:
+        async with self._database.transaction(NAME) as tx:
+            active = await _active(tx, {user_id for user_id, _, _ in keyed})
+            page = [payment for user_id, _, payment in keyed if user_id in active]
+            saved = await methods.several(tx, {(p.user_id, p.payment_method_id) for p in page})
+            writes = Writes()
+            for payment in page:
+                card = saved.get(payment.payment_method_id)
+                writes.notices.append(notices.reminder(payment, card))
+                if card and card.expires and card.expires < payment.value_date:
+                    writes.notices.append(notices.card_expiring(card, payment))
+            await flush(tx, writes)
 
     def _is_worth_a_reminder(self, payment: Payment) -> bool:
         just_made = payment.release_at - payment.captured_at < self._lead
@@ -99,9 +105,13 @@ class Reminders:
         for days in map(timedelta, _DAYS_BEFORE_EXPIRY if today > checked else ()):
             async for page in lookahead.expiring(self._database, checked + days, today + days):
                 for card in page:
-                    async with self._database.transaction(NAME) as tx:
-                        if use := await self._first_use_after_expiry(tx, card):
-                            await flush(tx, Writes(notices=[notices.card_expiring(card, use)]))
+                    with passing_over(NAME, card.user_id, card.id):
+                        await self._check_card(card)
+
+    async def _check_card(self, card: PaymentMethod) -> None:
+        async with self._database.transaction(NAME) as tx:
+            if use := await self._first_use_after_expiry(tx, card):
+                await flush(tx, Writes(notices=[notices.card_expiring(card, use)]))
 
     async def _first_use_after_expiry(self, tx: Transaction, card: PaymentMethod) -> Payment | None:
         assert card.expires
@@ -125,15 +135,26 @@ class Reminders:
         return min(late, key=lambda use: use.value_date, default=None)
 
     async def _report_missing_bills(self) -> bool:
-        async with self._database.transaction(NAME) as tx:
-            expecting, writes = await lookahead.lock_expecting(tx), Writes()
-            active = await _active(tx, {schedule.user_id for schedule in expecting})
-            for schedule in expecting:
-                writes.schedules[schedule.id] = expected_bills.missed(schedule, tx.now)
-                if schedule.user_id in active:
-                    writes.notices.append(notices.bill_missing(schedule))
-            await flush(tx, writes)
-        return bool(expecting)
+        """Report a page of the bills that should have come. Return False if there was none."""
+        reported: list[Schedule] = []
+
+        async def report(keys: Keys) -> None:
+            async with self._database.transaction(NAME) as tx:
+                expecting, writes = await lookahead.lock_expecting(tx, keys), Writes()
+                active = await _active(tx, {schedule.user_id for schedule in expecting})
+                for schedule in expecting:
+                    writes.schedules[schedule.id] = expected_bills.missed(schedule, tx.now)
+                    if schedule.user_id in active:
+                        writes.notices.append(notices.bill_missing(schedule))
+                await flush(tx, writes)
+            reported.extend(expecting)
+
+        async with self._database.connection() as conn:
+            page = await lookahead.expecting(conn)
+        if damaged := await skipping_bad_rows(report, page, NAME):
+            async with self._database.transaction(NAME) as tx:
+                await lookahead.mark_missing_unread(tx, damaged)
+        return bool(reported or damaged)
 
 
 async def _active(tx: Transaction, user_ids: Collection[str]) -> set[str]:

@@ -49,16 +49,14 @@ class AlertMonitor:
         self._clearance = clearance
         self._capacities = capacities
         self._own_company_id = own_company_id
-        self._overfull = SlowAnswer[list[AlertTotal]]([])
         self._rates = SlowAnswer[list[ReturnRate]]([])
 
     async def alerts(self, conn: Connection) -> list[Alert]:
-        troubles = [
-            *await monitoring.alert_totals(conn),
-            *await self._overfull.get(lambda: self._capacity(conn)),
-        ]
+        troubles = [*await self._approvals(conn), *await self._capacity(conn)]
+        await monitoring.store_bad_rows(conn)
+        troubles += await monitoring.alert_totals(conn)
         troubles += return_rates.alerts(await self.return_rates(conn))
-        troubles += [*await self._approvals(conn), *self._of_process()]
+        troubles += self._of_process()
         if (rail := self._clearance.failing_on) is not None and not self._clearance.has_cleared():
             backlog = await monitoring.backlog(conn, (await installation.status(conn)).now)
             cents = sum(shard.due_cents for shard in backlog)

@@ -166,6 +166,12 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "This process's TLS certificate has expired, or will within thirty days. Renew it, and "
         "restart the process.",
     ),
+    "bad_rows": (
+        "ticket",
+        "In the last day, these rows could not be read or worked on, and were passed over so that "
+        "others could go on. Their users may miss reminders or changes of date. Search the log "
+        "for each id, and correct its row.",
+    ),
     "dead_letters": (
         "ticket",
         "Duly has given up delivering these notices, so their users may not have been told. Fix "

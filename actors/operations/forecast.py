@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
@@ -110,9 +111,10 @@ async def all_coming(
 
 
 async def is_quick(conn: Connection, now: datetime, before: datetime) -> bool:
-    """Whether so few schedules are due that their later payments can be worked out at once."""
+    """Whether so few schedules repeat by then that their later payments are quick to work out."""
     few = _QUICK_DAYS // max((before - now).days, 1)
-    return await schedules.count_due_by(conn, _due_by(before), few + 1) <= few
+    async with aclosing(schedules.repeating_by(conn, _due_by(before), few + 1)) as pages:
+        return len(await anext(pages, [])) <= few
 
 
 def _due_by(before: datetime) -> date:

@@ -9,14 +9,14 @@ import trio
 T = TypeVar("T")
 
 _SLOW_SECONDS = 0.25
+_SHARE_OF_TIME = 0.01
 
 
 class SlowAnswer(Generic[T]):
     """An answer that is worked out each time if that is quick, and otherwise now and then."""
 
-    def __init__(self, first: T, share_of_time: float = 0.01) -> None:
+    def __init__(self, first: T) -> None:
         self._answer = first
-        self._share_of_time = share_of_time
         self._again_at = -math.inf
 
     async def get(self, work_out: Callable[[], Awaitable[T]]) -> T:
@@ -25,5 +25,5 @@ class SlowAnswer(Generic[T]):
                 self._answer = await work_out()
             finally:  # one that times out must not take every later request with it
                 if (took := trio.current_time() - began) > _SLOW_SECONDS:
-                    self._again_at = began + took / self._share_of_time
+                    self._again_at = began + took / _SHARE_OF_TIME
         return self._answer

@@ -46,7 +46,7 @@ async def windows(conn: Connection, timetable: Timetable, now: datetime) -> list
     totals = [each for of_day in by_day.values() for each in of_day]
     for (rail, day), of_day in by_day.items():
         for sent in await monitoring.sent(conn, rail, day):
-            is_its = (w for w in of_day if w.window == ALL_DAY or w.hard_cutoff == sent.hard_cutoff)
+            is_its = (w for w in of_day if w.window in (ALL_DAY, sent.window_name))
             if its := next(is_its, None):
                 its.released += sent.count
                 if sent.direction is Direction.CREDIT:

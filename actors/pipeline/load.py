@@ -52,6 +52,10 @@ class Loader:
     def timers(self) -> int:
         return len(self._wheel)
 
+    @property
+    def is_near_a_cutoff(self) -> bool:
+        return bool(self._near_cutoff)
+
     def hurry(self) -> None:
         """Poll now, without waiting for the next turn."""
         self._poll_wakeup.wake()
@@ -59,19 +63,19 @@ class Loader:
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._turn_wheel)
-            reachable = True
+            failing_with: type[Exception] | None = None
             while True:
                 try:
                     await self._poll()
                 except Exception as error:
-                    if reachable:
+                    if type(error) is not failing_with:
                         odd = not isinstance(error, Unavailable)
                         log.error("the database is unavailable", cause=str(error), exc_info=odd)
-                    reachable = False
+                    failing_with = type(error)
                 else:
-                    if not reachable:
+                    if failing_with:
                         log.info("the database is back")
-                    reachable = True
+                    failing_with = None
                 await self._poll_wakeup.wait(_POLL_SECONDS)
 
     async def _poll(self) -> None:

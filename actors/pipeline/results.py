@@ -1,7 +1,7 @@
 """What can come of an attempt, in the one form that `settle` takes from every provider."""
 
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, datetime
 
 from actors.commands.methods.blocks import ReturnedEntry
 from storage.model import identity
@@ -24,20 +24,21 @@ class Result:
 
 
 def acknowledged(
-    attempt: Attempt, business_date: date | None = None, value_date: date | None = None
+    attempt: Attempt,
+    business_date: date | None = None,
+    value_date: date | None = None,
+    check_at: datetime | None = None,
 ) -> Result:
     """The provider has taken it, perhaps for other dates than were planned."""
-    outcome = Outcome.of(attempt, State.ACKNOWLEDGED, State.SUBMITTED)
-    return Result(attempt, replace(outcome, business_date=business_date, value_date=value_date))
+    dates = {"business_date": business_date, "value_date": value_date, "check_at": check_at}
+    return Result(attempt, Outcome.of(attempt, State.ACKNOWLEDGED, State.SUBMITTED, **dates))
 
 
 def settled(attempt: Attempt, settlement_date: date) -> Result:
     """The money has moved."""
-    outcome, number = (
-        Outcome.of(attempt, State.SETTLED, *_SENT),
-        identity.receipt_number(attempt.payment_id),
-    )
-    return Result(attempt, replace(outcome, settlement_date=settlement_date, receipt_number=number))
+    number = identity.receipt_number(attempt.payment_id)
+    facts = {"settlement_date": settlement_date, "receipt_number": number}
+    return Result(attempt, Outcome.of(attempt, State.SETTLED, *_SENT, **facts))
 
 
 def failed(attempt: Attempt, reason: AnyReason) -> Result:

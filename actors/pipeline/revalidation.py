@@ -9,7 +9,7 @@ from actors.rules.money_back import sending as money_back
 from actors.rules.release import blocking_reason, schedule_blocking_reason
 from storage.crypto.vault import Vault
 from storage.model.methods import PaymentMethod
-from storage.model.payments import IN_FLIGHT, Attempt, Payment
+from storage.model.payments import IN_FLIGHT, Attempt, Payment, State
 from storage.model.reasons import Reason
 from storage.postgres.database import Connection
 from storage.tables.installation import installation
@@ -72,7 +72,8 @@ async def revalidate(
     """Find what would stop each of these payments, if it were being claimed now."""
     saved = await methods.several(conn, {(p.user_id, p.payment_method_id) for p in claimed})
     known = await warehouse.standings(conn, claimed)
-    keys = {(payment.user_id, payment.schedule_id) for payment in claimed if payment.schedule_id}
+    unsent = (payment for payment in claimed if payment.state is State.RELEASED)
+    keys = {(payment.user_id, payment.schedule_id) for payment in unsent if payment.schedule_id}
     their_schedules = await schedules.several(conn, keys)
     matches = [
         match

@@ -38,7 +38,7 @@ async def set_aside(deps: Dependencies, due: DuePayment) -> None:
             return
     with suppress(Unavailable):  # its own row cannot be read, so its payer cannot be told
         async with deps.database.transaction(deps.actor) as tx:
-            await warehouse.park_unread(tx, due)
+            await warehouse.set_aside_unread(tx, due, tx.now + _WAIT_AFTER_ERROR)
 
 
 async def _park(deps: Dependencies, tx: Transaction, due: DuePayment, with_schedule: bool) -> None:

@@ -98,6 +98,7 @@ class RestoreGuard:
         self, clearance: RestoreClearance, on_cleared: Callable[[], None]
     ) -> None:
         full_at = trio.current_time() + FULL_COMPARISON_SECONDS
+        failing_with: type[Exception] | None = None
         while True:
             await clearance.wanted.wait(full_at - trio.current_time())
             if full := trio.current_time() >= full_at:
@@ -109,7 +110,7 @@ class RestoreGuard:
             try:
                 await self.compare(full=full, is_routine=clearance.has_cleared(), only=clearance)
             except Exception as error:
-                if clearance.failing_on is None and not isinstance(error, Unavailable):
+                if type(error) is not failing_with and not isinstance(error, Unavailable):
                     log.error(
                         "the restore guard cannot compare with the provider",
                         rail=self._asking.get(clearance),
@@ -117,9 +118,11 @@ class RestoreGuard:
                         releases_wait=not clearance.has_cleared(),
                         exc_info=not isinstance(error, OutcomeUnknown | RecordError),
                     )
+                failing_with = type(error)
                 clearance.failing_on = self._asking.get(clearance, "")
                 await trio.sleep(_RETRY_SECONDS)
             else:
+                failing_with = None
                 clearance.grant(exposure)
                 on_cleared()
 

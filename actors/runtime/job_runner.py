@@ -43,6 +43,7 @@ class JobRunner:
         self._clock = clock
         self._runners = runners
         self._running: dict[str, trio.Event] = {}
+        self._waiting_for: dict[str, str] = {}  # so that one cause is logged once
 
     def hurry(self, only: Collection[str] | None = None) -> None:
         """Look for due jobs now, without waiting for the next poll. `only` limits which."""
@@ -72,17 +73,24 @@ class JobRunner:
         running = set(self._running)  # one that ends during the query would be read as it was
         wanted, self._wanted = self._wanted or self._runners.keys(), None
         if self._leaseholder.job_epochs:
-            with suppress(Exception):  # the loader reports a database that does not answer
+            try:
                 async with self._database.connection() as conn:
                     due = await jobs.due(conn, self._leaseholder.me)
                 return [job for job in due if job.name in wanted and job.name not in running]
+            except Unavailable:
+                pass  # the database's failure log has it
+            except Exception:
+                log.exception("the duties that are due could not be read")
         return []
 
     async def _run_once(self, job: Job) -> None:
         structlog.contextvars.bind_contextvars(duty=job.name, epoch=job.epoch)
         try:
             next_at: datetime | None = await self._runners[job.name](job)
-        except* Unavailable:
+        except* Unavailable as errors:
+            if (cause := str(errors.exceptions[0])) != self._waiting_for.get(job.name):
+                log.warning("a duty must wait", cause=cause)
+            self._waiting_for[job.name] = cause
             next_at = None  # the same time again, once the database or the lease is back
         except* Exception as errors:
             is_expected = errors.split((OutcomeUnknown, RecordError))[1] is None
@@ -92,6 +100,8 @@ class JobRunner:
                 exc_info=not is_expected,
             )
             next_at = self._clock.now() + _AFTER_FAILURE
+        else:
+            self._waiting_for.pop(job.name, None)
         with suppress(Unavailable):
             async with self._database.connection() as conn:
                 await jobs.finish(conn, job, next_at or job.next_step_at)

@@ -199,13 +199,22 @@ async def _admit(request: Request) -> Caller:
 async def _within_its_share(
     request: Request, handle: Callable[[], Coroutine[Any, Any, Response]]
 ) -> Response:
-    """Run a request, unless its caller's requests for the same user have taken too much time."""
-    limiter, caller = (await _services(request)).time_limiter, request.state.caller
-    key = (caller.subject, request.query_params.get("user_id") if caller.is_service else None)
-    if wait := math.ceil(limiter.wait_seconds(key, trio.current_time())):
-        detail = f"Recent requests like this have been costly. Wait {wait} s and send it again."
-        raise HTTPException(429, detail, {"Retry-After": str(wait)})
-    return await limiter.metered(key, handle())
+    """Run a request for one user in that user's turn, unless they have taken too much time."""
+    services, caller = await _services(request), request.state.caller
+    user_id = request.query_params.get("user_id") if caller.is_service else caller.subject
+    if user_id is None or caller.staff_name:
+        return await handle()
+    services.engine.make_room_for_requests()
+    is_read, key = request.method == "GET", (caller.subject, user_id)
+    async with (services.read_turns if is_read else services.write_turns).of(user_id):
+        if wait := math.ceil(services.time_limiter.wait_seconds(key, trio.current_time())):
+            detail = f"Recent requests like this have been costly. Wait {wait} s and send it again."
+            raise HTTPException(429, detail, {"Retry-After": str(wait)})
+        with trio.CancelScope() as running:
+            may_stop = is_read and not caller.is_service
+            on_costly = running.cancel if may_stop else lambda: None
+            return await services.time_limiter.metered(key, handle(), on_costly)
+    raise Invalid(None, "This takes too long to work out. Ask for a nearer date, or one schedule.")
 
 
 class Ack(BaseModel):

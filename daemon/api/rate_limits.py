@@ -3,8 +3,8 @@
 import time
 import types
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Coroutine, Generator
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar, cast
 from weakref import WeakValueDictionary
 
@@ -13,11 +13,11 @@ from fastapi import HTTPException
 
 _BURST_SECONDS = 4
 _MAX_CALLERS = 100_000
-_FREE_SECONDS = 0.02  # of each stretch in which a request keeps the event loop
+_FREE_SECONDS = 0.01  # of each request's time on the event loop
 _SHARE_OF_TIME = 0.1
 _BURST_OF_TIME_SECONDS = 20  # which allows two seconds of work at once
-_WRITES_AT_ONCE = 2
-_WAIT_TO_WRITE_SECONDS = 10
+_COSTLY_SECONDS = 2  # no request counts for more, so one large job does not shut its user out
+_WAIT_FOR_TURN_SECONDS = 10
 
 T = TypeVar("T")
 
@@ -47,10 +47,12 @@ class TimeLimiter:
         return max(self._caught_up_at.get(caller, now) - now - _BURST_OF_TIME_SECONDS, 0)
 
     @types.coroutine
-    def metered(self, caller: object, work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
-        """Await `work`, and count against the caller each long stretch between its awaits."""
-        resume = None
-        with closing(work):
+    def metered(
+        self, caller: object, work: Coroutine[Any, Any, T], on_costly: Callable[[], None]
+    ) -> Generator[Any, Any, T]:
+        """Await `work`, and count its time on the event loop against the caller."""
+        resume, spent = None, -_FREE_SECONDS
+        try:
             while True:
                 began = time.thread_time()
                 try:
@@ -58,8 +60,13 @@ class TimeLimiter:
                 except StopIteration as finished:
                     return cast(T, finished.value)
                 finally:
-                    self._charge(caller, time.thread_time() - began - _FREE_SECONDS)
+                    spent += time.thread_time() - began
+                if spent > _COSTLY_SECONDS:
+                    on_costly()
                 resume = yield awaited  # trio resumes with `send` alone, even to cancel
+        finally:
+            work.close()
+            self._charge(caller, min(spent, _COSTLY_SECONDS))
 
     def _charge(self, caller: object, seconds: float) -> None:
         if seconds > 0:
@@ -68,19 +75,20 @@ class TimeLimiter:
             _remember(self._caught_up_at, caller, since + seconds / _SHARE_OF_TIME)
 
 
-class WriteTurns:
-    """Has one user's writes wait here for each other, and not each with a connection."""
+class Turns:
+    """Has one user's requests wait here for each other, and not each with a connection."""
 
-    def __init__(self) -> None:
+    def __init__(self, at_once: int) -> None:
+        self._at_once = at_once
         self._turns: WeakValueDictionary[str, trio.Semaphore] = WeakValueDictionary()
 
     @asynccontextmanager
     async def of(self, user_id: str) -> AsyncIterator[None]:
-        turns = self._turns.setdefault(user_id, trio.Semaphore(_WRITES_AT_ONCE))
-        with trio.move_on_after(_WAIT_TO_WRITE_SECONDS) as waiting:
+        turns = self._turns.setdefault(user_id, trio.Semaphore(self._at_once))
+        with trio.move_on_after(_WAIT_FOR_TURN_SECONDS) as waiting:
             await turns.acquire()
         if waiting.cancelled_caught:
-            detail = "This user's earlier changes are still being made. Send this again shortly."
+            detail = "This user's earlier requests are still running. Send this again shortly."
             raise HTTPException(429, detail, {"Retry-After": "5"})
         try:
             yield

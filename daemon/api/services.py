@@ -8,10 +8,8 @@ import trio
 from actors.commands.methods.providers import MethodProviders
 from actors.commands.user_transaction import UserTransaction
 from actors.engine import Engine
-from actors.operations.slow_answers import SlowAnswer
-from actors.operations.today import WindowTotals
 from actors.processors.nacha.context import NachaContext
-from daemon.api.rate_limits import CallerLimiter, TimeLimiter, WriteTurns
+from daemon.api.rate_limits import CallerLimiter, TimeLimiter, Turns
 from daemon.api.tokens import Verifier
 from daemon.metrics import Metrics
 from daemon.settings.general import Settings
@@ -55,14 +53,13 @@ class Services:
     verifier: Verifier
     limiter: CallerLimiter = field(default_factory=CallerLimiter)
     time_limiter: TimeLimiter = field(default_factory=TimeLimiter)
-    write_turns: WriteTurns = field(default_factory=WriteTurns)
+    read_turns: Turns = field(default_factory=lambda: Turns(1))
+    write_turns: Turns = field(default_factory=lambda: Turns(2))
+    scraping: trio.Lock = field(default_factory=trio.Lock)
     render_pool: RenderPool = field(default_factory=RenderPool)
     # Each holds a connection for minutes, and the rest of the API needs the others.
     long_work: trio.Lock = field(default_factory=trio.Lock)
     long_reports: trio.Lock = field(default_factory=trio.Lock)  # so that none delays a cancel
-    today: SlowAnswer[list[WindowTotals] | None] = field(
-        default_factory=lambda: SlowAnswer(None, 0.1)
-    )
 
     async def moment(self, conn: Connection) -> Moment:
         return await Moment.read(conn, self.store)

@@ -20,6 +20,7 @@ from daemon.sandbox import local_keys
 from daemon.settings.general import OAuth, Settings
 from daemon.settings.modes import is_safe_url
 from gateway.errors import OutcomeUnknown
+from gateway.http_pool import shared_tls_context
 
 log = structlog.get_logger()
 
@@ -198,5 +199,5 @@ async def discover(oauth: OAuth) -> Any:
 async def ask_issuer(method: str, url: str, **sent: Any) -> Any:
     if not is_safe_url(url):
         raise ValueError(f"{url} is not https")
-    async with httpx.AsyncClient(timeout=_FETCH_SECONDS) as client:
+    async with httpx.AsyncClient(timeout=_FETCH_SECONDS, verify=shared_tls_context()) as client:
         return orjson.loads((await client.request(method, url, **sent)).raise_for_status().content)

@@ -395,6 +395,16 @@ def rekey(as_json: Json = False) -> None:
 
 
 @app.command()
+def archive(
+    keep_months: Annotated[int, typer.Option(min=3, max=1200, help="Whole months to leave.")] = 13,
+    tablespace: Annotated[str | None, _checked(fields.Name, "NAME", "Where to keep it.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Move old months' records to the archive's tables. They are read there as before."""
+    commands.archive(keep_months, tablespace, as_json)
+
+
+@app.command()
 def forecast(
     days: Annotated[int, typer.Option(min=1, max=366, help="How far to look.")] = 7,
     as_json: Json = False,

@@ -46,7 +46,9 @@ from gateway.simulator.faults import Faults
 from gateway.simulator.server import Simulator
 from storage.model.operator.rails import RailHold
 from storage.model.users import User
+from storage.postgres.database import Transaction
 from storage.tables.installation import restore_holds, shards
+from storage.tables.operations import archive as archives
 from storage.tables.operations import audit_log
 from storage.tables.rails import rail_holds
 from storage.tables.users.sanctions import ListVersion
@@ -261,6 +263,46 @@ def rekey(as_json: bool) -> None:
         display.say("but keep it for as long as any backup that was made under it.")
         if not count:
             display.say("Nothing changed. If the new key is not in front, move it there first.")
+
+
+def archive(keep_months: int, tablespace: str | None, as_json: bool) -> None:
+    async def run(settings: Settings) -> tuple[date, dict[str, int]]:
+        moved, progress = dict.fromkeys(archives.TABLES, 0), display.Progress("Moved {:,} rows")
+        async with open_store(settings) as store, audited(store, "archive", "old months"):
+            async with store.database.transaction(actor, long=True) as tx:
+                before = archives.first_kept(tx.now, keep_months)
+                if tablespace:
+                    await _move_archive(tx, tablespace)
+            for table in moved:
+                async for count in archives.move(store.database, actor, table, before):
+                    moved[table] += count
+                    progress(sum(moved.values()))
+        return before.date(), moved
+
+    where, actor = database_of(settings := command_settings()), command_actor()
+    before, moved = run_command(lambda: run(settings))
+    if as_json:
+        display.json({"before": before, "moved": moved})
+    else:
+        display.say(f"In {where}, the rows from before {before} are now in the archive.")
+        rows = [(table, f"{count:,}") for table, count in moved.items()]
+        display.table(["Table", "Rows moved"], rows, figures_from=1)
+
+
+async def _move_archive(tx: Transaction, tablespace: str) -> None:
+    if not await archives.may_use_tablespace(tx, tablespace):
+        raise CannotProceed(
+            f"There is no tablespace {tablespace} that this role may use. Have a superuser "
+            "create it, and grant CREATE on it to this role."
+        )
+    statements = await archives.moves_to_tablespace(tx, tablespace)
+    if statements and not await shards.keep_daemons_out(tx):
+        raise CannotProceed(
+            "No payment can be read while the archive moves to another tablespace. Stop every "
+            "daemon, and run this again."
+        )
+    for statement in statements:
+        await tx.script(statement)
 
 
 def forecast(days: int, as_json: bool) -> None:

@@ -2,12 +2,17 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from typing import IO, NamedTuple
 from xml.parsers import expat
 
+MOST_AT_ONCE = 400_000  # elements. Excel's most styles, 65,490, come to fewer.
+_STREAMED = {"row", "si"}  # openpyxl lets go of each row and each shared string once it is read
+_NEVER_READ = {"calcChain", "pivotCacheRecords", "externalLink"}
 _DOLLAR_NAMES = {"", "$", "US$", "USD"}
 _DOLLAR_LOCALES = {"", "409", "540A", "EN-US", "ES-US"}
 
@@ -64,6 +69,26 @@ def read_layout(worksheet_xml: IO[bytes]) -> Layout:
     parser.StartElementHandler = on_element
     parser.ParseFile(worksheet_xml)
     return layout
+
+
+def holds_too_much(part: IO[bytes]) -> bool:
+    """Whether openpyxl would keep too many of this part's elements in memory at once."""
+    names: Counter[str] = Counter()
+
+    def on_element(name: str, _: object) -> None:
+        name = name.rpartition(":")[2]
+        if name in _STREAMED:
+            names.clear()
+        names[name] += 1
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = on_element
+    with suppress(expat.ExpatError):  # a picture, or damage that the reading will name
+        while (block := part.read(1 << 16)) and names.keys().isdisjoint(_NEVER_READ):
+            if names.total() > MOST_AT_ONCE:
+                return True
+            parser.Parse(block)
+    return False
 
 
 def may_show_dollars(number_format: str) -> bool:

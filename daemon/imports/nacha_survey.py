@@ -70,7 +70,7 @@ async def surveyed(store: Store, order: NachaImport) -> Survey:
     survey, replies = Survey(), 0
     with order.reader() as reader:
         for placed in reader:
-            if reader.totals.entries % _BETWEEN_PAUSES == 0:
+            if reader.totals.entries % _BETWEEN_PAUSES == 0 or placed.entry.addenda[1:]:
                 await trio.lowlevel.checkpoint()
             replies += placed.entry.reply is not None
             if fault := entries.why_unsupported(placed):

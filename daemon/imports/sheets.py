@@ -11,10 +11,10 @@ from decimal import Decimal
 from itertools import islice, tee
 from pathlib import Path
 from typing import Any, Protocol
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 from daemon.errors import CannotProceed
-from daemon.imports.layout import Layout, read_layout
+from daemon.imports.layout import MOST_AT_ONCE, Layout, holds_too_much, read_layout
 
 MAX_ROWS = 2_000_000
 MAX_FILE_BYTES = 1024**3
@@ -157,7 +157,7 @@ class _Worksheet:
 
 
 def _worksheets(path: Path) -> list[Sheet]:
-    with suppress(BadZipFile), ZipFile(path) as archive:
+    with _reading(path), ZipFile(path) as archive:
         unpacked_bytes = sum(member.file_size for member in archive.infolist())
         if unpacked_bytes > MAX_FILE_BYTES:
             raise CannotProceed(f"{path} unpacks to over 1 GiB. Split it, or save it as CSV.")
@@ -166,6 +166,13 @@ def _worksheets(path: Path) -> list[Sheet]:
                 f"{path} unpacks to over {_MOST_PACKED} times its size, so it is mostly empty "
                 "cells or styles. Save it as CSV."
             )
+        for member in archive.infolist():
+            with archive.open(member) as xml:
+                if holds_too_much(xml):
+                    raise CannotProceed(
+                        f"{path} has over {MOST_AT_ONCE:,} styles, links or cells of one row, in "
+                        f"{member.filename}. Save it as CSV."
+                    )
     with _workbook(path, results=False) as workbook:
         return [
             _Worksheet(path, sheet.title, sheet.sheet_state != "visible")
@@ -178,11 +185,17 @@ def _workbook(path: Path, results: bool) -> Iterator[Any]:
     from openpyxl import load_workbook  # slow to import, and seldom needed
 
     warnings.filterwarnings("ignore", module="openpyxl")  # of styles and the like
+    with (
+        _reading(path),
+        closing(load_workbook(path, read_only=True, data_only=results, keep_links=False)) as book,
+    ):
+        yield book
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        with closing(
-            load_workbook(path, read_only=True, data_only=results, keep_links=False)
-        ) as book:
-            yield book
+        yield
     except CannotProceed:
         raise
     except Exception:  # a damaged workbook fails in as many ways as it has parts

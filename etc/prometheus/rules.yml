@@ -227,6 +227,12 @@ groups:
         annotations:
           summary: Notices have waited for over an hour.
           runbook_url: docs/runbook.md#notices_late
+      - alert: DulyBadRows
+        expr: max(duly_alerts{kind="bad_rows"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Some rows could not be read or worked on, and were passed over.
+          runbook_url: docs/runbook.md#bad_rows
       - alert: DulyDeadLetters
         expr: max(duly_alerts{kind="dead_letters"}) > 0
         labels: {severity: ticket}

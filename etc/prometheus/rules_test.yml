@@ -171,6 +171,8 @@ tests:
         values: 0 0 1x9
       - series: 'duly_alerts{kind="notices_late",severity="ticket"}'
         values: 0 0 1x9
+      - series: 'duly_alerts{kind="bad_rows",severity="ticket"}'
+        values: 0 0 1x9
       - series: 'duly_alerts{kind="dead_letters",severity="ticket"}'
         values: 0 0 1x9
       - series: 'duly_alerts{kind="bill_missing",severity="ticket"}'
@@ -218,6 +220,7 @@ tests:
           - {labels: '{alertname="DulyCapacity", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyOverridesFrequent", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyNoticesLate", severity="ticket"}', value: 1}
+          - {labels: '{alertname="DulyBadRows", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyDeadLetters", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyBillMissing", severity="ticket"}', value: 1}
           - {labels: '{alertname="DulyBillShortfall", severity="ticket"}', value: 1}

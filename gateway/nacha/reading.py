@@ -17,6 +17,10 @@ from gateway.nacha.records import WIDTH, BatchHeader, Entry, FileHeader, Totals
 
 _MOST_FLAWS = 10_000
 _MOST_ADDENDA = 9_999
+# Lines that are no entry or addenda: blanks, padding, headers and controls. Readers pause only
+# between entries, so a long run of these would hold up all else.
+_MOST_SPARE_LINES = 20_000
+_SPARE_LINES_EACH = 30
 _SHORTEST_CONTROL = 55
 _PADDING = "9" * WIDTH
 _ENTRY = re.compile("6[0-9]{11}.{17}[0-9]{10}.{39}[01]([0-9]{15}|.*REJ.*)")
@@ -244,7 +248,14 @@ class Reader:
     def _records(self) -> Iterator[str]:
         """Yield the records. Where the file has no line breaks, each counts as a line."""
         line_open = has_breaks = False
+        spare = _MOST_SPARE_LINES
         while len(self.flaws) < _MOST_FLAWS and (piece := self._text.readline(WIDTH)):
+            spare = min(spare + (_SPARE_LINES_EACH if piece[0] in "67" else -1), _MOST_SPARE_LINES)
+            if spare < 0:
+                self._flaw(
+                    f"Over {_MOST_SPARE_LINES:,} lines have no entry. The rest was not read."
+                )
+                return
             record, ends_line = piece.rstrip("\n\x1a"), piece.endswith("\n")
             overflows = line_open and (
                 has_breaks or (ends_line and len(record) < _SHORTEST_CONTROL)

@@ -1,6 +1,7 @@
-"""Logging and counting each failure of the database, whatever its caller then does about it."""
+"""Recording each failure of the database, and each bad row, whatever the caller then does."""
 
 import time
+from contextvars import ContextVar
 
 import structlog
 
@@ -9,6 +10,16 @@ from storage.errors import Unavailable
 log = structlog.get_logger()
 
 _QUIET_SECONDS = 10
+_MOST_BAD_ROWS = 1000
+
+# Each is a user and an id. A daemon sets this for all its tasks, and stores what gathers in it.
+unstored_bad_rows: ContextVar[set[tuple[str, str]]] = ContextVar("unstored_bad_rows")
+
+
+def note_bad_row(user_id: str, id: object) -> None:
+    """Have the alert `bad_rows` name a row that a loop has passed over."""
+    if len(noted := unstored_bad_rows.get(set())) < _MOST_BAD_ROWS:
+        noted.add((user_id, str(id)))
 
 
 class FailureLog:

@@ -1,5 +1,6 @@
 """Turning the database's rows into records."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -8,13 +9,14 @@ import structlog
 from pydantic import TypeAdapter, ValidationError
 
 from storage.postgres.database import Row
+from storage.postgres.failures import note_bad_row
 
 log = structlog.get_logger()
 
 R = TypeVar("R")
 
 
-def from_row(kind: type[R], row: Row) -> R:
+def from_row(kind: type[R], row: Row | Mapping[str, Any]) -> R:
     """Build a record from a row, which may have other columns too."""
     adapter, names = _shape(cast(type, kind))
     record: R = adapter.validate_python({name: row[name] for name in names})
@@ -38,10 +40,7 @@ def from_sound_rows(kind: type[R], rows: list[Row]) -> list[R]:
             records.append(from_row(kind, row))
         except ValidationError as error:
             columns = sorted({str(each["loc"][0]) for each in error.errors() if each["loc"]})
-            log.error(
-                "a damaged row was passed over",
-                user_id=row["user_id"],
-                id=str(row["id"]),
-                columns=columns,
-            )
+            user_id, id = row.get("user_id", row["id"]), str(row["id"])
+            log.error("a damaged row was passed over", user_id=user_id, id=id, columns=columns)
+            note_bad_row(user_id, id)
     return records

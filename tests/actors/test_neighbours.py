@@ -1,55 +1,18 @@
-"""One user's damaged row or costly request must not stop or slow anyone else."""
+"""One user's costly request must not stop or slow anyone else."""
 
 import time
 
 import pytest
 import trio
 
+from actors.commands import upcoming
 from daemon.api.rate_limits import TimeLimiter
 from tests.rig.clients import eventually
+from tests.rig.nacha import payroll
+from tests.rig.world import csv_row
 from timers.series import Series
 
 MONTHLY = {"every": "month"}
-CLOSE = {"date": "2027-01-13", "closed": True, "reason": "A day of mourning"}
-DAMAGE = {
-    "zone": "update payments set captured_zone = 'Mars/Olympus' where user_id = 'bad';"
-    "update schedules set time_zone = 'Mars/Olympus' where user_id = 'bad'",
-    "timing": """update payments set timing = '{"target": 7}' where user_id = 'bad'""",
-    "series": """update schedules set series = '{"repeat": 7}' where user_id = 'bad'""",
-}
-
-
-@pytest.mark.parametrize("damage", DAMAGE)
-async def test_everyone_else_is_moved_reminded_and_paid_despite_a_damaged_row(world, damage):
-    for name in ("bad", "good"):
-        service = world.service(name)
-        await service.schedule("2027-01-13", MONTHLY, using=await service.add_account())
-    world.database.query(DAMAGE[damage])
-    assert (await world.operator.post("/calendars/ach/changes", CLOSE))["count"] >= 1
-    await world.advance("2027-01-16")
-    good = world.service("good")
-    assert (await good.states())["2027-01-13"] == ("settled", None)
-    assert {"date_changed", "reminder", "paid"} <= {each["kind"] for each in await good.told()}
-    assert "parked" in await world.alerts()
-    for path in ("/metrics", "/", "/console/parked", "/forecast"):
-        assert (await world.operator.request("GET", path)).status_code == 200, path
-
-
-async def test_a_damaged_notice_becomes_a_dead_letter_and_the_others_go(world):
-    for name in ("bad", "u1"):
-        await world.service(name).put("/v1/user", {"email": f"{name}@example.com"})
-    await world.sql(
-        "insert into outbox (user_id, id, kind, facts) "
-        """values ('bad', gen_random_uuid(), 'paid', '{"amount_cents": "many"}')"""
-    )
-    await world.paid_by_card()
-    await eventually(world.mailbox)
-    assert await world.alerts() == ["dead_letters"]
-    (letter,) = await world.operator.all("/dead-letters")
-    assert (letter["user_id"], "damaged" in letter["error"]) == ("bad", True)
-    await world.operator.post("/dead-letters/replay")
-    await world.settle()
-    assert await world.alerts() == ["dead_letters"]
 
 
 async def test_costly_requests_are_refused_for_their_user_alone(world, monkeypatch):
@@ -113,3 +76,56 @@ async def test_text_that_is_long_when_spelt_out_still_has_its_documents(world, c
         "/v1/statements/2027-01",
     ):
         assert (await service.request("GET", path, format="pdf")).content.startswith(b"%PDF"), path
+
+
+async def test_reads_that_wait_for_one_user_leave_connections_for_the_others(world):
+    async with (
+        trio.open_nursery() as nursery,
+        world.services.store.another_pool(1, 30) as other,
+        other.transaction("test") as tx,
+    ):
+        await tx.script("lock table batches")
+        for _ in range(6):
+            nursery.start_soon(world.service("busy").get, "/v1/batches")
+        await eventually(world.database.has_a_blocked_query)
+        await world.service("other").get("/v1/user")
+
+
+async def test_work_that_pauses_often_is_counted_and_a_payers_costly_read_is_stopped(
+    world, monkeypatch
+):
+    async def endless(*_):
+        while True:
+            await trio.lowlevel.checkpoint()
+
+    monkeypatch.setattr(upcoming, "search", endless)
+    monkeypatch.setattr(f"{TimeLimiter.__module__}._COSTLY_SECONDS", 0.05)
+    monkeypatch.setattr(f"{TimeLimiter.__module__}._SHARE_OF_TIME", 0.0001)
+    assert "takes too long" in (await world.user().get("/v1/payments", 422))["detail"]
+    await world.user().get("/v1/user", 429)
+    await world.user("u2").get("/v1/user")
+
+
+async def test_a_herd_is_claimed_a_few_at_a_time_while_requests_come(world, monkeypatch):
+    monkeypatch.setattr("actors.engine._ROOM_FOR_REQUESTS_SECONDS", 600)
+    await world.load([csv_row(f"u{n}") for n in range(40)])
+    await world.user().get("/v1/user")
+    await world.advance("2027-01-06")
+    in_one_commit = await world.sql("select count(*) from attempts group by claimed_at")
+    assert (len(world.charged()), max(in_one_commit)) == (40, (8,))
+
+
+async def test_a_schedules_changes_of_amount_are_bounded(world, monkeypatch):
+    monkeypatch.setattr("actors.rules.schedules.edits._MOST_AMOUNTS", 2)
+    path = await world.user().monthly("2027-01-05")
+    for month, status in ((3, 200), (4, 200), (5, 422)):
+        change = {"amount_cents": 4000 + month, "effective_from": f"2027-0{month}-01"}
+        await world.user().patch(path, change, status)
+
+
+async def test_a_file_of_blank_lines_or_empty_batches_is_refused_unread(world):
+    header, batch, *rest = payroll([("22", "1001", 100, "A")]).splitlines(True)
+    control = f"8200{'':0>40}{'':50}\n".encode()
+    for filler in (b"\n", batch + control):
+        content = b"".join([header, filler * 30_000, batch, *rest])
+        assert "lines have no entry" in (await world.service().send_file(content, 422))["detail"]

@@ -126,7 +126,7 @@ async def test_calls_to_a_provider_go_through_https_proxy(monkeypatch, no_proxy,
     ours, theirs = ssl.create_default_context(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.configure_trust(ours)
     authority.issue_cert("localhost").configure_cert(theirs)
-    monkeypatch.setattr(http_pool, "_tls_context", lambda: ours)
+    monkeypatch.setattr(http_pool, "shared_tls_context", lambda: ours)
 
     async def provider(stream):
         secured = trio.SSLStream(stream, theirs, server_side=True)

@@ -1,5 +1,6 @@
 """The user API under a mix of requests, sent on a fixed beat whether or not it keeps up."""
 
+from functools import partial
 from random import Random
 from uuid import uuid4
 
@@ -9,14 +10,13 @@ import trio
 from tests.bench.site import cpu_seconds
 from tests.bench.timeliness import bring_forward, spread_of
 
-_PER_SECOND = 200
-_PROCESSES = 2
+_PER_SECOND = 100
 _WARM_UP_SECONDS, _SECONDS = 3, 15
 _USERS = 2000
 
 
-async def _load(seed, url, token, cards, per_second, seconds, took, refused):
-    draw = Random(seed)
+async def _load(url, token, cards, seconds, took, refused):
+    draw = Random(seconds)
     http = [httpx.AsyncHTTPTransport(verify=False) for _ in range(128)]
     free = trio.Semaphore(len(http))
 
@@ -44,8 +44,8 @@ async def _load(seed, url, token, cards, per_second, seconds, took, refused):
 
     async with trio.open_nursery() as nursery:
         began = trio.current_time()
-        for number in range(seconds * per_second):
-            await trio.sleep_until(due_at := began + number / per_second)
+        for number in range(seconds * _PER_SECOND):
+            await trio.sleep_until(due_at := began + number / _PER_SECOND)
             nursery.start_soon(ask, due_at)
 
 
@@ -56,22 +56,22 @@ def api(site, herd=0):
     token = site.commands.json("token", "--user", "bench", "--scope", "service")["token"]
     earlier, took, refused = site.stub.confirmed, [], []
 
-    async def load_each(seconds, took, refused):
-        async with trio.open_nursery() as nursery:
-            for seed, url in enumerate(daemon.ready["api"] for daemon in daemons):
-                share = _PER_SECOND // _PROCESSES
-                nursery.start_soon(_load, seed, url, token, cards, share, seconds, took, refused)
-
-    with site.serving(_PROCESSES, DULY_CARD__MAX_IN_FLIGHT="64") as daemons:
+    with site.serving(DULY_CARD__MAX_IN_FLIGHT="64") as daemons:
+        load = partial(trio.run, _load, daemons[0].ready["api"], token, cards)
         epochs = site.figure("sum(epoch) from leases")
-        trio.run(load_each, _WARM_UP_SECONDS, [], [])
+        load(_WARM_UP_SECONDS, [], [])
         if herd:
             bring_forward(site, herd, lead=0)
         before = cpu_seconds(daemons)
-        trio.run(load_each, _SECONDS, took, refused)
+        load(_SECONDS, took, refused)
         cpu_ms = 1000 * (cpu_seconds(daemons) - before) / len(took)
+        paid = site.stub.confirmed - earlier
         site.until_paid(earlier + herd)
         lost = site.figure("sum(epoch) from leases") - epochs
-    during = "during a herd" if herd else f"at {cpu_ms:.1f} ms of the daemons' CPU each"
+    during = (
+        f"while {paid:,} of a herd's {herd:,} were paid"
+        if herd
+        else f"at {cpu_ms:.1f} ms of the daemons' CPU each"
+    )
     print(f"The API at {_PER_SECOND} a second, {during}: {spread_of(took)}")
     print(f"  {sum(refused)} answered 503, and {lost:.0f} leases were lost")

@@ -53,9 +53,13 @@ def ach_by_file(site, payments):
         site.commands.folder / "bank", lambda: datetime.now(UTC), acknowledges=True
     )
 
+    # The released version looks for entries to file every 30 seconds. That wait is left out.
+    jobs = "duties" if site.released else "jobs"
+    hurry = f"update {jobs} set next_step_at = '2000-01-01' where name = 'ach_files'"
+
     def seconds_until(instant, condition):
         began = site.set_clock(instant)
-        until(lambda: site.database.query(f"select {condition}") == "t")
+        until(lambda: site.database.query(f"{hurry}; select {condition}") == "t")
         return time.time() - began
 
     def none_is(state):

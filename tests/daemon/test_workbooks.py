@@ -1,6 +1,7 @@
 """Workbooks, which may show a person something other than what their cells hold."""
 
 from datetime import date, datetime, time
+from io import BytesIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
@@ -8,7 +9,7 @@ from openpyxl import Workbook
 
 from daemon.errors import CannotProceed
 from daemon.imports import sheets
-from daemon.imports.layout import may_show_dollars
+from daemon.imports.layout import holds_too_much, may_show_dollars
 from daemon.imports.rows import Fault, ScheduleFile
 from daemon.imports.table import HiddenRows, ReadOptions
 from storage.model.payments import Direction
@@ -193,3 +194,19 @@ def test_a_small_workbook_of_millions_of_styles_is_refused_unread(tmp_path):
         archive.writestr("xl/styles.xml", "<xf/>" * 4_000_000)
     with pytest.raises(CannotProceed, match="100 times its size"):
         ScheduleFile(path)
+
+
+@pytest.mark.parametrize(
+    ("part", "xml"),
+    [("xl/styles.xml", "<styleSheet>{}"), ("xl/worksheets/sheet1.xml", "<worksheet><row>{}")],
+)
+def test_too_many_styles_or_cells_are_refused_however_loosely_they_are_packed(tmp_path, part, xml):
+    with ZipFile(path := tmp_path / "loose.xlsx", "w") as archive:
+        archive.writestr(part, xml.format("<c/>" * 500_000))
+    with pytest.raises(CannotProceed, match=f"over 400,000 .* in {part}"):
+        ScheduleFile(path)
+
+
+def test_a_long_sheet_is_not_too_much_at_once():
+    rows = b"<row><c/><c/></row>" * 200_000
+    assert not holds_too_much(BytesIO(b"<worksheet>" + rows))

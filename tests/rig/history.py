@@ -64,3 +64,4 @@ def add_history(database, months, recent):
                 (_PAST.format(months=months, recent=recent) + rows for rows in _ROWS),
             )
         )
+    database.query("call recount_payments()")

@@ -99,6 +99,7 @@ class Diary:
     core_accounts: dict[str, list[Debt]] = field(default_factory=dict)  # what each pays or is paid
     freezes: dict[str, datetime] = field(default_factory=dict)
     closed_days: set[date] = field(default_factory=set)
+    damaged_users: set[str] = field(default_factory=set)
     stoppages: list[Stoppage] = field(default_factory=list)
     wrong_answers: list[str] = field(default_factory=list)
     feed: FeedAsRead = field(default_factory=FeedAsRead)

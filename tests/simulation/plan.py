@@ -6,6 +6,7 @@ from random import Random
 
 from tests.simulation import timeline
 from tests.simulation.careless import STORIES
+from tests.simulation.damage import DAMAGE
 
 FIRST_DAY = date(2027, 1, 4)  # a Monday
 LISTED = "Quillfeather Trading"
@@ -95,6 +96,7 @@ class Step:
     # From each instant, faults strike so many commits or calls later.
     faults: tuple[tuple[datetime, tuple[tuple[str, int], ...]], ...]
     event: str | None
+    damage: tuple[str, datetime] | None  # what of a new user's is damaged, and when
 
 
 @dataclass(frozen=True)
@@ -166,7 +168,8 @@ def draw_plan(seed, schedules, weeks):
             (timeline.at(day, timeline.AT_RELEASE), faults(4, 0.4)),
         )
         event = one_of(_EVENTS | {"late file" if by_files else "webhooks": 3})
-        steps.append(Step(day, actions, stories, armed, event))
+        damage = None if len(steps) % 2 else (draw.choice(list(DAMAGE)), awkward_hour(day))
+        steps.append(Step(day, actions, stories, armed, event, damage))
     limited = tuple(draw.sample(users, max(len(users) // 20, 1)))
     return Plan(seed, by_files, tuple(orders), limited, tuple(steps))
 

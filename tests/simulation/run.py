@@ -9,7 +9,7 @@ import trio
 from daemon.web import open_port, serving
 from tests.actors.test_sanctions import write_list
 from tests.rig.world import START, instant, open_world
-from tests.simulation import auditor, backend, staff, stoppages
+from tests.simulation import auditor, backend, damage, staff, stoppages
 from tests.simulation.careless import tell
 from tests.simulation.diary import Diary
 from tests.simulation.network import Network
@@ -56,7 +56,11 @@ async def simulate(plan, database, folder):
             relays.cancel_scope.cancel()
     rules = auditor.Rules(plan.steps[-1].day, LISTED, BLOCKING_ENDINGS)
     payments, findings = auditor.audit(database.query, folder, diary, rules)
-    findings += [f"duly audit found {each.kind}: {each.detail}" for each in own.findings]
+    findings += [
+        f"duly audit found {each.kind}: {each.detail}"
+        for each in own.findings
+        if each.user_id not in diary.damaged_users
+    ]
     stories = sum(len(step.stories) for step in plan.steps)
     return Verdict(plan.seed, payments, stories, network.struck, findings)
 
@@ -79,6 +83,7 @@ async def _live_through(plan, site, timeline, diary):
     last_due = at(max(debt.not_before for debt in diary.debts), time(0))
     end = max(last + _TO_CONVERGE, max(await site.now(), last_due) + _TO_SETTLE)
     await site.advance(end)
+    await damage.repair_all(site)
     await staff.give_up_on_the_unsent(site)
     await staff.resolve_refused_refunds(site)
     await site.advance(end + timedelta(hours=1))
@@ -100,6 +105,8 @@ async def _begin(step, site, timeline, diary, users):
         dawn = at(step.day, DAWN)
     for name, number in step.stories:
         timeline.begin(dawn, tell, name, number, site, timeline, diary)
+    if step.damage:
+        timeline.begin(dawn, damage.strike, *step.damage, site, timeline, diary)
 
 
 async def _meet_its_event(step, until, seed, site, timeline, diary):

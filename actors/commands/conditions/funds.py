@@ -17,7 +17,7 @@ from actors.rules.conditions.funding import (
 )
 from actors.rules.notices import notices_for
 from actors.rules.schedules.plan import SchedulePlan, put
-from actors.runtime.bad_rows import Keys, skipping_bad_rows
+from actors.runtime.bad_rows import Keys, passing_over, skipping_bad_rows
 from storage.model.conditions import Account, Balance, Group
 from storage.model.payments import Payment
 from storage.model.reasons import Reason
@@ -107,7 +107,10 @@ async def wake_funded(database: Database, reference_cache: ReferenceCache) -> No
         if not changed:
             return
         for balance in changed:
-            if await _wake(database, reference_cache, balance):
+            is_seen = True  # a damaged payment is parked at its deadline
+            with passing_over("funding", *balance.key):
+                is_seen = await _wake(database, reference_cache, balance)
+            if is_seen:
                 async with database.connection() as conn:
                     await balances.mark_seen(conn, balance)
         after = changed[-1].key

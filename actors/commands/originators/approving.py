@@ -13,6 +13,7 @@ from actors.rules.originators import approvals as rules
 from actors.rules.originators.approvals import Difference, DifferenceKind, Differences, Payee
 from actors.rules.refusals import Conflict
 from actors.rules.sending import sec_codes
+from actors.runtime.bad_rows import Keys, skipping_bad_rows
 from storage.crypto.vault import Vault
 from storage.model.methods import PaymentMethod
 from storage.model.operator.core import Instruction
@@ -62,6 +63,19 @@ class Comparison:
 async def requests(
     conn: Connection, timetable: Timetable, waiting: Sequence[WaitingInstruction]
 ) -> list[ApprovalRequest]:
+    """Return the requests of many users' instructions, leaving out any that is damaged."""
+    by_key, found = {(each.user_id, each.id): each for each in waiting}, []
+
+    async def read(keys: Keys) -> None:
+        found.extend(await _requests(conn, timetable, [by_key[key] for key in keys]))
+
+    await skipping_bad_rows(read, list(by_key), "approvals")
+    return found
+
+
+async def _requests(
+    conn: Connection, timetable: Timetable, waiting: Sequence[WaitingInstruction]
+) -> list[ApprovalRequest]:
     firsts = await payments.several(conn, [(w.user_id, w.first_payment_id) for w in waiting])
     standing = await approvals.of_payments(conn, firsts.values())
     return [
@@ -92,7 +106,7 @@ async def find(conn: Connection, timetable: Timetable, instruction: Instruction)
             "Nothing of this is waiting to go, so there is nothing to approve. A schedule's "
             "payment can be approved once it is the next.",
         )
-    return (await requests(conn, timetable, [waiting]))[0]
+    return (await _requests(conn, timetable, [waiting]))[0]
 
 
 async def approve(

@@ -20,6 +20,7 @@ log = structlog.get_logger()
 
 _OVERLAP = timedelta(minutes=1)  # an event may appear a little after its own time
 _AT_ONCE = 8
+_MOST_UNFETCHED = 10  # beyond which it is the provider that is in trouble
 
 
 class EventReader:
@@ -39,34 +40,48 @@ class EventReader:
         self._rail = rail
         self._fetch_and_apply = fetch_and_apply
         self._watermark = f"{source.name}:events"
+        self._webhooks_at_once = trio.Semaphore(_AT_ONCE)
 
     async def take_webhook(self, body: bytes, headers: Mapping[str, str]) -> None:
         if event := self._source.open_webhook(body, headers):
-            await self._apply(event)
+            async with self._webhooks_at_once:
+                await self._apply(event)
 
     async def read_new(self) -> None:
+        """Apply each new event. The watermark waits at one whose object could not be fetched."""
         async with self._database.connection() as conn:
             since = await installation.watermark(conn, self._watermark) - _OVERLAP
+        unfetched: dict[str, OutcomeUnknown] = {}
         async for page in self._source.list_events(since):
             async with self._database.connection() as conn:
                 applied = await provider_events.applied(conn, [event.id for event in page])
             fresh = {e.subject_ref: e for e in page if e.id not in applied}
-            await self.apply_each(list(fresh.values()))
+            await self._apply_all(list(fresh.values()), unfetched)
             async with self._database.connection() as conn:
-                created = {event.id: event.created_at for event in page}
+                created = {e.id: e.created_at for e in page if e.subject_ref not in unfetched}
                 await provider_events.add(conn, self._source.name, created, forget_before=since)
-                await installation.set_watermark(conn, self._watermark, page[-1].created_at)
+                if not unfetched:
+                    await installation.set_watermark(conn, self._watermark, page[-1].created_at)
+        _raise_any(unfetched)
 
     async def apply_each(self, events: list[Event]) -> None:
         """Apply the events. One that cannot be applied becomes a break, and stops no other."""
+        unfetched: dict[str, OutcomeUnknown] = {}
+        await self._apply_all(events, unfetched)
+        _raise_any(unfetched)
 
+    async def _apply_all(self, events: list[Event], unfetched: dict[str, OutcomeUnknown]) -> None:
         async def work() -> None:
             while events:
                 event = events.pop()
                 try:
                     await self._apply(event)
-                except (OutcomeUnknown, Unavailable):
+                except Unavailable:
                     raise
+                except OutcomeUnknown as error:
+                    unfetched[event.subject_ref] = error
+                    if len(unfetched) > _MOST_UNFETCHED:
+                        raise
                 except Exception as error:
                     log.exception("an event could not be applied", subject=event.subject_ref)
                     await self._set_aside(event, error)
@@ -87,3 +102,8 @@ class EventReader:
         )
         async with self._database.connection() as conn:
             await breaks.add_breaks(conn, [unapplied])
+
+
+def _raise_any(unfetched: Mapping[str, OutcomeUnknown]) -> None:
+    for ref, error in unfetched.items():
+        raise OutcomeUnknown(f"{ref} could not be fetched: {error}")

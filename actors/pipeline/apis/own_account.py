@@ -14,6 +14,7 @@ from actors.pipeline.processor import Dependencies, Processor
 from actors.pipeline.settle import OWN_ACCOUNTS_JOB
 from actors.rules.notices import notices_for
 from actors.rules.timing.dating import rewarehoused
+from actors.runtime.bad_rows import Keys, skipping_bad_rows
 from gateway.errors import OutcomeUnknown, Refused
 from storage.model.operator.rails import RailHold
 from storage.model.payments import Payment
@@ -108,16 +109,24 @@ class OwnAccountJob:
 
     async def _wake(self, page: list[Payment], most_cents: int) -> int:
         """Put back in line as many of these credits as fit, and return what they come to."""
-        async with self._deps.database.transaction(NAME) as tx:
-            timetable, writes = (await self._deps.reference_cache.of(tx)).timetable, Writes()
-            (locked, _), woken_cents = await warehouse.lock_unchanged(tx, page), 0
-            for was in (locked[payment.id] for payment in page if payment.id in locked):
-                if was.release_at > tx.now and woken_cents + was.amount_cents <= most_cents:
-                    payment = rewarehoused(was, timetable, tx.now, Reason.SHORT_BALANCE)
-                    writes.payments[was.id] = payment
-                    writes.notices += notices_for(payment, was)
-                    woken_cents += was.amount_cents
-            await flush(tx, writes)
+        by_key, woken_cents = {(payment.user_id, payment.id): payment for payment in page}, 0
+
+        async def wake(keys: Keys) -> None:
+            nonlocal woken_cents
+            async with self._deps.database.transaction(NAME) as tx:
+                timetable, writes = (await self._deps.reference_cache.of(tx)).timetable, Writes()
+                locked, _ = await warehouse.lock_unchanged(tx, [by_key[key] for key in keys])
+                cents = woken_cents
+                for was in (locked[id] for _, id in keys if id in locked):
+                    if was.release_at > tx.now and cents + was.amount_cents <= most_cents:
+                        payment = rewarehoused(was, timetable, tx.now, Reason.SHORT_BALANCE)
+                        writes.payments[was.id] = payment
+                        writes.notices += notices_for(payment, was)
+                        cents += was.amount_cents
+                await flush(tx, writes)
+            woken_cents = cents
+
+        await skipping_bad_rows(wake, list(by_key), NAME)
         return woken_cents
 
 

@@ -214,7 +214,7 @@ class AccountPropagation:
                 found = await barred(conn, page)
             for method, _ in found:
                 await self._for_each([method], self._block_if_barred)
-            if len(page) < _PAGE:
+            if not page:
                 return
 
     async def _block_if_barred(self, method: PaymentMethod) -> None:

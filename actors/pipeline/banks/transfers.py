@@ -36,7 +36,7 @@ from timers.timetable import Timetable
 
 # The bank's events bring updates sooner. These checks only make sure that none is missed.
 _ACH_CHECK_AGAIN = timedelta(minutes=20)
-_IF_NOT_PUSHED = timedelta(days=1)
+IF_NOT_PUSHED = timedelta(days=1)
 _FIRST_CHECK = timedelta(seconds=5)
 _AFTER_SETTLEMENT = timedelta(minutes=1)
 
@@ -93,15 +93,18 @@ async def advance(
         if payment is None or attempt is None or attempt.outcome:
             continue  # one that is not known here is for the restore guard
         trace_number = transfer.trace_number or attempt.trace_number
-        attempt = replace(attempt, provider_ref=transfer.ref, trace_number=trace_number)
-        identified[payment.id] = attempt
+        if (attempt.provider_ref, attempt.trace_number) != (transfer.ref, trace_number):
+            attempt = replace(attempt, provider_ref=transfer.ref, trace_number=trace_number)
+            identified[payment.id] = attempt
         breaks += amount_breaks(listed, attempt)
-        checks[payment.user_id, payment.id] = _next_check(transfer, attempt, tx.now)
+        checks[payment.user_id, payment.id] = check_at = _next_check(transfer, attempt, tx.now)
         if transfer.rejected:
             ended[payment.id] = results.failed(attempt, Reason.REJECTED)
         elif transfer.acknowledged_at or transfer.settled_at or transfer.return_code:
             business_date, value_date = _dates(transfer, payment, attempt, timetable)
-            acknowledged[payment.id] = results.acknowledged(attempt, business_date, value_date)
+            acknowledged[payment.id] = results.acknowledged(
+                attempt, business_date, value_date, check_at
+            )
             if transfer.settled_at:
                 on = (
                     local_date(transfer.settled_at, RAIL_ZONE)
@@ -206,7 +209,7 @@ def _dates(
 
 def _next_check(transfer: Transfer, attempt: Attempt, now: datetime) -> datetime:
     if transfer.pushed:
-        return max(transfer.settles_at or now, now) + _IF_NOT_PUSHED
+        return max(transfer.settles_at or now, now) + IF_NOT_PUSHED
     if transfer.settles_at and transfer.settles_at >= now:
         return transfer.settles_at + _AFTER_SETTLEMENT
     least = _ACH_CHECK_AGAIN if transfer.rail is Rail.ACH else _FIRST_CHECK

@@ -10,11 +10,13 @@ A record with other terms comes from a copy of this database, and places the res
 """
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from uuid import UUID
+
+import structlog
 
 from actors.commands.methods import core_accounts
 from actors.commands.methods.providers import OwnAccounts
@@ -50,6 +52,7 @@ from storage.tables.payments import in_flight, payments
 from storage.tables.users import methods
 from timers.rails import Rail
 
+log = structlog.get_logger()
 _REASONS = {
     Decline.INSUFFICIENT_FUNDS: BankReason.INSUFFICIENT_FUNDS,
     Decline.UNKNOWN_ACCOUNT: BankReason.NO_ACCOUNT,
@@ -193,11 +196,13 @@ class CoreProcessor(Processor):
             call = partial(client.find, key)
         elif request and not stopped_by:
             call = partial(client.transfer, request)
-        record = None
-        with suppress(OutcomeUnknown):
+        try:
             # An id that was recorded before the guard had looked could hide strays that are older.
             await self.clearance.until_cleared()
             record = await self.core.call(call)
+        except OutcomeUnknown as error:
+            log.warning("no answer yet", cause=str(error))
+            record = None
         if record is None:
             await self.deps.settler.postpone(attempt, self.deps.clock.now())
             return

@@ -9,7 +9,6 @@ from actors.processors.nacha.inbound import file_outcomes
 from actors.processors.nacha.inbound.inbox import Inbox
 from actors.processors.nacha.outbound import file_builder, upload, windows
 from actors.processors.nacha.restore_recovery import FileRecovery
-from gateway.errors import OutcomeUnknown
 from storage.tables.installation import installation, jobs
 from storage.tables.installation.jobs import Job
 from storage.tables.rails import ach_files
@@ -17,6 +16,7 @@ from storage.tables.rails.ach_files import AchFile, FileState
 
 SENDING = "ach_files"
 _EVERY = timedelta(seconds=30)
+_WHILE_CLAIMING = timedelta(seconds=1)  # so that a file follows its last claim at once
 _UNSENT = (FileState.READY, FileState.PUBLISHING)
 
 
@@ -56,7 +56,9 @@ class FileWorker:
                 await self._send_all(unsent, status.now)
                 raise
         await self._send_all(unsent, status.now)
-        again_at = status.now + _EVERY
+        async with nacha.database.connection() as conn:
+            is_claiming = await windows.is_claiming(conn, status.now)
+        again_at = status.now + (_WHILE_CLAIMING if is_claiming else _EVERY)
         return min(await self.next_at() or again_at, again_at)
 
     async def next_at(self) -> datetime | None:
@@ -78,7 +80,7 @@ class FileWorker:
                 await self._inbox.read_again(now)
                 self._read_again_at = exposure
             await self._inbox.collect(now)
-        except OutcomeUnknown:
+        except Exception:
             await file_outcomes.apply_all(nacha)
             raise
         settles_at = await file_outcomes.apply_all(nacha)

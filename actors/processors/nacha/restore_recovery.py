@@ -14,6 +14,7 @@ from actors.processors.nacha import entries, file_states
 from actors.processors.nacha.archive import Archive, are_the_same
 from actors.processors.nacha.bank import NachaBank
 from actors.processors.nacha.context import NachaContext, transfers_of
+from actors.runtime.bad_rows import passing_over
 from storage.errors import Duplicate
 from storage.tables.installation import restore_holds
 from storage.tables.installation.restore_holds import Evidence, StrayOutcome
@@ -58,10 +59,11 @@ class FileRecovery:
                 found = await ach_entries.several(conn, [stray.provider_ref for stray in strays])
             adopted = False
             for entry in sorted(found.values(), key=lambda entry: entry.attempt or 0):
-                async with nacha.database.transaction(adoption.ACTOR) as tx:
-                    (transfer,) = await transfers_of(tx, [entry])
-                    outcome = await transfers.adopt(nacha.deps, tx, NachaBank.name, transfer)
-                adopted |= outcome is StrayOutcome.ADOPTED and len(strays) == _STRAYS
+                with passing_over("adoption", entry.user_id or "", entry.payment_id):
+                    async with nacha.database.transaction(adoption.ACTOR) as tx:
+                        (transfer,) = await transfers_of(tx, [entry])
+                        outcome = await transfers.adopt(nacha.deps, tx, NachaBank.name, transfer)
+                    adopted |= outcome is StrayOutcome.ADOPTED and len(strays) == _STRAYS
 
     async def _catch_up_with(self, file: AchFile) -> bool:
         """Bring one file up to the state that the record has, and return whether it was behind.

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import structlog
 from pydantic import TypeAdapter
 
 from actors.pipeline import adoption, results
@@ -22,6 +23,7 @@ from storage.tables.installation.restore_holds import StrayOutcome
 from storage.tables.operations.breaks import add_breaks
 from timers.rails import Rail
 
+log = structlog.get_logger()
 _REQUEST = TypeAdapter(ChargeRequest)
 _CLOCK_SKEW = timedelta(hours=1)
 STATUSES = {
@@ -51,7 +53,8 @@ class ChargeRecovery:
                 return
             try:
                 attempt = await self._resolve_open_charges(unfinished, request)
-            except OutcomeUnknown:
+            except OutcomeUnknown as error:
+                log.warning("no answer yet", cause=str(error))
                 await self._confirmer.postpone(unfinished.attempt)
                 return
         if attempt:

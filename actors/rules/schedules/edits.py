@@ -36,6 +36,7 @@ _FOLLOWED = (
     "purpose",
     "sealed_remittance",
 )
+_MOST_AMOUNTS = 60
 _LONGEST_PERIOD = timedelta(days=366)
 _NOT_PAUSED: dict[str, Any] = {
     "paused": False,
@@ -122,7 +123,13 @@ def earlier_amounts(
     amounts = [each for each in old.earlier_amounts if each.before < effective_from]
     amounts.append(EarlierAmount(effective_from, *old.amount_on(effective_from - ONE_DAY)))
     # A new day of the month can bring a due date forward, but not by more than a period.
-    return {"earlier_amounts": tuple(a for a in amounts if a.before > first_owed - _LONGEST_PERIOD)}
+    amounts = [each for each in amounts if each.before > first_owed - _LONGEST_PERIOD]
+    if len(amounts) > _MOST_AMOUNTS:
+        raise Invalid(
+            "effective_from",
+            f"A schedule may have {_MOST_AMOUNTS} changes of amount. Add this one nearer its time.",
+        )
+    return {"earlier_amounts": tuple(amounts)}
 
 
 def _edit_triggered(plan: SchedulePlan, changed: Mapping[str, Any], now: datetime) -> None:

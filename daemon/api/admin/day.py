@@ -14,7 +14,6 @@ from daemon.api.admin.staff import Staff, staff_router
 from daemon.api.middleware import TheServices, reply
 from daemon.api.pagination import Page, check_range
 from daemon.fields import Date
-from storage.errors import Unavailable
 from storage.tables.operations import monitoring
 from timers.calendars import ONE_DAY
 from timers.rails import Rail
@@ -36,7 +35,7 @@ class CutoffOut(BaseModel, from_attributes=True):
 
 
 class TodayOut(Page[WindowTotals]):
-    """Today's windows. If their totals are slow to work out, the last ones are kept for a while."""
+    """Today's windows."""
 
     next_cutoff: CutoffOut | None
 
@@ -61,9 +60,7 @@ class ForecastOut(Page[forecast.Line]):
 async def get_today(services: TheServices, _: Staff) -> Response:
     async with services.store.database.connection() as conn:
         moment = await services.moment(conn)
-        data = await services.today.get(lambda: today.windows(conn, moment.timetable, moment.now))
-    if data is None:
-        raise Unavailable("today's totals could not be read")
+        data = await today.windows(conn, moment.timetable, moment.now)
     window = today.next_cutoff(moment.timetable, moment.now)
     return reply(TodayOut(data=data, next_cutoff=window and CutoffOut.model_validate(window)))
 

@@ -35,6 +35,7 @@ async def readiness(services: TheServices) -> Response:
 
 @router.get("/metrics", operation_id="metrics", response_class=Response)
 async def metrics(services: TheServices) -> Response:
-    gauges = await read_gauges(services.store.database, services.engine)
+    async with services.scraping:  # it needs no token, and so may have one connection at most
+        gauges = await read_gauges(services.store.database, services.engine)
     text = services.metrics.render(gauges)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -231,7 +231,7 @@ async def authenticate_payment(call: TheCall, id: UUID) -> Response:
     async with store.database.transaction(call.actor) as tx:
         payment = await manual_retries.retry_with_payer(await call.lock_user(tx), id)
     engine.hurry()
-    client_secret = await engine.await_authentication(payment)
+    client_secret = await engine.await_authentication(store.database, payment)
 
     async def query(conn: Connection, moment: Moment) -> AuthenticationOut:
         current = await upcoming.find(conn, moment.timetable, call.user_id, id)

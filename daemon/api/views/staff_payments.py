@@ -100,8 +100,8 @@ class PaymentDetailOut(StaffPaymentOut):
 async def staff_views(
     conn: Connection, moment: Moment, found: Sequence[Payment]
 ) -> list[StaffPaymentOut]:
-    payers = await users.existing(conn, {payment.user_id for payment in found})
-    saved = await methods.several(conn, {(p.user_id, p.payment_method_id) for p in found})
+    statuses = await users.statuses(conn, {payment.user_id for payment in found})
+    saved = await methods.sound(conn, {(p.user_id, p.payment_method_id) for p in found})
     matches = await sanctions.of_payments(conn, found)
     going_back, disputed = (
         await originals.going_back(conn, found),
@@ -115,7 +115,7 @@ async def staff_views(
     for payment, view in zip(found, await views(conn, moment, found), strict=True):
         is_whole = payment.id in sent and view.remaining_cents == payment.amount_cents
         more = {
-            "user_status": payers[payment.user_id].status,
+            "user_status": statuses[payment.user_id],
             "method": saved.get(payment.payment_method_id),
             "may_be_skipped": is_a_schedules_date(payment) and payment.state is State.WAREHOUSED,
             "may_be_reversed": is_whole

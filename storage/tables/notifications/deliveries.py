@@ -7,8 +7,8 @@ from enum import StrEnum
 from uuid import UUID
 
 from storage.postgres import queries
-from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_rows
+from storage.postgres.database import Connection, Row, Transaction
+from storage.postgres.rows import from_row, from_rows, from_sound_rows
 from storage.tables.notifications.feed_items import FeedItem
 
 _SQL = queries.load(__name__)
@@ -52,7 +52,7 @@ async def channels_due(conn: Connection) -> list[str]:
 
 async def take(conn: Connection, channel: str, limit: int, term: timedelta) -> list[Delivery]:
     """Take due deliveries, which no other process will take until `term` has passed."""
-    taken = from_rows(Delivery, await conn.rows(_SQL["take"], channel, limit, term))
+    taken = _deliveries(await conn.rows(_SQL["take"], channel, limit, term))
     return sorted(taken, key=lambda delivery: delivery.created_at)
 
 
@@ -66,7 +66,7 @@ async def of_notices(conn: Connection, user_id: str, ids: Sequence[UUID]) -> lis
 
 async def dead(conn: Connection, after: tuple[UUID, str] | None, limit: int) -> list[Delivery]:
     position = after or (UUID(int=0), "")
-    return from_rows(Delivery, await conn.rows(_SQL["dead"], *position, limit))
+    return _deliveries(await conn.rows(_SQL["dead"], *position, limit))
 
 
 async def replay(tx: Transaction, id: UUID | None, channel: str | None, limit: int) -> int:
@@ -86,3 +86,12 @@ async def close_channel(conn: Connection, channel: str) -> None:
 
 async def is_closed(conn: Connection, channel: str) -> bool:
     return bool(await conn.value(_SQL["is_closed"], channel))
+
+
+def _deliveries(rows: list[Row]) -> list[Delivery]:
+    """One whose item is damaged comes without it, and so has nothing to send and is found dead."""
+    sound = {(each.id, each.channel): each for each in from_sound_rows(Delivery, rows)}
+    return [
+        sound.get((row["id"], row["channel"])) or from_row(Delivery, {**row, "item": None})
+        for row in rows
+    ]

@@ -27,7 +27,7 @@ select pg_try_advisory_xact_lock(hashtext('duly.sorting'));
 select * from outbox where not fanned_out order by number limit $1;
 
 -- name: mark_fanned_out
-update outbox o set fanned_out = true, summary_id = new.summary_id
+update only outbox o set fanned_out = true, summary_id = new.summary_id
 from unnest($1::text[], $2::uuid[], $3::uuid[]) as new (user_id, id, summary_id)
 where o.user_id = new.user_id and o.id = new.id;
 

@@ -1,4 +1,5 @@
--- All that is wrong now, for the alert monitor and the audit to include. It reads live rows only.
+-- All that is wrong now, for the alert monitor and the audit to include. It reads counts, and
+-- reads payments only where those show that some are at fault.
 with clock as materialized (select business_now() as now)
 select 'releases_held' as kind, null as user_id, evidence as subject, 0::bigint as amount_cents,
        placed_at as since, 'The restore guard holds all releases' as detail
@@ -7,12 +8,8 @@ union all
 select case when not is_providers then 'rail_held' when h.rail = 'book' then 'core_down'
             else 'account_trouble' end, null,
        case when is_providers then format('%s: %s', h.rail, min(reason)) else h.rail end,
-       (select coalesce(sum(amount_cents), 0)::bigint from queues q,
-        lateral (select amount_cents from payments
-                 where state = 'warehoused'
-                   and shard = q.shard and priority = q.priority and rail = q.rail
-                   and release_at <= (select now from clock) offset 0) due
-        where q.rail = h.rail),
+       (select coalesce(sum(amount_cents), 0)::bigint from payment_counts
+        where state = 'warehoused' and rail = h.rail and release_at <= (select now from clock)),
        min(placed_at), string_agg(reason, '; ' order by placed_at)
 from (select *, placed_by like 'provider:%' as is_providers from rail_holds) h
 group by h.rail, is_providers
@@ -21,7 +18,7 @@ select 'short_balance', null,
        format('%s has $%s: %s', provider, to_char(available_cents / 100.0, 'FM999,999,999,990.00'), refusal),
        waiting.cents, since, format('Credits that are waiting: %s', waiting.count)
 from short_balances,
-lateral (select count(*), sum(amount_cents)::bigint as cents from payments
+lateral (select sum(count) as count, sum(amount_cents)::bigint as cents from payment_counts
          where state = 'warehoused' and reason = 'short_balance') waiting
 where waiting.count > 0
 union all
@@ -37,33 +34,41 @@ from (select * from rail_sessions
              or exists (select from rail_holds h where h.rail = rail_sessions.rail)
              or exists (select from leases where expires_at < now()))
       offset 0) s,
-lateral (select count(*), sum(amount_cents)::bigint as cents, min(release_at) as since
-         from (select amount_cents, release_at from payments
-               where state = 'warehoused' and rail = s.rail
-                 and window_date = s.business_date and window_name = s.name
-               union all
-               select amount_cents, release_at from payments
-               where (state in ('released', 'submitted')) is true and state = 'released' and rail = s.rail
-                 and coalesce(window_date, business_date) = s.business_date and window_name = s.name
-              ) unsent
-         where release_at < (select now from clock) - interval '1 hour') p
+lateral (select sum(count) as count, sum(amount_cents)::bigint as cents, min(release_at) as since
+         from payment_counts
+         where state in ('warehoused', 'released') and rail = s.rail
+           and coalesce(window_date, business_date) = s.business_date and window_name = s.name
+           and release_at < (select now from clock) - interval '1 hour') p
 where p.count > 0
 union all
 select 'outcome_unknown', p.user_id, p.id::text, p.amount_cents, a.claimed_at,
        format('Still %s', p.state)
-from (select * from payments
-      -- A whole day's ACH is in flight at once, so its attempts are read only if it may be late.
-      where state in ('released', 'submitted', 'acknowledged') and (select now from clock) > case
-          when rail = 'ach' and state = 'acknowledged' then (value_date + 2)::timestamp at time zone 'UTC'
-          -- Only the bank's answer puts the next look further off than `Settler.postpone` does.
-          when window_date is not null and check_at > (select now from clock) + interval '10 minutes'
-              then least(release_at, released_on::timestamptz) + interval '24 hours'
-          else '-infinity' end
-      offset 0) p,
+from (-- Only the bank's answer puts the next look further off than `Settler.postpone` does.
+      select user_id, id, rail, state, amount_cents, attempt_count, value_date, window_date
+      from leases, lateral (
+          select * from payments
+          where state in ('released', 'submitted', 'acknowledged') and shard = leases.shard
+            and check_at is null
+          union all
+          select * from payments
+          where state in ('released', 'submitted', 'acknowledged') and shard = leases.shard
+            and check_at <= (select now from clock) + interval '10 minutes' offset 0) unanswered
+      union
+      select user_id, id, p.rail, p.state, amount_cents, attempt_count, value_date, window_date
+      from (select distinct c.rail, c.state, coalesce(c.window_date, c.business_date) as day
+            from payment_counts c
+            left join rail_sessions s on (s.rail, s.business_date, s.name) = (c.rail, c.window_date, c.window_name)
+            where c.state in ('released', 'submitted', 'acknowledged') and (select now from clock) > case
+                when c.rail = 'ach' and c.state = 'acknowledged' then (value_date + 2)::timestamp at time zone 'UTC'
+                else coalesce(s.releases_from, s.opens_at, '-infinity') + interval '24 hours' end) late,
+      lateral (select * from payments
+               where (state in ('released', 'submitted', 'acknowledged')) is true and rail = late.rail
+                 and state = late.state and coalesce(window_date, business_date) = late.day offset 0) p
+     ) p,
 lateral (select * from attempts
          where user_id = p.user_id and payment_id = p.id and number = p.attempt_count limit 1) a
 where (select now from clock) > case
-    when p.rail = 'ach' and p.state = 'acknowledged' then '-infinity'
+    when p.rail = 'ach' and p.state = 'acknowledged' then (p.value_date + 2)::timestamp at time zone 'UTC'
     when p.state = 'acknowledged' then a.claimed_at + interval '24 hours'
     -- The bank has it, so its window's own alert comes first.
     when p.window_date is not null and a.provider_ref is not null
@@ -76,22 +81,22 @@ from core_transfers where state = 'pending' and at < (select now from clock) - i
 union all
 select 'overdue', p.user_id, p.id::text, p.amount_cents, p.release_at,
        format('Still warehoused, though its value date was %s', p.value_date)
-from queues q,
+from (select shard, rail, max(release_at) + interval '1 minute' as before from payment_counts
+      where state = 'warehoused' and release_at < (select now from clock) - interval '1 hour'
+        and value_date < ((select now from clock) at time zone 'America/New_York')::date
+      group by 1, 2) late
+join queues q using (shard, rail),
 lateral (select * from payments
-         where state = 'warehoused'
-           and shard = q.shard and priority = q.priority and rail = q.rail
-           and release_at < (select now from clock) - interval '1 hour' offset 0) p
+         where state = 'warehoused' and shard = q.shard and priority = q.priority and rail = q.rail
+           and release_at < least(late.before, (select now from clock) - interval '1 hour') offset 0) p
 where p.value_date < ((select now from clock) at time zone 'America/New_York')::date
 union all
 -- Whatever the cause. A backlog that is being worked through, and a hold, are not this.
 select 'stalled', null, due.rail, due.cents, due.since, format('Payments that are due: %s', due.count)
-from (select q.rail, count(*), sum(amount_cents)::bigint as cents, min(p.release_at) as since
-      from queues q,
-      lateral (select * from payments
-               where state = 'warehoused'
-                 and shard = q.shard and priority = q.priority and rail = q.rail
-                 and release_at < (select now from clock) - interval '10 minutes' offset 0) p
-      where not exists (select from rail_holds where rail = q.rail)
+from (select rail, sum(count) as count, sum(amount_cents)::bigint as cents, min(release_at) as since
+      from payment_counts p
+      where state = 'warehoused' and release_at < (select now from clock) - interval '10 minutes'
+        and not exists (select from rail_holds where rail = p.rail)
         and not exists (select from restore_holds where lifted_at is null)
         and (p.window_date is null or (p.rail, p.window_date, p.window_name) in (
             select rail, business_date, name from rail_sessions
@@ -103,7 +108,7 @@ where not exists (select from attempts
                     and claimed_at > (select now from clock) - interval '10 minutes')
 union all
 select 'kickoff_late', null, d.rail || ' ' || d.business_date,
-       (select coalesce(sum(amount_cents), 0)::bigint from payments p
+       (select coalesce(sum(amount_cents), 0)::bigint from payment_counts p
         where p.state = 'warehoused' and p.rail = d.rail and p.window_date = d.business_date),
        d.kickoff_at, format('Its next step is %s', d.next_step)
 from rail_days d, installation
@@ -124,12 +129,12 @@ where next_step is not null and closed_at is null
 union all
 select 'acknowledgement_late', null, concat_ws(' ', s.rail, s.business_date, s.name),
        sum(p.amount_cents)::bigint, s.hard_cutoff,
-       format('Payments that are not acknowledged: %s', count(*))
+       format('Payments that are not acknowledged: %s', sum(count))
 from rail_sessions s
-join payments p on p.rail = s.rail and coalesce(p.window_date, p.business_date) = s.business_date
-               and p.window_name = s.name
+join payment_counts p on p.rail = s.rail and coalesce(p.window_date, p.business_date) = s.business_date
+                     and p.window_name = s.name
 where s.state <> 'rolled' and s.hard_cutoff < (select now from clock) - interval '30 minutes'
-  and (p.state in ('released', 'submitted')) is true and p.state = 'submitted'
+  and p.state = 'submitted'
   -- The bank is not late with a file that it has not been sent.
   and (s.releases_from is null or exists (
       select from ach_files
@@ -190,6 +195,9 @@ from payments
 where state = 'warehoused' and reason in ('awaiting_approval', 'over_exposure_limit')
   and reason = 'over_exposure_limit'
 group by user_id
+union all
+select 'bad_rows', user_id, id, 0, first_seen_at, 'It was passed over, and the log says why'
+from bad_rows where last_seen_at > (select now from clock) - interval '1 day'
 union all
 select 'dead_letters', user_id, id::text, 0, finished_at, concat_ws(': ', channel, error)
 from deliveries where state = 'dead'

@@ -6,6 +6,7 @@ from datetime import date, datetime
 from storage.model.payments import Direction, Payment, State
 from storage.postgres import queries
 from storage.postgres.database import Connection
+from storage.postgres.failures import unstored_bad_rows
 from storage.postgres.rows import from_rows
 from timers.rails import Rail
 
@@ -58,11 +59,9 @@ class ReleaseVolume:
 
 @dataclass(frozen=True, slots=True)
 class SentVolume:
-    """The attempts of one direction that have been released for one cutoff."""
+    """The payments of one direction that have been released for one window, and have not failed."""
 
-    rail: Rail
-    business_date: date
-    hard_cutoff: datetime | None
+    window_name: str | None
     direction: Direction
     count: int
     amount_cents: int
@@ -123,15 +122,21 @@ async def example(conn: Connection) -> Payment | None:
 
 
 async def coming(conn: Connection, before: datetime) -> list[ReleaseVolume]:
-    """Count the payments to be released before then, by window and minute.
-
-    It reads a shard at a time, so that no statement outlasts its timeout on a large site.
-    """
-    loads = []
-    for shard in range(await conn.value(_SQL["shards"])):
-        loads += from_rows(ReleaseVolume, await conn.rows(_SQL["coming"], before, shard))
-    return loads
+    """Count the payments to be released before then, by window and minute."""
+    return from_rows(ReleaseVolume, await conn.rows(_SQL["coming"], before))
 
 
 async def sent(conn: Connection, rail: Rail, business_date: date) -> list[SentVolume]:
     return from_rows(SentVolume, await conn.rows(_SQL["sent"], rail, business_date))
+
+
+async def fold_counts(conn: Connection) -> None:
+    """Add the latest changes into the counts of payments, which keeps those quick to read."""
+    await conn.value(_SQL["fold_counts"])
+
+
+async def store_bad_rows(conn: Connection) -> None:
+    """Store the bad rows that this process has noted, so that every process alerts on them."""
+    if noted := sorted(unstored := unstored_bad_rows.get(set())):
+        await conn.value(_SQL["store_bad_rows"], *zip(*noted, strict=True))
+        unstored.difference_update(noted)

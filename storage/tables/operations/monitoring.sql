@@ -1,25 +1,21 @@
 -- name: backlog
--- From the indexes of live rows only: this runs behind /metrics.
-select shard, expires_at > now() as owned, due.*,
-       (select count(*) from payments
-        where state in ('released', 'submitted', 'acknowledged') and shard = leases.shard
-       ) as in_flight
-from leases,
-lateral (select count(*) as due, coalesce(sum(amount_cents), 0)::bigint as due_cents,
-                -- A payment that waits for its window's file is not late until that is to be made.
-                greatest(extract(epoch from $1::timestamptz - min(greatest(release_at, releases_from))),
-                         0)::float as waited_seconds
-         from queues q cross join
-         lateral (select amount_cents, release_at, rail, window_date, window_name from payments
-                  where state = 'warehoused' and shard = q.shard and priority = q.priority
-                    and rail = q.rail and release_at <= $1 offset 0) p
-         left join (select * from rail_sessions where state <> 'rolled' and releases_from is not null) s
-             on (s.rail, s.business_date, s.name) = (p.rail, p.window_date, p.window_name)
-         where q.shard = leases.shard) due
+select shard, expires_at > now() as owned, coalesce(due, 0)::bigint as due,
+       coalesce(due_cents, 0)::bigint as due_cents, coalesce(in_flight, 0)::bigint as in_flight,
+       greatest(extract(epoch from $1::timestamptz - due_since), 0)::float as waited_seconds
+from leases
+left join (select shard, sum(count) as in_flight from payment_counts
+           where state in ('released', 'submitted', 'acknowledged') group by 1) sent using (shard)
+left join (select shard, sum(count) as due, sum(amount_cents) as due_cents,
+                  -- A payment that waits for its window's file is not late until that is to be made.
+                  min(greatest(release_at, releases_from)) as due_since
+           from payment_counts p
+           left join (select * from rail_sessions where state <> 'rolled' and releases_from is not null) s
+               on (s.rail, s.business_date, s.name) = (p.rail, p.window_date, p.window_name)
+           where p.state = 'warehoused' and release_at <= $1 group by 1) waiting using (shard)
 order by shard;
 
 -- name: vitals
-select (select count(*) from payments where state = 'submitted') as unknown,
+select (select coalesce(sum(count), 0)::bigint from payment_counts where state = 'submitted') as unknown,
        coalesce(extract(epoch from $1::timestamptz - least(
            (select created_at from outbox where not fanned_out order by number limit 1),
            (select min(created_at) from deliveries where state = 'pending'))), 0)::float
@@ -32,24 +28,16 @@ from (
 -- include: alerts
 ) alerts group by kind order by kind;
 
--- name: shards
-select shards from installation;
-
 -- name: coming
 -- A payment that is out of line is wanted now, and not at the end of its wait.
-select p.rail, window_date, window_name,
+select rail, window_date, window_name,
        date_trunc('minute', case when is_out_of_line(reason) then (select business_now())
                                  else release_at end) as release_at,
-       count(*), sum(amount_cents)::bigint as amount_cents,
+       sum(count)::bigint as count, sum(amount_cents)::bigint as amount_cents,
        coalesce(sum(amount_cents) filter (where direction = 'credit'), 0)::bigint as credit_cents
-from queues q,
-lateral (select * from payments
-         where state = 'warehoused'
-           and shard = q.shard and priority = q.priority and rail = q.rail
-           and release_at < $1::timestamptz + interval '3 days' * (q.rail <> 'card')::integer
-           and (release_at < $1 or is_out_of_line(reason)) and reason is distinct from 'paused'
-         offset 0) p
-where q.shard = $2
+from payment_counts
+where state = 'warehoused' and release_at < $1::timestamptz + interval '3 days'
+  and (release_at < $1 or is_out_of_line(reason)) and reason is distinct from 'paused'
 group by 1, 2, 3, 4;
 
 -- name: totals
@@ -76,6 +64,16 @@ select * from payments where state = 'settled' and kind = 'payment'
 order by rail = 'card' and attempt_count > 1 desc, payroll, settlement_date, id limit 1;
 
 -- name: sent
-select rail, business_date, hard_cutoff, direction, count(*), sum(amount_cents)::bigint as amount_cents
-from attempts where rail = $1 and business_date = $2 and (outcome in ('parked', 'failed')) is not true
-group by 1, 2, 3, 4;
+select window_name, direction, sum(count)::bigint as count, sum(amount_cents)::bigint as amount_cents
+from payment_counts
+where state in ('released', 'submitted', 'acknowledged', 'settled', 'returned')
+  and rail = $1 and coalesce(window_date, business_date) = $2
+group by 1, 2;
+
+-- name: fold_counts
+select fold_payment_counts();
+
+-- name: store_bad_rows
+insert into bad_rows (user_id, id, first_seen_at, last_seen_at)
+select user_id, id, now, now from unnest($1::text[], $2::text[]) as seen (user_id, id), business_now() as now
+on conflict (user_id, id) do update set last_seen_at = excluded.last_seen_at;

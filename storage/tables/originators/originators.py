@@ -9,7 +9,7 @@ from storage.model.operator.originators import ExposureGroup
 from storage.model.payments import Payment
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_rows
+from storage.postgres.rows import from_rows, from_sound_rows
 
 _SQL = queries.load(__name__)
 _PAGE = 500
@@ -41,9 +41,13 @@ async def exposure(
     return from_rows(ExposureGroup, rows)
 
 
-async def held(conn: Connection, user_id: str | None) -> list[Payment]:
+async def users_held(conn: Connection) -> list[str]:
+    return [row[0] for row in await conn.rows(_SQL["users_held"])]
+
+
+async def held(conn: Connection, user_id: str) -> list[Payment]:
     """Return one payment of each instruction and date that waits for approval or for exposure."""
-    return from_rows(Payment, await conn.rows(_SQL["held"], user_id))
+    return from_sound_rows(Payment, await conn.rows(_SQL["held"], user_id))
 
 
 async def held_with(conn: Connection, one: Payment) -> AsyncIterator[list[Payment]]:

@@ -26,12 +26,16 @@ where user_id = any($1) and value_date between $2::date - 14 and $2::date + 21
   and rail = 'ach' and kind = 'payment'
 group by 1, 2, 3;
 
+-- name: users_held
+select distinct user_id from payments
+where state = 'warehoused' and reason in ('awaiting_approval', 'over_exposure_limit') order by user_id;
+
 -- name: held
 -- One payment stands for each batch and date, in the order in which they were asked for.
 select * from (
     select distinct on (user_id, coalesce(batch_id, id), reason, timing ->> 'target') * from payments
     where state = 'warehoused' and reason in ('awaiting_approval', 'over_exposure_limit')
-      and ($1::text is null or user_id = $1)) held
+      and user_id = $1) held
 order by capture_order;
 
 -- name: held_with

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from typing import Any
 from uuid import UUID
 
 from storage.model.payments import Attempt, Payment, State
@@ -31,11 +32,12 @@ class Outcome:
     settlement_date: date | None = None
     receipt_number: str | None = None
     return_code: str | None = None
+    check_at: datetime | None = None  # when to look again at one that is still in flight
 
     @classmethod
-    def of(cls, attempt: Attempt, state: State, *from_states: State) -> "Outcome":
+    def of(cls, attempt: Attempt, state: State, *from_states: State, **facts: Any) -> "Outcome":
         key = (attempt.user_id, attempt.payment_id, attempt.number)
-        return cls(*key, attempt.provider_ref, from_states, state)
+        return cls(*key, attempt.provider_ref, from_states, state, **facts)
 
 
 @dataclass(frozen=True, slots=True)

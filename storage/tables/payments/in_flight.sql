@@ -13,7 +13,7 @@ with moved as (
       and ($3 or not exists (select from restore_holds where lifted_at is null))
     returning sent.*
 )
-update attempts a
+update only attempts a
 set provider_ref = moved.provider_ref, submitted_at = $2
 from moved
 where a.user_id = moved.user_id and a.payment_id = moved.payment_id and a.number = moved.number
@@ -23,7 +23,7 @@ returning a.provider_ref;
 -- Only the latest attempt moves its payment, and only from the states that the outcome names.
 with moved as (
     update payments p
-    set state = o.state, reason = o.reason, check_at = null,
+    set state = o.state, reason = o.reason, check_at = o.check_at,
         put_backs = p.put_backs + (o.state = 'warehoused')::integer,
         business_date = coalesce(o.business_date, p.business_date),
         value_date = coalesce(o.value_date, p.value_date),
@@ -32,7 +32,7 @@ with moved as (
     from jsonb_to_recordset($1) as o (
         user_id text, payment_id uuid, number smallint, from_states text[], state text, reason text,
         retryable boolean, business_date date, value_date date, settlement_date date,
-        receipt_number text, return_code text)
+        receipt_number text, return_code text, check_at timestamptz)
     where p.user_id = o.user_id and p.id = o.payment_id and p.attempt_count = o.number
       and p.state = any(o.from_states)
     returning p.*, o.retryable, o.return_code
@@ -45,6 +45,8 @@ with moved as (
         finished_at = case when moved.state <> 'acknowledged' then $2::timestamptz end
     from moved
     where a.user_id = moved.user_id and a.payment_id = moved.id and a.number = moved.attempt_count
+      and (moved.state <> 'acknowledged' or (a.business_date, a.reason, a.retryable)
+           is distinct from (moved.business_date, moved.reason, moved.retryable))
 )
 select * from moved;
 
@@ -55,7 +57,7 @@ with payment as (
       and (state in ('released', 'submitted', 'acknowledged')) is true
     returning id
 )
-update attempts
+update only attempts
 set key_generation = greatest(key_generation, $4), reason = $5, retryable = $6, blocks_method = $7,
     checks = checks + ($8 is not null)::integer
 from payment
@@ -78,7 +80,7 @@ from unnest($1::text[], $2::uuid[]) as key (user_id, id),
 lateral (select * from attempts where user_id = key.user_id and payment_id = key.id offset 0) a;
 
 -- name: save_send_details
-update attempts a
+update only attempts a
 set provider_ref = new.provider_ref, trace_number = new.trace_number, resent_at = new.resent_at,
     given_up = new.given_up
 from jsonb_to_recordset($1) as new (
@@ -90,4 +92,5 @@ where a.user_id = new.user_id and a.payment_id = new.payment_id and a.number = n
 -- name: check_at
 update payments p set check_at = new.at
 from unnest($1::text[], $2::uuid[], $3::timestamptz[]) as new (user_id, id, at)
-where p.user_id = new.user_id and p.id = new.id and (p.state in ('submitted', 'acknowledged')) is true;
+where p.user_id = new.user_id and p.id = new.id and (p.state in ('submitted', 'acknowledged')) is true
+  and check_at is distinct from new.at;

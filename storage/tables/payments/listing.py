@@ -6,7 +6,7 @@ from uuid import UUID
 
 from storage.model.payments import Payment, PaymentKind, State
 from storage.postgres.database import Connection
-from storage.postgres.rows import from_row
+from storage.postgres.rows import from_row, from_rows, from_sound_rows
 
 _MOST_READ = 5000
 
@@ -83,8 +83,12 @@ async def page(
             ) p where matches or is_last_read limit {given(limit + 1)}""",
         *values,
     )
-    found = [from_row(Payment, row) for row in rows if row["matches"]]
-    if len(found) > limit:
-        return found[:limit], Position.of(found[limit - 1])
+    matched = [row for row in rows if row["matches"]]
+    read = (
+        from_rows if wanted.user_id else from_sound_rows
+    )  # so that one user's row hides no other's
+    found = read(Payment, matched[:limit])
+    if len(matched) > limit:
+        return found, from_row(Position, matched[limit - 1])
     was_cut_short = rows and rows[-1]["is_last_read"]
-    return found, Position.of(from_row(Payment, rows[-1])) if was_cut_short else None
+    return found, from_row(Position, rows[-1]) if was_cut_short else None

@@ -66,12 +66,23 @@ async def expiring(
     while True:
         async with database.connection() as conn:
             rows = await conn.rows(_SQL["expiring"], *position, through, _PAGE)
-        yield from_rows(PaymentMethod, rows)
+        yield from_sound_rows(PaymentMethod, rows)
         if len(rows) < _PAGE:
             return
         position = (rows[-1]["expires"], rows[-1]["id"])
 
 
-async def lock_expecting(tx: Transaction) -> list[Schedule]:
-    """Lock a page of the schedules whose bills should have come by now."""
-    return from_rows(Schedule, await tx.rows(_SQL["lock_expecting"], tx.now, _PAGE))
+async def expecting(conn: Connection) -> list[tuple[str, UUID]]:
+    """Return a page of (user, id) for the schedules whose bills should have come by now."""
+    return [(row["user_id"], row["id"]) for row in await conn.rows(_SQL["expecting"], _PAGE)]
+
+
+async def lock_expecting(tx: Transaction, keys: Sequence[tuple[str, UUID]]) -> list[Schedule]:
+    """Lock those of these schedules whose bills have still not come."""
+    rows = await tx.rows(_SQL["lock_expecting"], *zip(*keys, strict=True), tx.now)
+    return from_rows(Schedule, rows)
+
+
+async def mark_missing_unread(tx: Transaction, keys: Sequence[tuple[str, UUID]]) -> None:
+    """Mark as missing the bills of schedules whose rows cannot be read."""
+    await tx.value(_SQL["mark_missing_unread"], *zip(*keys, strict=True))

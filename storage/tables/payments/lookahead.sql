@@ -36,9 +36,19 @@ select * from payment_methods
 where type = 'card' and status = 'active' and (expires, id) > ($1, $2) and expires <= $3
 order by expires, id limit $4;
 
+-- name: expecting
+select user_id, id from schedules where status = 'active' and bill_expected_at <= (select business_now())
+order by bill_expected_at limit $1;
+
 -- name: lock_expecting
-select * from schedules where status = 'active' and bill_expected_at <= $1
-order by bill_expected_at limit $2 for no key update skip locked;
+select s.* from unnest($1::text[], $2::uuid[]) as key (user_id, id),
+lateral (select * from schedules where user_id = key.user_id and id = key.id
+         for no key update skip locked) s
+where (status = 'active' and bill_expected_at <= $3) is true;
+
+-- name: mark_missing_unread
+update schedules set bill_missing = true, bill_expected_at = null
+where (user_id, id) in (select * from unnest($1::text[], $2::uuid[]));
 
 -- name: funded_ahead
 select p.* from queues q,

@@ -110,7 +110,7 @@ async def post(tx: Transaction, moved: Sequence[Payment], returned_on: date) -> 
     its return. Both are posted, so that the books agree with the bank's statement.
     """
     if settled := [
-        (p.user_id, p.id, identity.receipt_number(p.id))
+        (p.user_id, p.id, p.receipt_number or identity.receipt_number(p.id))
         for p in moved
         if p.state is State.SETTLED or _came_back_unsettled(p)
     ]:

@@ -45,6 +45,8 @@ select user_id, payment_id, attempt, $4::text, $5,
        $6, greatest(date, $7), $8, receipt_number, rail, direction, merchant, reference, last4,
        payment_kind, original_payment_id
 from postings where user_id = $1 and payment_id = $2 and attempt = $3 and kind = 'settlement'
+  and not exists (select from archived_postings
+                  where (user_id, payment_id, attempt, kind, part) = ($1, $2, $3, $4::text, $5::text))
 on conflict do nothing;
 
 -- name: of_payment

@@ -1,6 +1,6 @@
 """Reading, locking and writing schedules."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 from uuid import UUID
@@ -12,6 +12,7 @@ from storage.postgres.database import Connection, Transaction
 from storage.postgres.rows import from_row, from_rows, from_sound_rows
 
 _SQL = queries.load(__name__)
+_MANY = 2000  # from which it is quicker to read every schedule
 
 OPEN_NAME_INDEX = "schedules_open_name"
 
@@ -58,11 +59,16 @@ async def page(
 
 
 async def repeating_by(
-    conn: Connection, day: date, after: Schedule | None, limit: int
-) -> list[Schedule]:
-    """Return a page of all users' open schedules that have a due date by then."""
-    position = (after.user_id, after.id) if after else ("", UUID(int=0))
-    return from_sound_rows(Schedule, await conn.rows(_SQL["repeating_by"], day, *position, limit))
+    conn: Connection, day: date, limit: int
+) -> AsyncGenerator[list[Schedule], None]:
+    """Yield pages of all users' open schedules that may have a second due date by then."""
+    early = await conn.rows(_SQL["next_due_by"], day, _MANY)
+    keys = [[row[column] for row in early] for column in ("user_id", "schedule_id")]
+    name, among = ("repeating_by_among", keys) if len(early) < _MANY else ("repeating_by", [])
+    position = ("", UUID(int=0))
+    while rows := await conn.rows(_SQL[name], day, *position, limit, *among):
+        yield from_sound_rows(Schedule, rows)
+        position = (rows[-1]["user_id"], rows[-1]["id"])
 
 
 async def keep_imports_out(tx: Transaction) -> bool:
@@ -119,7 +125,3 @@ async def planned_cents(conn: Connection, schedule: Schedule) -> int:
 async def by_id(conn: Connection, schedule_id: UUID) -> Schedule | None:
     """Return a schedule for staff, who may not know whose it is."""
     return next(iter(from_rows(Schedule, await conn.rows(_SQL["by_id"], schedule_id))), None)
-
-
-async def count_due_by(conn: Connection, day: date, at_most: int) -> int:
-    return int(await conn.value(_SQL["count_due_by"], day, at_most))

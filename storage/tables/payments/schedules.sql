@@ -22,14 +22,31 @@ where user_id = $1 and ($2::uuid is null or id > $2)
 order by id limit $7;
 
 -- name: repeating_by
--- The schedules that may have a second date by $1. One date a month is over three weeks from the next.
+-- The schedules that may have a second date by $1.
 select * from schedules
 where status = 'active' and trigger is null and next_due <= $1 and series -> 'repeat' <> 'null'
-  and (next_due + 21 <= $1 or retimed_at is not null
-       or (series @@ '$.repeat.every == "month" && $.kept.size() == 0
-       && $.repeat.days.size() <= 1 && $.repeat.weekdays.size() <= 1
-       && $.repeat.business_days.size() <= 1 && ($.repeat.weekdays == null || $.repeat.nth != null)') is not true)
+  and (next_due + 21 <= $1 or may_repeat_within_three_weeks(series, retimed_at))
   and (user_id, id) > ($2, $3)
+order by user_id, id limit $4;
+
+-- name: next_due_by
+-- An open schedule's next date always has a waiting payment, and so needs no index of its own.
+select user_id, schedule_id from payments
+where state = 'warehoused' and schedule_id is not null and cause is null and attempt_count = 0
+  and due_date <= $1::date - 21
+order by due_date limit $2;
+
+-- name: repeating_by_among
+-- This is `repeating_by`, for when $5 and $6 name all that `next_due_by` finds.
+(select * from schedules
+ where status = 'active' and trigger is null and may_repeat_within_three_weeks(series, retimed_at)
+   and next_due <= $1 and (user_id, id) > ($2, $3)
+ order by user_id, id limit $4)
+union
+select s.* from unnest($5::text[], $6::uuid[]) as key (user_id, id),
+lateral (select * from schedules where user_id = key.user_id and id = key.id limit 1) s
+where (status = 'active' and trigger is null and series -> 'repeat' <> 'null' and next_due + 21 <= $1)
+  and (key.user_id, key.id) > ($2, $3)
 order by user_id, id limit $4;
 
 -- name: keep_imports_out
@@ -130,7 +147,3 @@ where user_id = $1 and schedule_id = $2 and state <> 'cancelled';
 
 -- name: by_id
 select * from schedules where id = $1;
-
--- name: count_due_by
-select count(*) from (select from schedules
-                      where status = 'active' and trigger is null and next_due <= $1 limit $2) due;

@@ -175,6 +175,6 @@ async def payrolls(conn: Connection, user_ids: Collection[str], day: date) -> li
     return from_rows(Payroll, rows)
 
 
-async def park_unread(tx: Transaction, due: DuePayment) -> None:
-    """Park a waiting payment without reading its row, which is damaged."""
-    await tx.value(_SQL["park_unread"], due.user_id, due.id, due.version)
+async def set_aside_unread(tx: Transaction, due: DuePayment, check_at: datetime) -> None:
+    """Park a payment whose row cannot be read or, if it is in flight, leave it until then."""
+    await tx.value(_SQL["set_aside_unread"], due.user_id, due.id, due.version, check_at)

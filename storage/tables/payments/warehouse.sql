@@ -3,17 +3,18 @@
 select p.*, (select daily_limit_cents is not null from users where id = p.user_id) as limited
 from (
     select p.*
-    from (select * from queues where shard = any($1) and rail = any($8) offset 0) q,
+    from (select * from queues
+          where shard = any($1) and rail = any($8) and rail not in (select rail from rail_holds)
+          offset 0) q,
     lateral (
         select user_id, id, shard, schedule_id, payment_method_id, priority, capture_order,
                release_at, state, version, amount_cents, rail, window_date, window_name
         from payments
         where state = 'warehoused'
-           and shard = q.shard and priority = q.priority and rail = q.rail
+          and shard = q.shard and priority = q.priority and rail = q.rail
           and release_at > $2 and release_at <= $3
           and id not in (select unnest($4::uuid[]))
           and user_id not in (select unnest($5::text[]))
-          and rail <> all(array(select rail from rail_holds))
         order by release_at, capture_order limit $6
     ) p
     order by case when $7 then release_at end, priority, release_at, capture_order limit $6
@@ -53,11 +54,10 @@ from (
                and shard = q.shard and priority = q.priority
              order by release_at, capture_order limit $5) p
     union all
-    select p.* from ours q,
+    select p.* from (select rail from windows where window_name = '') w, ours q,
     lateral (select * from waiting
-             where window_date is null and rail in ('ach', 'wire') and rail = any($6)
+             where window_date is null and rail in ('ach', 'wire') and rail = w.rail
                and shard = q.shard and priority = q.priority
-               and rail <> all(array(select rail from rail_holds))
              order by release_at, capture_order limit $5) p
     order by priority, release_at, capture_order limit $5
 ) p;
@@ -113,7 +113,7 @@ select now,
          from served join queues q using (shard),
          lateral (select release_at from payments
                   where state = 'warehoused'
-           and shard = q.shard and priority = q.priority and rail = q.rail
+                    and shard = q.shard and priority = q.priority and rail = q.rail
                     and rail <> all(array(select rail from rail_holds))
                     and (release_at > clock.now
                          or window_is_open(rail, window_date, window_name, clock.now))
@@ -194,6 +194,9 @@ where user_id = any($1) and value_date between $2::date - 7 and $2::date + 14 an
   and direction = 'credit' and (payroll or batch_id is not null or funding ->> 'group' is not null)
 group by 1, 2, 3;
 
--- name: park_unread
-update payments set state = 'parked', reason = 'error'
-where user_id = $1 and id = $2 and version = $3 and state = 'warehoused';
+-- name: set_aside_unread
+update payments
+set state = case state when 'warehoused' then 'parked' else state end,
+    reason = case state when 'warehoused' then 'error' else reason end,
+    check_at = case when state <> 'warehoused' then $4::timestamptz end
+where user_id = $1 and id = $2 and version = $3;

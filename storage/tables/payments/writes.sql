@@ -60,4 +60,5 @@ select user_id, id, payment_id, schedule_id, kind,
            select last4 from payment_methods m
            where m.user_id = new.user_id and m.id = (facts ->> 'payment_method_id')::uuid)))
 from jsonb_populate_recordset(null::outbox, $1) new
+where not exists (select from archived_outbox where user_id = new.user_id and id = new.id offset 0)
 on conflict do nothing;

@@ -6,9 +6,10 @@ from datetime import date, datetime
 from typing import NamedTuple
 from uuid import UUID
 
+from storage.model.payments import Attempt, State
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_rows
+from storage.postgres.rows import from_row, from_rows
 
 _SQL = queries.load(__name__)
 
@@ -18,6 +19,15 @@ class WindowKey(NamedTuple):
 
     date: date
     name: str
+
+
+class FiledPayment(NamedTuple):
+    """A payment, and its entry in a file."""
+
+    user_id: str
+    payment_id: UUID
+    ref: str
+    trace_number: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,6 +76,25 @@ async def by_trace(conn: Connection, trace_number: str) -> list[StoredEntry]:
 
 async def of_file(conn: Connection, number: int, after_trace: str, limit: int) -> list[StoredEntry]:
     return from_rows(StoredEntry, await conn.rows(_SQL["of_file"], number, after_trace, limit))
+
+
+async def payments_in(
+    conn: Connection, number: int, after_trace: str, limit: int
+) -> list[FiledPayment]:
+    rows = await conn.rows(_SQL["payments_in"], number, after_trace, limit)
+    return [FiledPayment(*row) for row in rows]
+
+
+async def lock_going_as_planned(
+    tx: Transaction, refs: Collection[str], business_date: date, value_date: date
+) -> list[tuple[Attempt, State]]:
+    """Lock these entries' payments, and return the attempts of those that share their file's fate.
+
+    Such a payment is in flight with these dates, and its entry has not come back. Each attempt
+    comes with its payment's state.
+    """
+    rows = await tx.rows(_SQL["lock_going_as_planned"], list(refs), business_date, value_date)
+    return [(from_row(Attempt, row), State(row["state"])) for row in rows]
 
 
 async def of_changed_users(conn: Connection, number: int, since: datetime) -> list[StoredEntry]:

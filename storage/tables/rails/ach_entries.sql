@@ -23,6 +23,24 @@ select * from ach_entries where trace_number = $1;
 select * from ach_entries where file_number = $1 and trace_number > $2
 order by trace_number limit $3;
 
+-- name: payments_in
+select user_id, payment_id, ref, trace_number from ach_entries
+where file_number = $1 and trace_number > $2 and payment_id is not null
+order by trace_number limit $3;
+
+-- name: lock_going_as_planned
+select a.*, p.state
+from (select e.* from unnest($1::text[]) as key (ref),
+      lateral (select * from ach_entries where ref = key.ref limit 1) e
+      where return_code is null order by user_id, payment_id) e,
+lateral (select * from payments where user_id = e.user_id and id = e.payment_id for no key update) p,
+lateral (select * from attempts
+         where user_id = e.user_id and payment_id = e.payment_id and number = e.attempt limit 1) a
+where (p.state in ('submitted', 'acknowledged') and a.outcome is null
+       and (p.attempt_count, p.business_date, p.value_date) = (e.attempt, $2, $3)
+       and (a.provider_ref, a.trace_number, a.amount_cents) = (e.ref, e.trace_number, e.amount_cents)
+      ) is true;
+
 -- name: of_changed_users
 with changed as materialized (
     select user_id from (select distinct user_id from ach_entries where file_number = $1) filed
@@ -71,7 +89,7 @@ with filed as (
     where e.ref = new.ref
     returning e.user_id, e.payment_id, e.attempt, e.trace_number
 ), attempted as (
-    update attempts a set submitted_at = $4, trace_number = f.trace_number
+    update only attempts a set submitted_at = $4, trace_number = f.trace_number
     from filed f
     where a.user_id = f.user_id and a.payment_id = f.payment_id and a.number = f.attempt
 )
@@ -109,7 +127,7 @@ with withdrawn as (
                   for update skip locked)
     returning user_id, payment_id, attempt
 ), attempts_removed as (
-    delete from attempts a using withdrawn w
+    delete from only attempts a using withdrawn w
     where a.user_id = w.user_id and a.payment_id = w.payment_id and a.number = w.attempt
 ), waiting_again as (
     update payments p

@@ -56,14 +56,10 @@ where s.rail = new.rail and s.business_date = new.business_date and s.name = new
 
 -- name: lock_live_sessions
 select s.*,
-       (select true from payments
-        where (state in ('released', 'submitted')) is true and rail = s.rail
-          and coalesce(window_date, business_date) = s.business_date and window_name = s.name
-        union all
-        select true from payments
-        where (state in ('released', 'submitted')) is true and rail = s.rail
-          and coalesce(window_date, business_date) = s.business_date and window_name is null
-        limit 1) is true as unacknowledged,
+       exists (select from payment_counts
+               where state in ('released', 'submitted') and rail = s.rail
+                 and coalesce(window_date, business_date) = s.business_date
+                 and coalesce(window_name, s.name) = s.name) as unacknowledged,
        exists (select from rail_days later
                where later.rail = s.rail and later.business_date > s.business_date
                  and later.opened_at is not null) as superseded
@@ -94,7 +90,7 @@ select exists (select from payments
                where state = 'warehoused' and rail = $1 and window_date = $2 and window_name = $3);
 
 -- name: count_waiting
-select count(*) from payments
+select coalesce(sum(count), 0)::bigint from payment_counts
 where state = 'warehoused' and rail = $1 and window_date = $2 and window_name = $3
   and release_at <= $4;
 
@@ -116,7 +112,8 @@ select exists (select from payments
 update payments set check_at = null
 where (user_id, id) in (
     select user_id, id from payments
-    where (state in ('released', 'submitted')) is true and rail = $1 and check_at is not null
+    where (state in ('released', 'submitted', 'acknowledged')) is true and rail = $1
+      and state = any(array(select unnest('{released, submitted}'::text[]))) and check_at is not null
       and coalesce(window_date, business_date) = $2 limit 2000);
 
 -- name: statement

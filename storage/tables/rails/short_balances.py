@@ -5,7 +5,7 @@ from collections.abc import Collection
 from storage.model.payments import Payment
 from storage.postgres import queries
 from storage.postgres.database import Connection
-from storage.postgres.rows import from_rows
+from storage.postgres.rows import from_sound_rows
 from timers.rails import Rail
 
 _SQL = queries.load(__name__)
@@ -32,7 +32,9 @@ async def waiting(
     conn: Connection, rails: Collection[Rail], most_cents: int, limit: int
 ) -> list[Payment]:
     """Return the waiting credits that are for no more than that, in their order of release."""
-    return from_rows(Payment, await conn.rows(_SQL["waiting"], list(rails), most_cents, limit))
+    return from_sound_rows(
+        Payment, await conn.rows(_SQL["waiting"], list(rails), most_cents, limit)
+    )
 
 
 async def waiting_rails(conn: Connection) -> set[Rail]:

@@ -8,7 +8,7 @@ from uuid import UUID
 from storage.model.methods import AccountBlock, PaymentMethod
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_row, from_rows
+from storage.postgres.rows import from_row, from_rows, from_sound_rows
 
 _SQL = queries.load(__name__)
 
@@ -42,7 +42,7 @@ async def holders(
     """Return any user's active methods for this account, or for one blocked since then."""
     position = (after.user_id, after.id) if after else ("", UUID(int=0))
     rows = await conn.rows(_SQL["holders"], digest, since, *position, limit)
-    return from_rows(PaymentMethod, rows)
+    return from_sound_rows(PaymentMethod, rows)
 
 
 async def unidentified(

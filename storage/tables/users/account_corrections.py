@@ -11,7 +11,7 @@ from uuid import UUID
 from storage.model.methods import PaymentMethod
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_row, from_rows
+from storage.postgres.rows import from_row, from_sound_rows
 
 _SQL = queries.load(__name__)
 
@@ -45,7 +45,7 @@ async def outdated(
     conn: Connection, user_id: str | None, since: datetime | None, limit: int
 ) -> list[PaymentMethod]:
     """Return the methods that lack a correction of this user's, or one watched since then."""
-    return from_rows(PaymentMethod, await conn.rows(_SQL["outdated"], user_id, since, limit))
+    return from_sound_rows(PaymentMethod, await conn.rows(_SQL["outdated"], user_id, since, limit))
 
 
 async def watch(tx: Transaction, methods: Collection[PaymentMethod]) -> None:

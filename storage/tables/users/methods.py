@@ -10,7 +10,7 @@ from storage.crypto.vault import Vault
 from storage.model.methods import PaymentMethod
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_row, from_rows
+from storage.postgres.rows import from_row, from_rows, from_sound_rows
 
 _SQL = queries.load(__name__)
 
@@ -80,6 +80,14 @@ async def several(
     return {method.id: method for method in from_rows(PaymentMethod, rows)}
 
 
+async def sound(
+    conn: Connection, keys: Collection[tuple[str, UUID | None]]
+) -> dict[UUID | None, PaymentMethod]:
+    """Do as `several` does, but leave out any method whose row is damaged."""
+    rows = await conn.rows(_SQL["several"], *zip(*keys, strict=True)) if keys else []
+    return {method.id: method for method in from_sound_rows(PaymentMethod, rows)}
+
+
 async def by_prenote(conn: Connection, ref: str) -> PaymentMethod | None:
     return next(iter(from_rows(PaymentMethod, await conn.rows(_SQL["by_prenote"], ref))), None)
 
@@ -112,7 +120,7 @@ async def without_digest(
     """
     position = (after.last4, after.user_id, after.id) if after else ("", "", UUID(int=0))
     rows = await conn.rows(_SQL["without_digest"], last4, user_id, limit, *position)
-    return from_rows(PaymentMethod, rows)
+    return from_sound_rows(PaymentMethod, rows)
 
 
 async def set_digests(tx: Transaction, methods: Sequence[PaymentMethod]) -> None:
@@ -144,7 +152,7 @@ async def cards_like(conn: Connection, card: PaymentMethod) -> list[PaymentMetho
 
 async def to_detach(conn: Connection, limit: int) -> list[PaymentMethod]:
     """Return deleted cards that are still attached at their provider, and have no open attempt."""
-    return from_rows(PaymentMethod, await conn.rows(_SQL["to_detach"], limit))
+    return from_sound_rows(PaymentMethod, await conn.rows(_SQL["to_detach"], limit))
 
 
 async def has_core_account(conn: Connection, user_id: str) -> bool:

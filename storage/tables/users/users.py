@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import orjson
 
 from storage.crypto.vault import Vault
-from storage.model.users import User
+from storage.model.users import User, UserStatus
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_row, from_rows
+from storage.postgres.rows import from_row, from_rows, from_sound_rows
 
 _SQL = queries.load(__name__)
 
@@ -41,6 +41,16 @@ async def get(conn: Connection, user_id: str) -> User:
 
 async def existing(conn: Connection, ids: Collection[str]) -> dict[str, User]:
     return {user.id: user for user in from_rows(User, await conn.rows(_SQL["get"], list(ids)))}
+
+
+async def sound(conn: Connection, ids: Collection[str]) -> dict[str, User]:
+    """Return these users for a loop over many, leaving out any whose row is damaged."""
+    rows = await conn.rows(_SQL["get"], list(ids))
+    return {user.id: user for user in from_sound_rows(User, rows)}
+
+
+async def statuses(conn: Connection, ids: Collection[str]) -> dict[str, UserStatus]:
+    return {row["id"]: UserStatus(row["status"]) for row in await conn.rows(_SQL["get"], list(ids))}
 
 
 async def page(conn: Connection, after: str, limit: int) -> list[User]:

@@ -18,12 +18,19 @@ select format('%s  %s > %s  %s  (%s)',
     from_state, to_state, reason, actor)
 from payment_history where payment_id = '{}' order by number
 """
+_MISCOUNTED = """
+select state, rail, value_date, sum(count), sum(amount_cents)
+from (select state, rail, value_date, count, amount_cents from payment_counts union all
+      select state, rail, value_date, -1, -amount_cents from recent_payments) both_ways
+group by 1, 2, 3 having sum(count) <> 0 or sum(amount_cents) <> 0
+"""
 
 
 def audit(query, folder, diary, rules):
     """Returns how many payments reached a provider, and each finding with its history."""
     evidence = read_evidence(query, folder, diary, rules)
     told = [_with_history(query, id, fault, evidence) for id, fault in findings(evidence)]
+    told += [f"the counts of payments are wrong: {line}" for line in query(_MISCOUNTED).split()]
     return len(evidence.moved) + len(evidence.went_back), told
 
 
@@ -36,6 +43,9 @@ def findings(evidence):
     yield from ((None, answer) for answer in diary.wrong_answers)
     for id in evidence.moved.keys() - rows.keys():
         yield None, f"a provider has {evidence.moved[id]}, and Duly does not"
+    for id, sent in evidence.damaged.items():
+        if sum(movement.stands for movement in sent) > 1:
+            yield None, f"PAID TWICE: {id}, of a user whose rows were damaged"
     yield from debts.findings(evidence)
     yield from payments.findings(evidence)
     yield from schedules.findings(evidence)

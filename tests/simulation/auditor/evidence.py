@@ -103,6 +103,7 @@ class Evidence:
     disputed_cents: dict[str, int] = field(default_factory=dict)  # by payment, at the provider
     core_records: list[dict] = field(default_factory=list)
     core_balances: dict[str, int] = field(default_factory=dict)
+    damaged: dict[str, list[Movement]] = field(default_factory=dict)  # left out of all the above
 
     def sent(self, payment):
         return self.moved.get(payment.id, [])
@@ -110,9 +111,10 @@ class Evidence:
 
 def read_evidence(query, folder, diary, rules):
     rows = json.loads(query(_PAYMENTS), object_hook=_record)
-    payments = {row.id: row for row in rows if row.kind == "payment"}
-    going_back = {row.id: row for row in rows if row.kind != "payment"}
     moved = movements(folder, json.loads(query(_TRACES)))
+    damaged = {row.id: moved.pop(row.id, []) for row in rows if row.user_id in diary.damaged_users}
+    payments = {row.id: row for row in rows if row.kind == "payment" and row.id not in damaged}
+    going_back = {row.id: row for row in rows if row.kind != "payment"}
     went_back = [each for id in list(moved) if moved[id][0].goes_back for each in moved.pop(id)]
     for id in moved.keys() & payments.keys():
         moved[id] = [_from_its_claim(movement, payments[id].claims) for movement in moved[id]]
@@ -126,6 +128,7 @@ def read_evidence(query, folder, diary, rules):
         disputed_cents(folder),
         core_records(folder),
         core_balances(folder),
+        damaged,
     )
 
 

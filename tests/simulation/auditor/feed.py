@@ -15,7 +15,7 @@ def findings(evidence):
     for _, payment_id, verb in seen.items:
         moves[payment_id] += [verb] * (verb != "amended")
     rows = evidence.payments | evidence.going_back
-    for id in {id for id, state in seen.states.items() if state} - rows.keys():
+    for id in {id for id, state in seen.states.items() if state} - {*rows, *evidence.damaged}:
         yield None, f"the feed leaves payment {id}, which is not there"
     for id, row in rows.items():
         if seen.states.get(id) != row.state:

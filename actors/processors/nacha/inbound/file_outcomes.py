@@ -1,16 +1,29 @@
 """Applying a file's acknowledgement, settlement or rejection to its payments, a page at a time."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
+import trio
+
+from actors.pipeline import results
 from actors.pipeline.banks import transfers
+from actors.pipeline.settle import Settler
 from actors.processors.nacha.context import NachaContext, transfers_of
 from actors.processors.nacha.file_states import is_in, move
 from actors.processors.nacha.outbound import upload
+from actors.runtime.bad_rows import skipping_bad_rows
+from storage.model.payments import State
+from storage.postgres.database import Transaction
 from storage.tables.rails import ach_entries, ach_files
+from storage.tables.rails.ach_entries import FiledPayment
 from storage.tables.rails.ach_files import AchFile, AppliedStatus, FileState
+from timers.local import local_date
+from timers.rails import RAIL_ZONE
 
 _PAGE = 128
+_PAGES_AT_ONCE = 2  # so that one is being worked out here while the database writes the other
 
 
 async def apply_all(nacha: NachaContext) -> datetime | None:
@@ -39,10 +52,44 @@ def _status(file: AchFile, now: datetime) -> AppliedStatus | None:
 
 async def _apply(nacha: NachaContext, file: AchFile) -> None:
     """Update a file's payments. A repeat after a crash changes none that it had reached."""
-    after = ""
-    while True:
-        async with nacha.database.transaction("bank") as tx:
-            if not (page := await ach_entries.of_file(tx, file.number, after, _PAGE)):
-                return
-            await transfers.advance(nacha.deps, tx, await transfers_of(tx, page))
-        after = page[-1].trace_number or ""
+    after, reading = "", trio.Lock()
+
+    async def next_page() -> list[FiledPayment]:
+        nonlocal after
+        async with reading, nacha.database.connection() as conn:
+            page = await ach_entries.payments_in(conn, file.number, after, _PAGE)
+            after = page[-1].trace_number if page else after
+        return page
+
+    async def work() -> None:
+        while page := await next_page():
+            await skipping_bad_rows(partial(_apply_to, nacha, file.number), page, "file")
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(_PAGES_AT_ONCE):
+            nursery.start_soon(work)
+
+
+async def _apply_to(nacha: NachaContext, number: int, page: Sequence[FiledPayment]) -> None:
+    """Move together the payments that share the file's fate, and any others by their entries."""
+    async with nacha.database.transaction("bank") as tx:
+        file, refs = (await ach_files.several(tx, [number]))[number], {each.ref for each in page}
+        if file.state is FileState.ACKNOWLEDGED:
+            refs -= await _move_together(nacha.deps.settler, tx, file, refs)
+        if refs:
+            others = list((await ach_entries.several(tx, refs)).values())
+            await transfers.advance(nacha.deps, tx, await transfers_of(tx, others))
+
+
+async def _move_together(
+    settler: Settler, tx: Transaction, file: AchFile, refs: set[str]
+) -> set[str | None]:
+    """Acknowledge those that went as planned, settle them if it is time, and return their refs."""
+    day = local_date(file.settles_at, RAIL_ZONE)
+    going = await ach_entries.lock_going_as_planned(tx, refs, file.business_date, day)
+    check_at = file.settles_at + transfers.IF_NOT_PUSHED
+    unanswered = [attempt for attempt, state in going if state is State.SUBMITTED]
+    await settler.settle(tx, [results.acknowledged(a, check_at=check_at) for a in unanswered])
+    if file.settles_at <= tx.now:
+        await settler.settle(tx, [results.settled(attempt, day) for attempt, _ in going])
+    return {attempt.provider_ref for attempt, _ in going}

@@ -5,6 +5,8 @@ by itself and can be applied again, so a file that is read twice, or in part, ch
 """
 
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import datetime
 
 import structlog
@@ -17,6 +19,7 @@ from actors.processors.nacha.inbound.returns_and_nocs import ReplyHandler
 from gateway.errors import OutcomeUnknown
 from gateway.nacha.exchange import ListedFile
 from gateway.nacha.reading import Reader
+from storage.errors import Unavailable
 from storage.tables.operations.breaks import Break, BreakKind, add_breaks
 from storage.tables.rails import ach_files
 from timers.local import local_date
@@ -69,8 +72,9 @@ class Inbox:
             unapplied = await ach_files.unapplied(conn, list(kept))
         for digest in (digest for digest in kept if digest in unapplied):
             sealed = await nacha.record.received_copy(kept[digest])
-            name, _, content = nacha.vault.open(sealed, f"received/{digest}").partition(b"\0")
-            await self._apply(digest, name.decode(), content, now)
+            async with self._or_a_break(digest, kept[digest], now):
+                name, _, content = nacha.vault.open(sealed, f"received/{digest}").partition(b"\0")
+                await self._apply(digest, name.decode(), content, now)
 
     async def _take(self, file: ListedFile, content: bytes, now: datetime) -> None:
         nacha, digest = self._nacha, self._nacha.vault.blind(content).hex()[:32]
@@ -79,7 +83,8 @@ class Inbox:
         if is_new and content:
             sealed = nacha.vault.seal(f"{file.name}\0".encode() + content, f"received/{digest}")
             await nacha.record.keep_received(now, digest, sealed)
-            await self._apply(digest, file.name, content, now)
+            async with self._or_a_break(digest, file.name, now):
+                await self._apply(digest, file.name, content, now)
         async with nacha.database.connection() as conn:
             await ach_files.mark_seen(conn, file.name, file.size, file.modified)
 
@@ -104,6 +109,19 @@ class Inbox:
         async with self._nacha.database.connection() as conn:
             await ach_files.mark_applied(conn, digest, name)
         log.info("a file was read", file=name, entries=reader.totals.entries)
+
+    @asynccontextmanager
+    async def _or_a_break(self, digest: str, name: str, now: datetime) -> AsyncIterator[None]:
+        """Go on to the next file if this one cannot be applied. A restart tries it again."""
+        try:
+            yield
+        except (OutcomeUnknown, Unavailable):
+            raise
+        except Exception as error:
+            log.exception("a file could not be applied", file=name)
+            detail = f"{name} could not be applied in full: {type(error).__name__}."
+            today = local_date(now, RAIL_ZONE)
+            await self._add_breaks([Break(BreakKind.BAD_FILE, Rail.ACH, today, digest, detail)])
 
     async def _add_breaks(self, breaks: list[Break]) -> None:
         if breaks:

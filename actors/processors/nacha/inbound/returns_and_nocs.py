@@ -15,6 +15,7 @@ from gateway.errors import OutcomeUnknown
 from gateway.nacha import replies
 from gateway.nacha.reading import ParsedEntry
 from gateway.nacha.records import Entry, Reply
+from storage.crypto.vault import Unreadable
 from storage.errors import Unavailable
 from storage.tables.operations.breaks import Break, BreakKind
 from storage.tables.rails import ach_entries
@@ -56,7 +57,10 @@ class ReplyHandler:
             about = (subject, f"{where} {words}.", came_back.amount_cents)
             return [Break(kind, Rail.ACH, today, *about, *whose)]
 
-        traced = await self._traced(trace)
+        try:
+            traced = await self._traced(trace)
+        except Unreadable:
+            return as_breaks(BreakKind.UNAPPLIED, "is about an entry that cannot be decrypted")
         if len(found := _matches(came_back, reply, traced)) != 1:
             words = f"matches {len(found) or 'no'} entries that were sent"
             if traced and not found:

@@ -16,11 +16,12 @@ import anyio
 import structlog
 
 from actors.commands.reference_data import ReferenceData
-from actors.pipeline.revalidation import revalidate
+from actors.pipeline.revalidation import Revalidated, revalidate
 from actors.processors.nacha import entries
 from actors.processors.nacha.archive import ArchiveWriter
 from actors.processors.nacha.context import NachaContext
 from actors.processors.nacha.outbound import windows
+from actors.runtime.bad_rows import Keys, skipping_bad_rows
 from gateway.bank import EntryClass
 from gateway.nacha.records import LARGEST_AMOUNT_CENTS, BatchHeader, FileHeader
 from gateway.nacha.writing import Offset, Writer
@@ -156,16 +157,17 @@ class _Draft:
         """Write the window's entries. What does not fit is left for the next file."""
         key, after = WindowKey(self._window.business_date, self._window.name), None
         effective = f"{self._effective_date:%y%m%d}"
+        headers: dict[str, BatchHeader] = {}
         while page := await ach_entries.lock_unfiled(tx, key, after, _PAGE):
             after, outdated = page[-1], await self._outdated(tx, page)
             await ach_entries.withdraw_refs(tx, outdated)
-            headers = {
-                e.batch: replace(entries.batch_of(e), effective_date=effective) for e in page
-            }
             for entry in (entry for entry in page if entry.ref not in outdated):
                 try:
                     record = entries.open_record(self._nacha.vault, entry)
-                except Unreadable:
+                    if entry.batch not in headers:
+                        header = entries.batch_of(entry)
+                        headers[entry.batch] = replace(header, effective_date=effective)
+                except (Unreadable, ValueError, TypeError):
                     await _leave_out(tx, entry)
                     continue
                 if len(self.traces) == MOST_IN_A_FILE or not self._writer.has_room_for(record):
@@ -207,17 +209,18 @@ class _Draft:
         """Return the entries whose claims would now be different, and so must be made again."""
         by_payment = {(e.user_id, e.payment_id): e for e in page if e.user_id and e.payment_id}
         version = self._reference_data.timetable.calendar(Rail.ACH).version
-        try:
-            stored = (await payments.several(tx, by_payment.keys())).values()
+        found: list[Revalidated] = []
+
+        async def check(keys: Keys) -> None:
+            stored = (await payments.several(tx, keys)).values()
             claimed = [replace(payment, state=State.RELEASED) for payment in stored]
-            found = await revalidate(
-                tx, self._reference_data, self._nacha.vault, claimed, self._now
-            )
-        except (Unreadable, ValueError):  # a damaged row, which its own claim will set aside
-            log.exception("entries could not be checked, and will be claimed again")
-            return {entry.ref for entry in by_payment.values()}
+            vault = self._nacha.vault
+            found.extend(await revalidate(tx, self._reference_data, vault, claimed, self._now))
+
+        # The next claim of a damaged one sets it aside.
+        damaged = await skipping_bad_rows(check, list(by_payment), "file")
         pairs = ((by_payment[each.payment.user_id, each.payment.id], each) for each in found)
-        return {
+        return {by_payment[key].ref for key in damaged} | {
             entry.ref
             for entry, now in pairs
             if now.blocking_reason
@@ -241,10 +244,10 @@ class _Draft:
 async def _leave_out(tx: Transaction, entry: StoredEntry) -> None:
     """Leave out an unreadable entry. A payment is claimed again, and a prenote becomes a break."""
     if await ach_entries.withdraw_refs(tx, [entry.ref]):
-        log.error("an entry could not be decrypted, and will be made again", entry=entry.ref)
+        log.error("an entry could not be read, and will be made again", entry=entry.ref)
         return
     await ach_entries.set_aside(tx, entry.ref)
-    detail = f"{entry.ref} cannot be decrypted, and so was left out of its file."
+    detail = f"{entry.ref} cannot be decrypted or read, and so was left out of its file."
     found = Break(BreakKind.BAD_ENTRY, Rail.ACH, entry.window_date, entry.ref, detail)
     await breaks.add_breaks(tx, [found])
 

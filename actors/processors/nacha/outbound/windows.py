@@ -66,6 +66,12 @@ async def times(conn: Connection, timetable: Timetable) -> list[datetime]:
     return found
 
 
+async def is_claiming(conn: Connection, now: datetime) -> bool:
+    """Whether some window's payments are being released for its file."""
+    running = await rail_days.running(conn, Rail.ACH)
+    return any([await _is_draining(conn, window, now) for window in running])
+
+
 async def resolve_window(
     conn: Connection, timetable: Timetable, key: WindowKey
 ) -> tuple[Window, bool]:
@@ -104,7 +110,7 @@ async def empty_missed_window(
 
 
 async def _is_draining(conn: Connection, window: RailSession, now: datetime) -> bool:
-    """Whether it began early and has more that are due. If so, it goes on until it has none."""
+    """Whether it has begun and has more that are due. If so, it goes on until it has none."""
     has_begun = window.releases_from is not None and window.releases_from <= now
     return has_begun and await rail_days.count_waiting(conn, window, now) > 0
 

@@ -1,0 +1,159 @@
+"""One user's damaged row is passed over, with an alert, and everyone else goes on."""
+
+import pytest
+
+from actors.business_day import steps
+from gateway.errors import OutcomeUnknown
+from tests.actors.test_bills import BILL
+from tests.rig.clients import eventually
+from tests.rig.examples import make
+from tests.rig.nacha import MONDAY_NIGHT, amounts, records, reply
+
+MONTHLY = {"every": "month"}
+CLOSE = {"date": "2027-01-13", "closed": True, "reason": "A day of mourning"}
+DAMAGE = {
+    "zone": "update payments set captured_zone = 'Mars/Olympus' where user_id = 'bad';"
+    "update schedules set time_zone = 'Mars/Olympus' where user_id = 'bad'",
+    "timing": """update payments set timing = '{"target": 7}' where user_id = 'bad'""",
+    "series": """update schedules set series = '{"repeat": 7}' where user_id = 'bad'""",
+    "method": """update payment_methods set metadata = '{"a": 1}' where user_id = 'bad'""",
+    "user": """update users set metadata = '{"a": 1}' where id = 'bad'""",
+}
+BOTH = ("bad", "good")
+
+
+def damage(world, sql):
+    world.database.query(f"set session_replication_role = replica; {sql}")
+
+
+async def debit_both(world, **fields):
+    """The bad one's is for 100 cents, and the good one's for 200."""
+    for cents, name in zip((100, 200), BOTH, strict=True):
+        service = world.service(name)
+        account = await service.add_account(str(cents))
+        await service.pay(using=account, amount_cents=cents, value_date="2027-01-05", **fields)
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+async def test_everyone_else_is_moved_reminded_and_paid_despite_a_damaged_row(world, kind):
+    for name in BOTH:
+        service = world.service(name)
+        await service.put("/v1/user", {"email": f"{name}@example.com"})
+        await service.schedule("2027-01-13", MONTHLY, using=await service.add_account())
+    world.database.query(DAMAGE[kind])
+    assert (await world.operator.post("/calendars/ach/changes", CLOSE))["count"] >= 1
+    await world.advance("2027-01-16")
+    good = world.service("good")
+    assert (await good.states())["2027-01-13"] == ("settled", None)
+    assert {"date_changed", "reminder", "paid"} <= {each["kind"] for each in await good.told()}
+    assert sum("good@" in mail["To"] for mail in world.mailbox()) == len(await good.told())
+    assert ("dead_letters" if kind == "user" else "parked") in await world.alerts()
+    for path in ("/metrics", "/", "/console/parked", "/forecast"):
+        assert (await world.operator.request("GET", path)).status_code == 200, path
+    assert "good" in {each["user_id"] for each in await world.service(None).payments()}
+
+
+async def test_a_damaged_notice_becomes_a_dead_letter_and_the_others_go(world):
+    for name in ("bad", "u1"):
+        await world.service(name).put("/v1/user", {"email": f"{name}@example.com"})
+    await world.sql(
+        "insert into outbox (user_id, id, kind, facts) "
+        """values ('bad', gen_random_uuid(), 'paid', '{"amount_cents": "many"}')"""
+    )
+    await world.paid_by_card()
+    await eventually(world.mailbox)
+    assert await world.alerts() == ["bad_rows", "dead_letters"]
+    (letter,) = await world.operator.all("/dead-letters")
+    assert (letter["user_id"], "damaged" in letter["error"]) == ("bad", True)
+    await world.operator.post("/dead-letters/replay")
+    await world.settle()
+    assert await world.alerts() == ["bad_rows", "dead_letters"]
+
+
+async def test_a_row_that_is_passed_over_is_an_alert_for_a_day(world):
+    payment = await world.service("bad").pay(value_date="2027-01-20")
+    damage(world, DAMAGE["timing"])
+    await world.advance("2027-01-17T12:00:00Z")  # when it was to be reminded of
+    (alert,) = await world.operator.all("/alerts")
+    assert (alert["kind"], alert["examples"]) == ("bad_rows", [payment["id"]])
+    await world.advance("2027-01-18T12:01:00Z")
+    assert await world.alerts() == []
+
+
+async def test_a_damaged_payment_that_awaits_approval_hides_no_other(world):
+    for name in BOTH:
+        await world.service(name).put("/v1/user", {"approval_over_cents": 50})
+    await debit_both(world, submitted_by="ana")
+    damage(world, DAMAGE["timing"])
+    await world.advance("2027-01-05T03:00:00Z")
+    assert {"approval_waiting", "bad_rows"} <= set(await world.alerts())
+    assert [each["user_id"] for each in await world.operator.all("/approvals")] == ["good"]
+
+
+async def test_a_damaged_schedule_keeps_no_other_missing_bill_from_being_told(world):
+    for name in BOTH:
+        await make(world.user(name), "Visa")
+        await world.service(name).event("bill", **BILL)
+    damage(world, DAMAGE["series"])
+    await world.advance("2027-02-28")
+    assert len(await world.service("good").told("bill_missing")) == 1
+    alerts = {alert["kind"]: alert["count"] for alert in await world.operator.all("/alerts")}
+    assert alerts["bill_missing"] == 2
+
+
+async def test_a_date_that_cannot_be_reconciled_keeps_no_later_one_from_opening(world, monkeypatch):
+    async def fail(*_):
+        raise OutcomeUnknown("the provider's list will not parse")
+
+    monkeypatch.setattr(steps, "reconcile", fail)
+    service = world.service()
+    await service.schedule(
+        "2027-01-05", {"every": "day", "count": 2}, using=await service.add_account()
+    )
+    await world.advance("2027-01-04T12:00:00Z")
+    for instant in ("2027-01-05T05:00:00Z", "2027-01-05T12:00:00Z"):
+        await world.jump(instant)
+        await world.settle()
+    assert (await world.day("ach", "2027-01-04"))["closed_at"] is None
+    assert (await service.states())["2027-01-06"] == ("submitted", None)
+
+
+@pytest.mark.parametrize("kind", ["timing", "method"])
+async def test_a_row_damaged_once_its_file_has_gone_leaves_the_rest_to_settle(
+    empty_world, bank, kind
+):
+    await (world := empty_world).start(**bank.settings())
+    await debit_both(world)
+    await world.advance(MONDAY_NIGHT)
+    damage(world, DAMAGE[kind])
+    bank.acknowledge(bank.pick_up()[0])
+    await world.settle()
+    await world.advance("2027-01-06")
+    assert await world.service("good").states() == {"2027-01-05": ("settled", None)}
+
+
+async def test_a_return_of_an_unreadable_entry_is_a_break_and_the_next_is_applied(
+    empty_world, bank
+):
+    await (world := empty_world).start(**bank.settings())
+    await debit_both(world)
+    await world.advance(MONDAY_NIGHT)
+    (file,) = bank.pick_up()
+    damage(world, "update ach_entries set sealed_record = 'x' where user_id = 'bad'")
+    entries = sorted(records(file, "6"), key=lambda entry: entry[29:39])
+    await bank.deliver(world, "".join(reply(entry, "R02") for entry in entries))
+    assert (await world.service("good").states())["2027-01-05"][0] == "returned"
+    assert await world.breaks() == ["unapplied"]
+
+
+async def test_an_entry_with_a_damaged_header_is_made_again_and_the_file_goes(empty_world, bank):
+    await (world := empty_world).start(**bank.settings())
+    await debit_both(world)
+    world.database.query(
+        """create sequence once;
+        create function spoil() returns trigger language plpgsql as $$ begin
+            if nextval('once') = 1 then new.batch := '{'; end if; return new; end $$;
+        create trigger spoil before insert on ach_entries for each row execute function spoil()"""
+    )
+    await world.advance("2027-01-05T03:44:00Z")
+    assert sorted(cents for file in bank.pick_up() for cents in amounts(file)) == [100, 200]
