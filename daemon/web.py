@@ -162,8 +162,12 @@ class _Server:
             with self._as_silent(stream, True):  # since a caller who does not read keeps it here
                 await send(message)
 
+        async def receive_from_caller() -> Any:
+            with self._as_silent(stream, True):
+                return await receive()
+
         with self._as_silent(stream, False):
-            await self._app(scope, receive, send_to_caller)
+            await self._app(scope, receive_from_caller, send_to_caller)
 
     @contextmanager
     def _as_silent(self, stream: trio.SocketStream, is_silent: bool) -> Iterator[None]:

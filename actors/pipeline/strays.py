@@ -9,13 +9,11 @@ from dataclasses import dataclass
 
 import structlog
 
-from actors.pipeline.adoption import ACTOR
 from actors.pipeline.listing import ProviderPage, ProviderPayment
 from actors.pipeline.processor import Processor
-from actors.runtime.bad_rows import passing_over
 from storage.postgres.database import Connection
 from storage.tables.installation import restore_holds
-from storage.tables.installation.restore_holds import AttemptMatch, Evidence, Stray, StrayOutcome
+from storage.tables.installation.restore_holds import AttemptMatch, Evidence
 
 log = structlog.get_logger()
 
@@ -36,23 +34,10 @@ async def adopt_strays(processor: Processor, page: ProviderPage) -> PageFindings
         strays = [p for p in page.payments if p.origin and processor.is_stray(p, matches[p.ref])]
         if has_new := any(not matches[stray.ref].known_stray for stray in strays):
             await restore_holds.place(conn, Evidence.STRAY)
+    # One that cannot be adopted is not passed over, since its twin under another id would be paid.
     for stray in strays:
-        log.warning("stray payment", provider_ref=stray.ref, outcome=await _adopt(processor, stray))
+        log.warning("stray payment", provider_ref=stray.ref, outcome=await processor.adopt(stray))
     return PageFindings(any(match.recorded for match in matches.values()), bool(strays), has_new)
-
-
-async def _adopt(processor: Processor, stray: ProviderPayment) -> StrayOutcome:
-    """Adopt a stray or, if its rows are damaged, keep it as unmatched, which stops its payment."""
-    assert stray.origin
-    user_id, payment_id = stray.origin.user_id, stray.origin.payment_id
-    with passing_over("adoption", user_id, payment_id):
-        return await processor.adopt(stray)
-    async with processor.deps.database.transaction(ACTOR) as tx:
-        unmatched = Stray(
-            user_id, stray.ref, payment_id, stray.amount_cents, StrayOutcome.UNMATCHED
-        )
-        await restore_holds.add_stray(tx, unmatched)
-    return StrayOutcome.UNMATCHED
 
 
 async def match_attempts(

@@ -105,12 +105,13 @@ class Call:
             return await change(await self.lock_user(tx))
 
         store = self.services.store
-        try:
+        async with self.services.write_turns.of(self.user_id):
+            try:
+                return await self.commit(as_user, status)
+            except consent.FundingUnknown as unknown:  # no provider is called inside a transaction
+                cards = self.services.providers.for_cards()
+                await consent.learn_funding(store.database, cards, self.actor, unknown.card)
             return await self.commit(as_user, status)
-        except consent.FundingUnknown as unknown:  # no provider is called inside a transaction
-            cards = self.services.providers.for_cards()
-            await consent.learn_funding(store.database, cards, self.actor, unknown.card)
-        return await self.commit(as_user, status)
 
     async def commit(
         self, change: Callable[[Transaction], Awaitable[object]], status: int, *, long: bool = False

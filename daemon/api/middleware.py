@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import nullcontext
 from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -29,6 +30,7 @@ TAKES_A_FILE = {"requestBody": {"required": True, "content": _FILE}}
 # Where the console, in this process, puts the caller whom it has signed in.
 SIGNED_IN = "duly.caller"
 _BODY_SECONDS = 10
+_STOPS = ("/pause", "/skip", "/dismiss")
 _bearer = HTTPBearer(auto_error=False, bearerFormat="JWT", scheme_name="OAuth2AccessToken")
 
 
@@ -205,8 +207,12 @@ async def _within_its_share(
     if user_id is None or caller.staff_name:
         return await handle()
     services.engine.make_room_for_requests()
-    is_read, key = request.method == "GET", (caller.subject, user_id)
-    async with (services.read_turns if is_read else services.write_turns).of(user_id):
+    is_read = request.method == "GET"
+    makes = request.method == "POST" and not request.url.path.endswith(_STOPS)
+    # A stop or an amendment waits behind neither of the other kinds, and has a share of its own.
+    turns = services.read_turns if is_read else services.making_turns if makes else None
+    key = (caller.subject, user_id, turns)
+    async with turns.of(user_id) if turns else nullcontext():
         if wait := math.ceil(services.time_limiter.wait_seconds(key, trio.current_time())):
             detail = f"Recent requests like this have been costly. Wait {wait} s and send it again."
             raise HTTPException(429, detail, {"Retry-After": str(wait)})

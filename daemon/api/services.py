@@ -54,12 +54,14 @@ class Services:
     limiter: CallerLimiter = field(default_factory=CallerLimiter)
     time_limiter: TimeLimiter = field(default_factory=TimeLimiter)
     read_turns: Turns = field(default_factory=lambda: Turns(1))
+    making_turns: Turns = field(default_factory=lambda: Turns(2))  # which may call a provider
     write_turns: Turns = field(default_factory=lambda: Turns(2))
     scraping: trio.Lock = field(default_factory=trio.Lock)
     render_pool: RenderPool = field(default_factory=RenderPool)
     # Each holds a connection for minutes, and the rest of the API needs the others.
     long_work: trio.Lock = field(default_factory=trio.Lock)
     long_reports: trio.Lock = field(default_factory=trio.Lock)  # so that none delays a cancel
+    long_cancels: trio.Lock = field(default_factory=trio.Lock)
 
     async def moment(self, conn: Connection) -> Moment:
         return await Moment.read(conn, self.store)

@@ -50,7 +50,7 @@ create trigger through_payments before update of
     state, amount_cents, payment_method_id, value_date, release_at on archived_payments
     execute function refuse('write to payments, and not to its partition');
 
--- Alerts, metrics and totals read these counts of `recent_payments`, and not the payments. A statement
+-- Alerts, metrics and totals read these counts of recent payments, and not the payments. A statement
 -- adds its changes as new rows, so no two writers wait, and `fold_payment_counts` sums them up.
 create table payment_count_changes (
     state text not null,
@@ -84,6 +84,10 @@ returns timestamptz language sql immutable as $$
                     case when state in ('warehoused', 'released') then release_at end, '2000-01-01Z')
 $$;
 
+-- An archived payment counts again while it is being tried again.
+create function is_counted(archived boolean, state text) returns boolean language sql immutable
+return not archived or state not in ('settled', 'failed', 'returned', 'cancelled');
+
 -- The argument is 1 for rows as they become, and -1 for rows as they were.
 create function count_payments() returns trigger language plpgsql as $$
 begin
@@ -92,7 +96,7 @@ begin
     select state, rail, counted_release(state, window_name, release_at), shard, direction, reason,
            window_date, window_name, business_date, value_date,
            tg_argv[0]::integer * count(*), tg_argv[0]::integer * sum(amount_cents)
-    from changed where not archived group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10;
+    from changed where is_counted(archived, state) group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10;
     return null;
 end $$;
 
@@ -134,14 +138,14 @@ end $$;
 
 -- It is needed only after payments have been written with the triggers off.
 create procedure recount_payments() language sql as $$
-    lock table recent_payments, payment_count_sums in share row exclusive mode;
+    lock table payments, payment_count_sums in share row exclusive mode;
     delete from payment_count_changes;
     delete from payment_count_sums;
     insert into payment_count_sums (state, rail, release_at, shard, direction, reason, window_date,
                                     window_name, business_date, value_date, count, amount_cents)
     select state, rail, counted_release(state, window_name, release_at), shard, direction, reason,
            window_date, window_name, business_date, value_date, count(*), sum(amount_cents)
-    from recent_payments group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10;
+    from payments where is_counted(archived, state) group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10;
 $$;
 call recount_payments();
 

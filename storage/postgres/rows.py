@@ -32,8 +32,11 @@ def _shape(kind: type) -> tuple[TypeAdapter[Any], list[str]]:
     return TypeAdapter(kind), [field.name for field in fields(kind)]
 
 
-def from_sound_rows(kind: type[R], rows: list[Row]) -> list[R]:
-    """Build records for a loop over many users' rows. A damaged row is logged and left out."""
+def from_sound_rows(kind: type[R], rows: list[Row], **blanks: object) -> list[R]:
+    """Build records for a loop over many users' rows. A damaged row is logged and left out.
+
+    It is kept if it is sound with `blanks` in place of those columns.
+    """
     records = []
     for row in rows:
         try:
@@ -43,4 +46,6 @@ def from_sound_rows(kind: type[R], rows: list[Row]) -> list[R]:
             user_id, id = row.get("user_id", row["id"]), str(row["id"])
             log.error("a damaged row was passed over", user_id=user_id, id=id, columns=columns)
             note_bad_row(user_id, id)
+            if blanks and blanks.keys() >= set(columns):
+                records.append(from_row(kind, {**row, **blanks}))
     return records

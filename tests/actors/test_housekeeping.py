@@ -5,7 +5,7 @@ import pytest
 import trio
 
 from storage.errors import Duplicate
-from tests.rig.clients import eventually
+from tests.rig.clients import NO_FUNDS, eventually
 from tests.rig.history import add_history
 from tests.rig.world import csv_row
 
@@ -113,3 +113,14 @@ async def test_paying_and_watching_read_no_history(world):
         "outbox",
     ):
         assert int(read[table]) < 2500, table
+
+
+async def test_an_archived_payment_is_counted_again_while_it_is_tried_again(world):
+    counted = "select state, count from payment_counts"
+    payment = await world.paid_by_card(NO_FUNDS)
+    assert await world.sql(counted) == [("failed", 1)]
+    await world.advance("2027-01-13")
+    assert (await world.sql(_PLACES), await world.sql(counted)) == ([("failed", True)], [])
+    await world.operator.post("/rail-holds", {"reason": "A test"})
+    await world.service().post(f"/v1/payments/{payment['id']}/retry")
+    assert await world.sql(counted) == [("warehoused", 1)]

@@ -104,6 +104,7 @@ async def test_work_that_pauses_often_is_counted_and_a_payers_costly_read_is_sto
     assert "takes too long" in (await world.user().get("/v1/payments", 422))["detail"]
     await world.user().get("/v1/user", 429)
     await world.user("u2").get("/v1/user")
+    await world.user().put("/v1/user", {"name": "Still heard"})
 
 
 async def test_a_herd_is_claimed_a_few_at_a_time_while_requests_come(world, monkeypatch):
@@ -129,3 +130,14 @@ async def test_a_file_of_blank_lines_or_empty_batches_is_refused_unread(world):
     for filler in (b"\n", batch + control):
         content = b"".join([header, filler * 30_000, batch, *rest])
         assert "lines have no entry" in (await world.service().send_file(content, 422))["detail"]
+
+
+async def test_a_cancel_does_not_wait_behind_its_users_slow_requests(world):
+    service, services = world.service(), world.services
+    payment = await service.pay(value_date="2027-01-05")
+    async with (
+        services.read_turns.of("u1"),
+        services.making_turns.of("u1"),
+        services.making_turns.of("u1"),
+    ):
+        assert (await service.delete(f"/v1/payments/{payment['id']}"))["state"] == "cancelled"

@@ -1,5 +1,6 @@
 """Reading a provider's events. Webhooks may bring them sooner, but polling alone is enough."""
 
+import math
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 
@@ -20,6 +21,7 @@ log = structlog.get_logger()
 
 _OVERLAP = timedelta(minutes=1)  # an event may appear a little after its own time
 _AT_ONCE = 8
+_WEBHOOK_WAIT_SECONDS = 5
 _MOST_UNFETCHED = 10  # beyond which it is the provider that is in trouble
 
 
@@ -44,8 +46,10 @@ class EventReader:
 
     async def take_webhook(self, body: bytes, headers: Mapping[str, str]) -> None:
         if event := self._source.open_webhook(body, headers):
-            async with self._webhooks_at_once:
-                await self._apply(event)
+            with trio.move_on_after(_WEBHOOK_WAIT_SECONDS) as waiting:  # then polling finds it
+                async with self._webhooks_at_once:
+                    waiting.deadline = math.inf
+                    await self._apply(event)
 
     async def read_new(self) -> None:
         """Apply each new event. The watermark waits at one whose object could not be fetched."""

@@ -57,7 +57,7 @@ NAME = "core_funding"
 _EVERY = timedelta(seconds=1)
 _AFTER_FAILURE = timedelta(minutes=5)
 _AFTER_CONTENTION = timedelta(seconds=10)
-_WHILE_LOCKED_SECONDS = (0, 0.02, 0.1, 0.4, 1)  # a claim has its locks only for a moment
+_WHILE_LOCKED_SECONDS = (0, 0.02, 0.05, 0.1, 0.2, 0.3)  # a claim has its locks only for a moment
 _PAGE = 200
 _CALLS_AT_ONCE = 8
 _CONNECTIONS = 2  # of those that claims use too

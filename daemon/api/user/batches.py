@@ -195,7 +195,8 @@ async def cancel_batch(
         await loading.cancel(tx, await loading.find(tx, call.user_id, id), rest=rest)
         return await detail(tx, call.user_id, id)
 
-    return await call.commit(change, 200, long=True)
+    async with call.services.long_cancels:
+        return await call.commit(change, 200, long=True)
 
 
 @router.get("/{id}/approval", operation_id="getBatchApproval", response_model=ApprovalDetailOut)

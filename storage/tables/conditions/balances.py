@@ -12,7 +12,7 @@ from storage.model.events import BalanceEvent
 from storage.model.payments import Payment
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_rows
+from storage.postgres.rows import from_rows, from_sound_rows
 
 _SQL = queries.load(__name__)
 
@@ -68,4 +68,4 @@ async def mark_seen(conn: Connection, balance: Balance) -> None:
 
 async def awaiting(conn: Connection, account: Account, after: UUID, limit: int) -> list[Payment]:
     """Return a page of the payments that are waiting for funds in this account."""
-    return from_rows(Payment, await conn.rows(_SQL["awaiting"], *account, after, limit))
+    return from_sound_rows(Payment, await conn.rows(_SQL["awaiting"], *account, after, limit))

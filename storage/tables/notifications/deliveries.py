@@ -8,7 +8,7 @@ from uuid import UUID
 
 from storage.postgres import queries
 from storage.postgres.database import Connection, Row, Transaction
-from storage.postgres.rows import from_row, from_rows, from_sound_rows
+from storage.postgres.rows import from_rows, from_sound_rows
 from storage.tables.notifications.feed_items import FeedItem
 
 _SQL = queries.load(__name__)
@@ -90,8 +90,4 @@ async def is_closed(conn: Connection, channel: str) -> bool:
 
 def _deliveries(rows: list[Row]) -> list[Delivery]:
     """One whose item is damaged comes without it, and so has nothing to send and is found dead."""
-    sound = {(each.id, each.channel): each for each in from_sound_rows(Delivery, rows)}
-    return [
-        sound.get((row["id"], row["channel"])) or from_row(Delivery, {**row, "item": None})
-        for row in rows
-    ]
+    return from_sound_rows(Delivery, rows, item=None)

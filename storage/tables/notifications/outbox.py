@@ -88,7 +88,7 @@ async def mark_fanned_out(
 
 async def open_summaries(conn: Connection, user_ids: Collection[str]) -> list[Summary]:
     rows = await conn.rows(_SQL["open_summaries"], list(user_ids)) if user_ids else []
-    return from_sound_rows(Summary, rows)
+    return from_sound_rows(Summary, rows, examples=())
 
 
 async def save_summaries(tx: Transaction, summaries: Sequence[Summary]) -> None:
@@ -98,7 +98,9 @@ async def save_summaries(tx: Transaction, summaries: Sequence[Summary]) -> None:
 
 async def take_due_summaries(tx: Transaction, limit: int) -> list[Summary]:
     """Remove and return the summaries that are due to be sent."""
-    return from_sound_rows(Summary, await tx.rows(_SQL["take_due_summaries"], limit, tx.now))
+    return from_sound_rows(
+        Summary, await tx.rows(_SQL["take_due_summaries"], limit, tx.now), examples=()
+    )
 
 
 async def fan_out_due(conn: Connection) -> tuple[bool, datetime | None]:

@@ -21,7 +21,7 @@ select ctid from only postings where ctid >= $1 and ctid < $2 and posted_at < $3
 select ctid from only outbox where ctid >= $1 and ctid < $2 and fanned_out and created_at < $3;
 
 -- name: copy
-insert into archived_{table} select * from only {table} where ctid = any($1);
+insert into archived_{table} select * from only {table} where ctid = any($1) on conflict do nothing;
 
 -- name: delete
 delete from only {table} where ctid = any($1);

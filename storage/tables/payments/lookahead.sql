@@ -48,7 +48,8 @@ where (status = 'active' and bill_expected_at <= $3) is true;
 
 -- name: mark_missing_unread
 update schedules set bill_missing = true, bill_expected_at = null
-where (user_id, id) in (select * from unnest($1::text[], $2::uuid[]));
+where (user_id, id) in (select * from unnest($1::text[], $2::uuid[]))
+  and bill_expected_at <= business_now();
 
 -- name: funded_ahead
 select p.* from queues q,

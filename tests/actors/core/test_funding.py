@@ -2,6 +2,7 @@
 
 import pytest
 
+from actors.processors.core import funding
 from tests.rig.clients import eventually
 from tests.rig.nacha import FILES, payroll
 
@@ -185,6 +186,25 @@ async def test_a_wait_for_a_deposit_ends_in_three_days_and_holds_up_no_later_dat
         "2027-01-02": ("parked", "not_funded"),
         "2027-01-03": ("warehoused", "awaiting_deposit"),
     }
+
+
+async def test_a_credit_that_is_locked_as_its_funding_is_declined_still_waits_for_a_deposit(
+    empty_world, monkeypatch
+):
+    async def locked_at_first(*args, real=funding.change_unlocked):
+        monkeypatch.setattr(funding, "change_unlocked", real)
+        async with world.services.store.database.transaction("a claim") as tx:
+            await tx.value("select from payments for update")
+            return await real(*args)
+
+    service, account = await start(world := empty_world)
+    await world.in_core("10001", balance_cents=0)
+    monkeypatch.setattr(funding, "change_unlocked", locked_at_first)
+    terms = {"direction": "credit", "funded_from": account, "rail": "instant"}
+    await service.schedule("2027-01-02", using=await service.add_account(), **terms)
+    await world.jump("2027-01-02T11:01:00Z")
+    await world.settle()
+    assert await service.states() == {"2027-01-02": ("warehoused", "awaiting_deposit")}
 
 
 @BOTH_BANKS

@@ -21,7 +21,8 @@ from payment_history where payment_id = '{}' order by number
 _MISCOUNTED = """
 select state, rail, value_date, sum(count), sum(amount_cents)
 from (select state, rail, value_date, count, amount_cents from payment_counts union all
-      select state, rail, value_date, -1, -amount_cents from recent_payments) both_ways
+      select state, rail, value_date, -1, -amount_cents from payments
+      where not archived or state not in ('settled', 'failed', 'returned', 'cancelled')) both_ways
 group by 1, 2, 3 having sum(count) <> 0 or sum(amount_cents) <> 0
 """
 

@@ -16,6 +16,7 @@ from actors.processors.nacha.outbound import upload
 from actors.runtime.bad_rows import skipping_bad_rows
 from storage.model.payments import State
 from storage.postgres.database import Transaction
+from storage.tables.payments import in_flight
 from storage.tables.rails import ach_entries, ach_files
 from storage.tables.rails.ach_entries import FiledPayment
 from storage.tables.rails.ach_files import AchFile, AppliedStatus, FileState
@@ -63,7 +64,11 @@ async def _apply(nacha: NachaContext, file: AchFile) -> None:
 
     async def work() -> None:
         while page := await next_page():
-            await skipping_bad_rows(partial(_apply_to, nacha, file.number), page, "file")
+            if bad := await skipping_bad_rows(partial(_apply_to, nacha, file.number), page, "file"):
+                async with nacha.database.transaction("bank") as tx:  # so that recovery has them
+                    await in_flight.check_again(
+                        tx, {(each.user_id, each.payment_id): tx.now for each in bad}
+                    )
 
     async with trio.open_nursery() as nursery:
         for _ in range(_PAGES_AT_ONCE):

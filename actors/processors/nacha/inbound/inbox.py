@@ -83,10 +83,11 @@ class Inbox:
         if is_new and content:
             sealed = nacha.vault.seal(f"{file.name}\0".encode() + content, f"received/{digest}")
             await nacha.record.keep_received(now, digest, sealed)
-            async with self._or_a_break(digest, file.name, now):
+        async with self._or_a_break(digest, file.name, now):
+            if is_new and content:
                 await self._apply(digest, file.name, content, now)
-        async with nacha.database.connection() as conn:
-            await ach_files.mark_seen(conn, file.name, file.size, file.modified)
+            async with nacha.database.connection() as conn:
+                await ach_files.mark_seen(conn, file.name, file.size, file.modified)
 
     async def _apply(self, digest: str, name: str, content: bytes, now: datetime) -> None:
         reader = Reader.of_bytes(content)
@@ -112,7 +113,7 @@ class Inbox:
 
     @asynccontextmanager
     async def _or_a_break(self, digest: str, name: str, now: datetime) -> AsyncIterator[None]:
-        """Go on to the next file if this one cannot be applied. A restart tries it again."""
+        """Go on to the next file if this one cannot be applied. It is tried again later."""
         try:
             yield
         except (OutcomeUnknown, Unavailable):

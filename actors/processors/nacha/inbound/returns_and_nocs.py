@@ -59,8 +59,8 @@ class ReplyHandler:
 
         try:
             traced = await self._traced(trace)
-        except Unreadable:
-            return as_breaks(BreakKind.UNAPPLIED, "is about an entry that cannot be decrypted")
+        except (Unreadable, ValueError, TypeError):
+            return as_breaks(BreakKind.UNAPPLIED, "is about an entry that cannot be read")
         if len(found := _matches(came_back, reply, traced)) != 1:
             words = f"matches {len(found) or 'no'} entries that were sent"
             if traced and not found:

@@ -109,7 +109,10 @@ async def reverse_batch(
 async def cancel_batch(
     services: TheServices, operator: Operator, id: UUID, body: BatchCancelIn | None = None
 ) -> Response:
-    async with services.store.database.transaction(operator, long=True) as tx:
+    async with (
+        services.long_cancels,
+        services.store.database.transaction(operator, long=True) as tx,
+    ):
         batch = await _find(tx, id, body.user_id if body else None)
         try:
             await loading.cancel(tx, batch, rest=False)
