@@ -15,3 +15,11 @@ class Duplicate(Exception):
 
 class WrongDatabase(Exception):
     """This program, with these settings, must not use this database."""
+
+
+class DamagedRow(ValueError):
+    """A stored row has values that its record cannot have. The message leaves those values out."""
+
+    def __init__(self, user_id: str, id: str, columns: list[str]) -> None:
+        super().__init__(f"the stored row {id} is damaged, in {', '.join(columns) or 'its terms'}")
+        self.user_id, self.id, self.columns = user_id, id, columns

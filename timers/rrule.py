@@ -79,7 +79,7 @@ def _numbers(parts: dict[str, str], name: str, low: int, high: int) -> frozenset
 
 def _number(name: str, text: str, low: int, high: int) -> int:
     if not re.fullmatch(r"[+-]?[0-9]{1,5}", text) or not low <= int(text) <= high or not int(text):
-        raise _error(f"{name} takes whole numbers from {low} to {high}, and not 0.")
+        raise _error(f"{name} takes whole numbers from {low} to {high}{', but not 0' * (low < 0)}.")
     return int(text)
 
 

@@ -168,7 +168,7 @@ KINDS: dict[str, tuple[Severity, str]] = {
     ),
     "bad_rows": (
         "ticket",
-        "In the last day, these rows could not be read or worked on, and were passed over so that "
+        "These rows could not be read or worked on, and were passed over so that "
         "others could go on. Their users may miss reminders or changes of date. Search the log "
         "for each id, and correct its row.",
     ),

@@ -33,7 +33,9 @@ async def set_aside(deps: Dependencies, due: DuePayment) -> None:
         except Unavailable:
             return
         except Exception:
-            log.exception("a payment could not be parked", with_schedule=with_schedule)
+            log.exception(
+                "a payment could not be parked with its notice", with_schedule=with_schedule
+            )
         else:
             return
     with suppress(Unavailable):  # its own row cannot be read, so its payer cannot be told

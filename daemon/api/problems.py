@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
+from zoneinfo import ZoneInfoNotFoundError
 
 import orjson
 import structlog
@@ -15,7 +16,7 @@ from actors.rules.refusals import Conflict, Forbidden, Gone, Invalid, Missing, R
 from daemon.errors import sole_cause
 from daemon.fields import explain
 from gateway.errors import AccountTrouble, OutcomeUnknown
-from storage.errors import Unavailable
+from storage.errors import DamagedRow, Unavailable
 from storage.file_record import RecordError
 
 log = structlog.get_logger()
@@ -81,6 +82,8 @@ def as_problem(raised: Exception) -> Response:
         detail = f"{culprit} is not answering. Try again shortly, with the same Idempotency-Key."
         return _problem(503, detail, headers={"Retry-After": "1"})
     log.error("a request failed", exc_info=error)
+    if isinstance(error, DamagedRow | ZoneInfoNotFoundError):
+        return _problem(500, f"An operator must correct what is stored: {error.args[0]}.")
     return _problem(500, "Something went wrong in Duly. Its log has the cause.")
 
 

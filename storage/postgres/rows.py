@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import structlog
 from pydantic import TypeAdapter, ValidationError
 
+from storage.errors import DamagedRow
 from storage.postgres.database import Row
 from storage.postgres.failures import note_bad_row
 
@@ -19,7 +20,13 @@ R = TypeVar("R")
 def from_row(kind: type[R], row: Row | Mapping[str, Any]) -> R:
     """Build a record from a row, which may have other columns too."""
     adapter, names = _shape(cast(type, kind))
-    record: R = adapter.validate_python({name: row[name] for name in names})
+    try:
+        record: R = adapter.validate_python({name: row[name] for name in names})
+    except ValidationError as error:
+        columns = sorted({str(each["loc"][0]) for each in error.errors() if each["loc"]})
+        id = str(row.get("id", kind.__name__))
+        note_bad_row(user_id := row.get("user_id") or id, id)
+        raise DamagedRow(user_id, id, columns) from None
     return record
 
 
@@ -41,11 +48,8 @@ def from_sound_rows(kind: type[R], rows: list[Row], **blanks: object) -> list[R]
     for row in rows:
         try:
             records.append(from_row(kind, row))
-        except ValidationError as error:
-            columns = sorted({str(each["loc"][0]) for each in error.errors() if each["loc"]})
-            user_id, id = row.get("user_id", row["id"]), str(row["id"])
-            log.error("a damaged row was passed over", user_id=user_id, id=id, columns=columns)
-            note_bad_row(user_id, id)
-            if blanks and blanks.keys() >= set(columns):
+        except DamagedRow as damaged:
+            log.error("a damaged row was passed over", **vars(damaged))
+            if blanks and blanks.keys() >= set(damaged.columns):
                 records.append(from_row(kind, {**row, **blanks}))
     return records

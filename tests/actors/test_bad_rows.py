@@ -157,3 +157,20 @@ async def test_an_entry_with_a_damaged_header_is_made_again_and_the_file_goes(em
     )
     await world.advance("2027-01-05T03:44:00Z")
     assert sorted(cents for file in bank.pick_up() for cents in amounts(file)) == [100, 200]
+
+
+async def test_a_damaged_payment_is_listed_and_named_until_it_is_repaired_and_paid(world):
+    id = (await world.service("bad").pay(value_date="2027-01-05"))["id"]
+    timing = world.database.query("select timing from payments")
+    damage(world, DAMAGE["timing"])
+    await world.advance("2027-01-07")
+    assert await world.alerts() == ["bad_rows", "parked"]
+    assert [each["id"] for each in await world.operator.all("/parked")] == [id]
+    assert [each["id"] for each in await world.operator.all("/payments", date="2027-01-05")] == [id]
+    refusal = await world.operator.post(f"/parked/{id}/release", status=500)
+    assert f"{id} is damaged, in timing" in refusal["detail"]
+    assert await world.alerts() == ["bad_rows", "parked"]
+    damage(world, f"update payments set timing = '{timing}'")
+    await world.operator.post(f"/parked/{id}/release")
+    await world.advance("2027-01-09")
+    assert (world.charged(), await world.alerts()) == ([4500], [])

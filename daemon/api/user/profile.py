@@ -48,7 +48,7 @@ def _one_message(value: object, check: ValidatorFunctionWrapHandler) -> object:
         return check(value)
     except ValidationError:
         raise ValueError(
-            "Give one line of text, or an object of up to ten, each a string."
+            "Give one line of up to 500 characters, or an object of up to ten such lines."
         ) from None
 
 

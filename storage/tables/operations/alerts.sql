@@ -197,7 +197,9 @@ where state = 'warehoused' and reason in ('awaiting_approval', 'over_exposure_li
 group by user_id
 union all
 select 'bad_rows', user_id, id, 0, first_seen_at, 'It was passed over, and the log says why'
-from bad_rows where last_seen_at > (select now from clock) - interval '1 day'
+from bad_rows
+where last_seen_at > (select now from clock) - interval '1 day'
+   or id in (select id::text from payments where state = 'parked' and reason = 'error')
 union all
 select 'dead_letters', user_id, id::text, 0, finished_at, concat_ws(': ', channel, error)
 from deliveries where state = 'dead'

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from uuid import UUID
 
-from pydantic import ValidationError
-
+from storage.errors import DamagedRow
 from storage.model.schedules import SeriesVersion
 from storage.postgres import queries
 from storage.postgres.database import Row, Transaction
@@ -94,7 +93,7 @@ async def dated_schedules(tx: Transaction, since: date) -> AsyncIterator[list[Da
 def _dated_schedule(row: Row) -> DatedSchedule:
     try:
         return from_row(DatedSchedule, row)
-    except ValidationError:
+    except DamagedRow:
         return DatedSchedule(row["user_id"], row["id"], row["next_due"])
 
 

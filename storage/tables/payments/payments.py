@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from datetime import date, datetime
+from datetime import UTC, date, datetime, time
 from typing import NamedTuple
 from uuid import UUID
 
@@ -11,8 +11,10 @@ from storage.model.payments import Attempt, Payment, RecentRetries, StateChange
 from storage.model.schedules import Schedule
 from storage.model.users import Metadata
 from storage.postgres import queries
-from storage.postgres.database import Connection, Transaction
+from storage.postgres.database import Connection, Row, Transaction
 from storage.postgres.rows import from_row, from_rows, from_sound_rows
+from timers.calendars import FIRST_DATE
+from timers.timetable import Timing
 
 _SQL = queries.load(__name__)
 
@@ -118,10 +120,16 @@ async def recent_retries(conn: Connection, payment: Payment, at: datetime) -> Re
     return from_rows(RecentRetries, await conn.rows(_SQL["recent_retries"], *key, at))[0]
 
 
+def for_staff(rows: list[Row]) -> list[Payment]:
+    """Build payments for a list that must show even a damaged one. They are never to be saved."""
+    timing = Timing(FIRST_DATE, None, datetime.combine(FIRST_DATE, time(), UTC))
+    return from_sound_rows(Payment, rows, timing=timing, line_items=(), funding=None, metadata={})
+
+
 async def parked(
     conn: Connection, after: UUID | None, limit: int, reason: str | None = None
 ) -> list[Payment]:
-    return from_sound_rows(Payment, await conn.rows(_SQL["parked"], after, limit, reason))
+    return for_staff(await conn.rows(_SQL["parked"], after, limit, reason))
 
 
 async def credits_use(conn: Connection, user_id: str, method_id: UUID, since: date) -> bool:
