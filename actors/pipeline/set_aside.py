@@ -1,7 +1,7 @@
 """Setting aside a payment whose processing raised an error, so that it stops no other."""
 
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 import structlog
@@ -21,11 +21,11 @@ from storage.tables.payments.warehouse import DuePayment
 
 log = structlog.get_logger()
 
-_WAIT_AFTER_ERROR = timedelta(minutes=1)
+_SHORTEST_WAIT, _LONGEST_WAIT = timedelta(minutes=1), timedelta(days=1)
 
 
 async def set_aside(deps: Dependencies, due: DuePayment) -> None:
-    """Park the payment if no provider can have it. Otherwise leave it for a minute."""
+    """Park the payment if no provider can have it. Otherwise leave it for a while."""
     for with_schedule in (True, False):  # the schedule may be the thing that is broken
         try:
             async with deps.database.transaction(deps.actor) as tx:
@@ -40,7 +40,7 @@ async def set_aside(deps: Dependencies, due: DuePayment) -> None:
             return
     with suppress(Unavailable):  # its own row cannot be read, so its payer cannot be told
         async with deps.database.transaction(deps.actor) as tx:
-            await warehouse.set_aside_unread(tx, due, tx.now + _WAIT_AFTER_ERROR)
+            await warehouse.set_aside_unread(tx, due, _again_at(due, tx.now))
 
 
 async def _park(deps: Dependencies, tx: Transaction, due: DuePayment, with_schedule: bool) -> None:
@@ -61,4 +61,9 @@ async def _park(deps: Dependencies, tx: Transaction, due: DuePayment, with_sched
         if payment.state is State.RELEASED:
             await deps.settler.settle(tx, [results.parked(attempt, Reason.ERROR)])
         else:  # the provider may have it, so it stays unknown, and alerts
-            await in_flight.save_progress(tx, attempt, check_at=tx.now + _WAIT_AFTER_ERROR)
+            await in_flight.save_progress(tx, attempt, check_at=_again_at(due, tx.now))
+
+
+def _again_at(due: DuePayment, now: datetime) -> datetime:
+    """The wait grows with the payment's age, since a row that stays damaged fails every time."""
+    return now + min(max((now - due.release_at) / 4, _SHORTEST_WAIT), _LONGEST_WAIT)

@@ -2,7 +2,7 @@
 
 One uvloop thread runs the coroutines and hands each result back through trio's token. A call
 cannot be cancelled once made, so a caller always learns how its commit ended; every coroutine
-sent here must therefore carry a timeout of its own.
+sent here must therefore carry a timeout of its own, unless it is run as `interruptible`.
 """
 
 import asyncio
@@ -23,16 +23,25 @@ class Bridge:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
 
-    async def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+    async def run(self, coroutine: Coroutine[Any, Any, T], *, interruptible: bool = False) -> T:
         token, caller = trio.lowlevel.current_trio_token(), trio.lowlevel.current_task()
         started: list[asyncio.Task[T]] = []  # the loop itself keeps only a weak reference
+        cancels: list[trio.lowlevel.RaiseCancelT] = []
 
         def start() -> None:
             started.append(task := self._loop.create_task(coroutine))
             task.add_done_callback(lambda _: token.run_sync_soon(trio.lowlevel.reschedule, caller))
 
+        def on_cancel(raise_cancel: trio.lowlevel.RaiseCancelT) -> trio.lowlevel.Abort:
+            if interruptible:
+                cancels.append(raise_cancel)
+                self._loop.call_soon_threadsafe(lambda: started[0].cancel())
+            return trio.lowlevel.Abort.FAILED
+
         self._loop.call_soon_threadsafe(start)
-        await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)
+        await trio.lowlevel.wait_task_rescheduled(on_cancel)
+        if started[0].cancelled():
+            cancels[0]()
         return started[0].result()
 
 

@@ -45,7 +45,15 @@ _RECORD_COMMIT = recent_commits.SQL["record"]
 class Connection:
     """A connection borrowed from the pool. It raises `Unavailable` if the database is lost."""
 
-    def __init__(self, database: "Database", connection: Any, timeout_seconds: float | None):
+    def __init__(
+        self,
+        database: "Database",
+        connection: Any,
+        timeout_seconds: float | None,
+        *,
+        interruptible: bool = False,
+    ):
+        self._interruptible = interruptible
         self._database = database
         self._connection = connection
         self._timeout_seconds = timeout_seconds
@@ -66,7 +74,9 @@ class Connection:
         await self._call(lambda: self._connection.execute(sql))
 
     async def _call(self, statement: Callable[[], Awaitable[T]]) -> T:
-        return await self._database.bridge.run(self._guarded(statement))
+        return await self._database.bridge.run(
+            self._guarded(statement), interruptible=self._interruptible
+        )
 
     async def _guarded(self, statement: Callable[[], Awaitable[T]]) -> T:
         try:
@@ -171,11 +181,15 @@ class Database:
     ) -> AsyncIterator[Connection]:
         """Lend a connection, for reads and for single statements that need no history.
 
-        A `long` one has no timeout, and any other has the usual one unless it is given its own.
+        A `long` one has no timeout, and any other has the usual one unless it is given its own. The
+        statements of those two kinds end when their task is cancelled, so that none delays a stop.
         """
+        is_slow = long or timeout_seconds is not None
         timeout_seconds = timeout_seconds or self.patience_seconds * 2
         async with self._connections.loan() as connection:
-            yield Connection(self, connection, None if long else timeout_seconds)
+            yield Connection(
+                self, connection, None if long else timeout_seconds, interruptible=is_slow
+            )
 
     @asynccontextmanager
     async def transaction(self, actor: str, *, long: bool = False) -> AsyncIterator[Transaction]:

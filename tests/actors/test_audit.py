@@ -59,6 +59,7 @@ async def paid(world):
 )
 async def test_damage_to_the_database_is_found(paid, sql, findings):
     paid.database.query(f"set session_replication_role = replica; {sql}")  # with triggers off
+    paid.database.query("call recount_payments()")
     assert await paid.findings() == findings
 
 

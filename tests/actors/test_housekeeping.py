@@ -1,10 +1,13 @@
 """Finished payments move to the archive, and are the same payments there."""
 
+import subprocess
+
 import asyncpg
 import pytest
 import trio
 
 from storage.errors import Duplicate
+from storage.postgres.cluster import find_binaries
 from tests.rig.clients import NO_FUNDS, eventually
 from tests.rig.history import add_history
 from tests.rig.world import csv_row
@@ -124,3 +127,15 @@ async def test_an_archived_payment_is_counted_again_while_it_is_tried_again(worl
     await world.operator.post("/rail-holds", {"reason": "A test"})
     await world.service().post(f"/v1/payments/{payment['id']}/retry")
     assert await world.sql(counted) == [("warehoused", 1)]
+
+
+async def test_a_long_statement_in_the_background_does_not_delay_a_stop(world):
+    psql = [find_binaries() / "psql", "-Xq", world.database.url]
+    waiting = """select pid from pg_stat_activity where datname = current_database()
+                 and wait_event_type = 'Lock' and query like '%extend_feed%'"""
+    with subprocess.Popen(psql, stdin=subprocess.PIPE, text=True) as other:  # noqa: ASYNC220
+        print("begin; lock table feed_progress;", file=other.stdin, flush=True)
+        await eventually(lambda: world.database.query(waiting))
+        with trio.fail_after(60):
+            await world.stop()
+    assert world.database.query("select count(*) from leases where expires_at > now()") == "0"

@@ -12,29 +12,20 @@ _LOOKS = 5
 def console(server, users):
     with server.site() as site:
         move_in(site, users)
-        payment = site.database.query(
-            "select id from payments where user_id = 'u0000007' limit 1"
-        ).strip()
-        paths = [
-            "/",
-            "/console/users?q=U0000007",
-            "/console/users/u0000007",
-            f"/console/payments/{payment}",
-        ]
-        paths += ["/console/payments?date=2027-01-05", *(f"/console/{name}" for name in SECTIONS)]
         site.set_clock("2027-01-04T12:00:00Z")
-        token = site.commands.json("token", "--user", "ops", "--scope", "operator")["token"]
-        with site.serving(DULY_RATE_LIMIT__USER_PER_SECOND="1000") as (daemon,):
-            headers = {"Authorization": f"Bearer {token}"}
-            with httpx.Client(
-                base_url=daemon.ready["admin"], headers=headers, trust_env=False, timeout=600
-            ) as http:
-                for path in paths:
-                    took = [
-                        http.get(path).raise_for_status().elapsed.total_seconds()
-                        for _ in range(_LOOKS)
-                    ]
-                    print(
-                        f"{path}: p50 {percentile(took, 0.5):.2f} s, most {max(took):.2f} s",
-                        flush=True,
-                    )
+        with site.serving(DULY_RATE_LIMIT__USER_PER_SECOND="1000"):
+            time_pages(site)
+
+
+def time_pages(site):
+    payment = site.database.query("select id from payments where user_id = 'u0000007' limit 1")
+    paths = ["/", "/metrics", "/alerts", "/console/users?q=U0000007", "/console/users/u0000007"]
+    paths += [f"/console/payments/{payment}", "/console/payments?date=2027-01-05"]
+    token = site.commands.json("token", "--user", "ops", "--scope", "operator")["token"]
+    url, headers = site.daemons[0].ready["admin"], {"Authorization": f"Bearer {token}"}
+    with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=600) as http:
+        for path in [*paths, *(f"/console/{name}" for name in SECTIONS)]:
+            took = [
+                http.get(path).raise_for_status().elapsed.total_seconds() for _ in range(_LOOKS)
+            ]
+            print(f"{path}: p50 {percentile(took, 0.5):.2f} s, most {max(took):.2f} s", flush=True)

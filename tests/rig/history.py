@@ -26,8 +26,8 @@ _ROWS = (
     from past""",
     """insert into payment_history (
         user_id, payment_id, at, actor, from_state, to_state, amount_cents, value_date,
-        payment_method_id)
-    select user_id, old_id, at, 'history', was, becomes, amount_cents, day, payment_method_id
+        payment_method_id, written_in)
+    select user_id, old_id, at, 'history', was, becomes, amount_cents, day, payment_method_id, null
     from past, (values (null, 'warehoused'), ('warehoused', 'released'), ('released', 'submitted'),
                        ('submitted', 'settled')) as moves (was, becomes)""",
     """insert into attempts (

@@ -26,11 +26,11 @@ def first_kept(now: datetime, months: int) -> datetime:
 
 async def move(database: Database, actor: str, table: str, before: datetime) -> AsyncIterator[int]:
     """Read one of `TABLES` through, move its old rows, and yield how many each commit moved."""
-    count_pages, copy, delete, analyze = (
-        _SQL[name].format(table=table) for name in ("count_pages", "copy", "delete", "analyze")
-    )
     async with database.connection() as conn:
-        pages = await conn.value(count_pages)
+        ((pages, columns),) = await conn.rows(_SQL["describe"], table)
+    copy, delete, analyze = (
+        _SQL[name].format(table=table, columns=columns) for name in ("copy", "delete", "analyze")
+    )
     moved = analyzed = 0
     for first in range(0, pages, _PAGES_PER_COMMIT):
         async with database.transaction(actor) as tx:

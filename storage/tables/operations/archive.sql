@@ -1,5 +1,7 @@
--- name: count_pages
-select pg_relation_size('{table}') / current_setting('block_size')::bigint;
+-- name: describe
+select pg_relation_size($1::text::regclass) / current_setting('block_size')::bigint as pages,
+       string_agg(quote_ident(attname), ', ') as columns
+from pg_attribute where attrelid = $1::text::regclass and attnum > 0 and not attisdropped;
 
 -- name: take_turn
 select pg_advisory_xact_lock(hashtext('duly.archive'));
@@ -21,7 +23,8 @@ select ctid from only postings where ctid >= $1 and ctid < $2 and posted_at < $3
 select ctid from only outbox where ctid >= $1 and ctid < $2 and fanned_out and created_at < $3;
 
 -- name: copy
-insert into archived_{table} select * from only {table} where ctid = any($1) on conflict do nothing;
+insert into archived_{table} ({columns})
+select {columns} from only {table} where ctid = any($1) on conflict do nothing;
 
 -- name: delete
 delete from only {table} where ctid = any($1);

@@ -194,7 +194,7 @@ async def test_a_credit_that_is_locked_as_its_funding_is_declined_still_waits_fo
     async def locked_at_first(*args, real=funding.change_unlocked):
         monkeypatch.setattr(funding, "change_unlocked", real)
         async with world.services.store.database.transaction("a claim") as tx:
-            await tx.value("select from payments for update")
+            await tx.value("select 1 from payments for update")
             return await real(*args)
 
     service, account = await start(world := empty_world)
