@@ -46,7 +46,6 @@ log = structlog.get_logger()
 # Under the 30 seconds that Kubernetes and most supervisors allow before SIGKILL.
 STOP_SECONDS = 25
 _AUTHENTICATION_SECONDS = 10
-_ROOM_FOR_REQUESTS_SECONDS = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,11 +122,6 @@ class Engine:
     def hurry(self) -> None:
         """Look for due payments now, without waiting for the next poll."""
         self.loader.hurry()
-
-    def make_room_for_requests(self) -> None:
-        """Have a herd give way to the API for a moment, unless a cutoff is near."""
-        if not self.loader.is_near_a_cutoff:
-            self.releaser.keep_groups_small(_ROOM_FOR_REQUESTS_SECONDS)
 
     def hurry_deliveries(self) -> None:
         """Look for notices to deliver now, without waiting for the next poll."""

@@ -11,6 +11,8 @@ from itertools import chain, islice
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+import trio
+
 from actors.commands.conditions.funds import check_ahead_of_files, wake_funded
 from actors.commands.locks import read_plans
 from actors.commands.reference_data import ReferenceCache
@@ -38,6 +40,7 @@ _EVERY = timedelta(minutes=1)
 _DAYS_BEFORE_EXPIRY = (30, 14, 7, 1)
 _NOON = timedelta(hours=12)
 _USES_OF_A_CARD = 100
+_MANY = 100
 
 
 class Reminders:
@@ -80,7 +83,10 @@ class Reminders:
     async def _remind(self, after: datetime, until: datetime) -> None:
         async for page in lookahead.releasing(self._database, after, until):
             worth_it = [(p.user_id, p.id, p) for p in page if self._is_worth_a_reminder(p)]
+            began = trio.current_time()
             await skipping_bad_rows(self._remind_of, worth_it, NAME)
+            if len(worth_it) > _MANY:  # most of the time is then left to payments and requests
+                await trio.sleep(2 * (trio.current_time() - began))
 
     async def _remind_of(self, keyed: Sequence[tuple[str, UUID, Payment]]) -> None:
         async with self._database.transaction(NAME) as tx:

@@ -52,10 +52,6 @@ class Loader:
     def timers(self) -> int:
         return len(self._wheel)
 
-    @property
-    def is_near_a_cutoff(self) -> bool:
-        return bool(self._near_cutoff)
-
     def hurry(self) -> None:
         """Poll now, without waiting for the next turn."""
         self._poll_wakeup.wake()

@@ -12,8 +12,6 @@ from datetime import datetime
 from functools import partial
 from uuid import UUID
 
-import trio
-
 from actors.commands.conditions import legs
 from actors.commands.conditions.funds import LockedFunds
 from actors.commands.originators.waking import exposure_of
@@ -55,10 +53,6 @@ class Releaser:
 
     async def run(self) -> None:
         await self._group_commit.run()
-
-    def keep_groups_small(self, seconds: float) -> None:
-        """Claim a few payments at a time for so long, so that other work can come between."""
-        self._group_commit.small_until = trio.current_time() + seconds
 
     def claim(self, due: DuePayment) -> PendingClaim:
         """Ask for a payment's release. The result is None unless there is an attempt to make."""

@@ -5,7 +5,6 @@ one before is being written. If a group fails, its items are tried one at a time
 row costs only itself.
 """
 
-import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +21,6 @@ ResultT = TypeVar("ResultT")
 # Small enough for a group's rows to fit in a socket's buffer. A server blocked on writing to a
 # frozen process is not idle, and no timeout would make it give up its locks.
 GROUP_SIZE = 128
-_SMALL_GROUP = 8
 
 
 @dataclass(slots=True)
@@ -63,7 +61,6 @@ class GroupCommit(Generic[ItemT, ResultT]):
         write: Callable[[list[ItemT]], Awaitable[Sequence[ResultT]]],
         age_seconds: float = 0.001,
     ) -> None:
-        self.small_until = -math.inf  # in trio's time
         self._write = write
         self._age_seconds = age_seconds
         self._queue: deque[PendingCommit[ItemT, ResultT]] = deque()
@@ -85,8 +82,7 @@ class GroupCommit(Generic[ItemT, ResultT]):
         try:
             while True:
                 await self._until_group_closes()
-                size = _SMALL_GROUP if trio.current_time() < self.small_until else GROUP_SIZE
-                group = [self._queue.popleft() for _ in range(min(len(self._queue), size))]
+                group = [self._queue.popleft() for _ in range(min(len(self._queue), GROUP_SIZE))]
                 with trio.CancelScope(shield=True):
                     await self._write_group(group)
         finally:

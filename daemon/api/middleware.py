@@ -206,7 +206,6 @@ async def _within_its_share(
     user_id = request.query_params.get("user_id") if caller.is_service else caller.subject
     if user_id is None or caller.staff_name:
         return await handle()
-    services.engine.make_room_for_requests()
     is_read = request.method == "GET"
     makes = request.method == "POST" and not request.url.path.endswith(_STOPS)
     # A stop or an amendment waits behind neither of the other kinds, and has a share of its own.

@@ -9,7 +9,6 @@ from actors.commands import upcoming
 from daemon.api.rate_limits import TimeLimiter
 from tests.rig.clients import eventually
 from tests.rig.nacha import payroll
-from tests.rig.world import csv_row
 from timers.series import Series
 
 MONTHLY = {"every": "month"}
@@ -105,15 +104,6 @@ async def test_work_that_pauses_often_is_counted_and_a_payers_costly_read_is_sto
     await world.user().get("/v1/user", 429)
     await world.user("u2").get("/v1/user")
     await world.user().put("/v1/user", {"name": "Still heard"})
-
-
-async def test_a_herd_is_claimed_a_few_at_a_time_while_requests_come(world, monkeypatch):
-    monkeypatch.setattr("actors.engine._ROOM_FOR_REQUESTS_SECONDS", 600)
-    await world.load([csv_row(f"u{n}") for n in range(40)])
-    await world.user().get("/v1/user")
-    await world.advance("2027-01-06")
-    in_one_commit = await world.sql("select count(*) from attempts group by claimed_at")
-    assert (len(world.charged()), max(in_one_commit)) == (40, (8,))
 
 
 async def test_a_schedules_changes_of_amount_are_bounded(world, monkeypatch):

@@ -10,12 +10,11 @@ import trio
 from tests.bench.site import cpu_seconds
 from tests.bench.timeliness import bring_forward, spread_of
 
-_PER_SECOND = 100
 _WARM_UP_SECONDS, _SECONDS = 3, 15
 _USERS = 2000
 
 
-async def _load(url, token, cards, seconds, took, refused):
+async def _load(url, token, cards, per_second, seconds, took, refused):
     draw = Random(seconds)
     http = [httpx.AsyncHTTPTransport(verify=False) for _ in range(128)]
     free = trio.Semaphore(len(http))
@@ -44,12 +43,12 @@ async def _load(url, token, cards, seconds, took, refused):
 
     async with trio.open_nursery() as nursery:
         began = trio.current_time()
-        for number in range(seconds * _PER_SECOND):
-            await trio.sleep_until(due_at := began + number / _PER_SECOND)
+        for number in range(seconds * per_second):
+            await trio.sleep_until(due_at := began + number / per_second)
             nursery.start_soon(ask, due_at)
 
 
-def api(site, herd=0):
+def api(site, per_second=100, herd=0):
     """With a herd of so many payments coming due as it begins."""
     sql = f"select user_id, id from payment_methods where type = 'card' limit {_USERS}"
     cards = [line.split("|") for line in site.database.query(sql).split()]
@@ -57,7 +56,7 @@ def api(site, herd=0):
     earlier, took, refused = site.stub.confirmed, [], []
 
     with site.serving(DULY_CARD__MAX_IN_FLIGHT="64") as daemons:
-        load = partial(trio.run, _load, daemons[0].ready["api"], token, cards)
+        load = partial(trio.run, _load, daemons[0].ready["api"], token, cards, per_second)
         epochs = site.figure("sum(epoch) from leases")
         load(_WARM_UP_SECONDS, [], [])
         if herd:
@@ -73,5 +72,5 @@ def api(site, herd=0):
         if herd
         else f"at {cpu_ms:.1f} ms of the daemons' CPU each"
     )
-    print(f"The API at {_PER_SECOND} a second, {during}: {spread_of(took)}")
+    print(f"The API at {per_second} a second, {during}: {spread_of(took)}")
     print(f"  {sum(refused)} answered 503, and {lost:.0f} leases were lost")

@@ -55,7 +55,8 @@ def a_quiet_day(site, users):
     for stroke in (signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP):
         timeliness.takeover(site, stroke)
     api(site)
-    api(site, herd=users // 100)
+    for per_second in (40, 100):
+        api(site, per_second, herd=users // 100)
     _herd(site, users * 3 // 100, "2027-01-04T17:00:00Z")
 
 

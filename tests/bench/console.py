@@ -1,8 +1,9 @@
-"""How long each of the console's pages takes, on the large site, the day before a full one."""
+"""How long the console's pages take on the large site, before a full day and with it in flight."""
 
 import httpx
 
 from daemon.console.sections import SECTIONS
+from tests.bench import ach_day
 from tests.bench.at_scale import move_in
 from tests.bench.site import percentile
 
@@ -13,8 +14,16 @@ def console(server, users):
     with server.site() as site:
         move_in(site, users)
         site.set_clock("2027-01-04T12:00:00Z")
-        with site.serving(DULY_RATE_LIMIT__USER_PER_SECOND="1000"):
-            time_pages(site)
+        time_pages(site)
+        put_ach_in_flight(site, users)
+        time_pages(site)
+
+
+def put_ach_in_flight(site, users):
+    """The cards are held meanwhile, so each poll has a backlog to leave alone."""
+    site.run("hold", "card", "--reason", "A benchmark")
+    ach_day.import_wages(site, users // 5)
+    ach_day.file_the_window(site, users // 2 + users // 5)
 
 
 def time_pages(site):
@@ -22,8 +31,13 @@ def time_pages(site):
     paths = ["/", "/metrics", "/alerts", "/console/users?q=U0000007", "/console/users/u0000007"]
     paths += [f"/console/payments/{payment}", "/console/payments?date=2027-01-05"]
     token = site.commands.json("token", "--user", "ops", "--scope", "operator")["token"]
-    url, headers = site.daemons[0].ready["admin"], {"Authorization": f"Bearer {token}"}
-    with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=600) as http:
+    headers = {"Authorization": f"Bearer {token}"}
+    with (
+        site.serving(DULY_RATE_LIMIT__USER_PER_SECOND="1000") as (daemon,),
+        httpx.Client(
+            base_url=daemon.ready["admin"], headers=headers, trust_env=False, timeout=600
+        ) as http,
+    ):
         for path in [*paths, *(f"/console/{name}" for name in SECTIONS)]:
             took = [
                 http.get(path).raise_for_status().elapsed.total_seconds() for _ in range(_LOOKS)

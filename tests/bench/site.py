@@ -167,10 +167,11 @@ class Site:
         """
         at = time.time() + in_seconds
         offset_us = round((datetime.fromisoformat(instant).timestamp() - at) * 1e6)
+        table, job = ("marks", "lookout") if self.released else ("watermarks", "reminders")
         self.database.query(
             f"update installation set clock_offset_us = {offset_us};"
-            f"insert into {'marks' if self.released else 'watermarks'} "
-            "values ('lookout', '2027-02-01') on conflict (name) do update set at = excluded.at"
+            f"insert into {table} values ('{job}', '2027-02-01') "
+            "on conflict (name) do update set at = excluded.at"
         )
         return at
 
