@@ -76,6 +76,7 @@ async def test_a_row_that_is_passed_over_is_an_alert_for_a_day(world):
     await world.advance("2027-01-17T12:00:00Z")  # when it was to be reminded of
     (alert,) = await world.operator.all("/alerts")
     assert (alert["kind"], alert["examples"]) == ("bad_rows", [payment["id"]])
+    assert payment["id"] in (await world.operator.request("GET", "/")).text
     await world.advance("2027-01-18T12:01:00Z")
     assert await world.alerts() == []
 
