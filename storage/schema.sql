@@ -1031,11 +1031,37 @@ create table postings (
 );
 create index postings_by_date on postings (user_id, date, number);
 create index postings_in_order on postings (posted_at, number);
--- Postings are written nearly in order of date, so block ranges find a day at almost no cost.
-create index postings_by_day on postings using brin (date) with (autosummarize = on);
 
 create trigger append_only before update or truncate on postings
     execute function refuse('a posting is reversed, never changed');
+
+-- The settlement report reads these sums of each statement's postings, and not the postings.
+create table posting_sums (
+    date date not null,
+    provider text not null,
+    rail text not null,
+    kind text not null,
+    direction text not null,
+    count bigint not null,
+    amount_cents bigint not null
+);
+create index posting_sums_by_date on posting_sums (date);
+create trigger append_only before update or delete or truncate on posting_sums
+    execute function refuse('a posting is reversed, never changed');
+
+create function sum_postings() returns trigger language plpgsql as $$
+begin
+    insert into posting_sums (date, provider, rail, kind, direction, count, amount_cents)
+    select p.date, a.provider, p.rail, p.kind, p.direction, count(*), sum(p.amount_cents)
+    from added p,
+    lateral (select provider from attempts
+             where (user_id, payment_id, number) = (p.user_id, p.payment_id, p.attempt) limit 1) a
+    group by 1, 2, 3, 4, 5;
+    return null;
+end $$;
+
+create trigger summed after insert on postings referencing new table as added
+    execute function sum_postings();
 
 create function check_posted() returns trigger language plpgsql as $$
 begin
@@ -2078,8 +2104,6 @@ create table archived_payment_history (primary key (user_id, payment_id, number)
 create table archived_postings (primary key (user_id, payment_id, attempt, kind, part)) inherits (postings);
 create index archived_postings_by_date on archived_postings (user_id, date, number);
 create index archived_postings_in_order on archived_postings (posted_at, number);
--- They arrive in no order of date, so block ranges would not do.
-create index archived_postings_by_day on archived_postings (date);
 
 create table archived_outbox (
     primary key (user_id, id),

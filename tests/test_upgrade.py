@@ -79,6 +79,11 @@ def contents(database):
 
 
 async def assert_all_is_readable(world):
+    for summed, counted in (("posting_sums", "postings"), ("payment_counts", "recent_payments")):
+        cents = "select sum(amount_cents) from {}".format
+        assert await world.sql(
+            f"select ({cents(summed)}) is not distinct from ({cents(counted)})"
+        ) == [(True,)]
     store = world.services.store
     async with store.database.connection() as conn:
         for table, record in RECORDS.items():

@@ -1,6 +1,5 @@
 -- The settlement report, and return rates for each originator.
 
-create index postings_by_day on postings using brin (date) with (autosummarize = on);
 
 -- How many ACH debits each originator sent on a closed business date. The company id is that of
 -- an imported file, and is empty for the operator's own payments.

@@ -25,8 +25,6 @@ create table archived_payment_history (primary key (user_id, payment_id, number)
 create table archived_postings (primary key (user_id, payment_id, attempt, kind, part)) inherits (postings);
 create index archived_postings_by_date on archived_postings (user_id, date, number);
 create index archived_postings_in_order on archived_postings (posted_at, number);
--- They arrive in no order of date, so block ranges would not do.
-create index archived_postings_by_day on archived_postings (date);
 
 create table archived_outbox (
     primary key (user_id, id),

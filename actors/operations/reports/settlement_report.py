@@ -46,7 +46,7 @@ async def by_day(database: Database, first: date, last: date) -> AsyncIterator[l
         raise Invalid("to", f"A settlement report covers up to {_MOST_DAYS} days.")
     midnight = LocalTime(time(0), RAIL_ZONE)
     for day in (first + timedelta(number) for number in range(days)):
-        async with database.connection(long=True) as conn:
+        async with database.connection() as conn:
             settled = await postings.settlements(conn, day)
             span = (midnight.on(day), midnight.on(day + ONE_DAY))
             suspense = await core_transfers.suspense_movements(conn, *span)

@@ -89,11 +89,7 @@ order by p.posted_at, p.number;
 
 -- name: settlements
 with sums as (
-    select a.provider, p.rail, p.kind, p.direction, count(*), sum(p.amount_cents) as cents
-    from postings p,
-    lateral (select provider from attempts
-             where (user_id, payment_id, number) = (p.user_id, p.payment_id, p.attempt) limit 1) a
-    where p.date = $1 group by 1, 2, 3, 4
+    select provider, rail, kind, direction, count, amount_cents as cents from posting_sums where date = $1
 )
 select provider, rail, sum(count)::bigint as count,
        sum(cents * (kind = 'settlement' and (direction = 'debit' or rail = 'book'))::int)::bigint

@@ -24,6 +24,11 @@ from (select state, rail, value_date, count, amount_cents from payment_counts un
       select state, rail, value_date, -1, -amount_cents from payments
       where not archived or state not in ('settled', 'failed', 'returned', 'cancelled')) both_ways
 group by 1, 2, 3 having sum(count) <> 0 or sum(amount_cents) <> 0
+union all
+select kind, rail, date, sum(count), sum(amount_cents)
+from (select kind, rail, date, count, amount_cents from posting_sums union all
+      select kind, rail, date, -1, -amount_cents from postings) both_ways
+group by 1, 2, 3 having sum(count) <> 0 or sum(amount_cents) <> 0
 """
 
 
@@ -31,7 +36,7 @@ def audit(query, folder, diary, rules):
     """Returns how many payments reached a provider, and each finding with its history."""
     evidence = read_evidence(query, folder, diary, rules)
     told = [_with_history(query, id, fault, evidence) for id, fault in findings(evidence)]
-    told += [f"the counts of payments are wrong: {line}" for line in query(_MISCOUNTED).split()]
+    told += [f"a kept count is wrong: {line}" for line in query(_MISCOUNTED).split()]
     return len(evidence.moved) + len(evidence.went_back), told
 
 
