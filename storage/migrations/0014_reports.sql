@@ -1,5 +1,4 @@
--- The settlement report, and return rates for each originator.
-
+-- Return rates for each originator.
 
 -- How many ACH debits each originator sent on a closed business date. The company id is that of
 -- an imported file, and is empty for the operator's own payments.
