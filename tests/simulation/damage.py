@@ -37,6 +37,12 @@ async def repair_all(site):
     await site.sql("".join(_update(kind, "damaged-%", repairs=True) for kind in DAMAGE))
 
 
+def is_about_the_damaged(finding, query):
+    """A break for an update that could not be applied names only the provider's id."""
+    refs = query("select provider_ref from attempts where user_id like 'damaged-%'").split()
+    return (finding.user_id or "").startswith("damaged-") or any(r in finding.detail for r in refs)
+
+
 def _update(kind, users, repairs):
     table, column, assignments = DAMAGE[kind]
     return (

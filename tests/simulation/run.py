@@ -59,7 +59,7 @@ async def simulate(plan, database, folder):
     findings += [
         f"duly audit found {each.kind}: {each.detail}"
         for each in own.findings
-        if each.user_id not in diary.damaged_users
+        if not damage.is_about_the_damaged(each, database.query)
     ]
     stories = sum(len(step.stories) for step in plan.steps)
     return Verdict(plan.seed, payments, stories, network.struck, findings)
