@@ -30,15 +30,24 @@ def acknowledged(
     check_at: datetime | None = None,
 ) -> Result:
     """The provider has taken it, perhaps for other dates than were planned."""
-    dates = {"business_date": business_date, "value_date": value_date, "check_at": check_at}
-    return Result(attempt, Outcome.of(attempt, State.ACKNOWLEDGED, State.SUBMITTED, **dates))
+    outcome = Outcome.of(
+        attempt,
+        State.ACKNOWLEDGED,
+        State.SUBMITTED,
+        business_date=business_date,
+        value_date=value_date,
+        check_at=check_at,
+    )
+    return Result(attempt, outcome)
 
 
 def settled(attempt: Attempt, settlement_date: date) -> Result:
     """The money has moved."""
     number = identity.receipt_number(attempt.payment_id)
-    facts = {"settlement_date": settlement_date, "receipt_number": number}
-    return Result(attempt, Outcome.of(attempt, State.SETTLED, *_SENT, **facts))
+    outcome = Outcome.of(
+        attempt, State.SETTLED, *_SENT, settlement_date=settlement_date, receipt_number=number
+    )
+    return Result(attempt, outcome)
 
 
 def failed(attempt: Attempt, reason: AnyReason) -> Result:

@@ -84,9 +84,8 @@ async def page(
         *values,
     )
     matched = [row for row in rows if row["matches"]]
-    read = (
-        from_rows if wanted.user_id else from_sound_rows
-    )  # so that one user's row hides no other's
+    # In a list of all users, one user's damaged row must not hide the others'.
+    read = from_rows if wanted.user_id else from_sound_rows
     found = read(Payment, matched[:limit])
     if len(matched) > limit:
         return found, from_row(Position, matched[limit - 1])

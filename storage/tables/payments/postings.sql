@@ -88,16 +88,13 @@ left join lateral (select e.trace_number, f.name as file, e.batch::jsonb ->> 'co
 order by p.posted_at, p.number;
 
 -- name: settlements
-with sums as (
-    select provider, rail, kind, direction, count, amount_cents as cents from posting_sums where date = $1
-)
 select provider, rail, sum(count)::bigint as count,
-       sum(cents * (kind = 'settlement' and (direction = 'debit' or rail = 'book'))::int)::bigint
+       sum(amount_cents * (kind = 'settlement' and (direction = 'debit' or rail = 'book'))::int)::bigint
            as debit_cents,
-       sum(cents * (kind = 'settlement' and (direction = 'credit' or rail = 'book'))::int)::bigint
+       sum(amount_cents * (kind = 'settlement' and (direction = 'credit' or rail = 'book'))::int)::bigint
            as credit_cents,
-       sum(cents * (kind = 'return' and direction = 'debit')::int)::bigint as returned_debit_cents,
-       sum(cents * (kind = 'return' and direction = 'credit')::int)::bigint as returned_credit_cents,
-       sum(cents * (kind = 'dispute')::int)::bigint as disputed_cents,
-       sum(cents * (kind = 'reinstatement')::int)::bigint as reinstated_cents
-from sums group by 1, 2 order by 1, 2;
+       sum(amount_cents * (kind = 'return' and direction = 'debit')::int)::bigint as returned_debit_cents,
+       sum(amount_cents * (kind = 'return' and direction = 'credit')::int)::bigint as returned_credit_cents,
+       sum(amount_cents * (kind = 'dispute')::int)::bigint as disputed_cents,
+       sum(amount_cents * (kind = 'reinstatement')::int)::bigint as reinstated_cents
+from posting_sums where date = $1 group by 1, 2 order by 1, 2;

@@ -16,6 +16,7 @@ import anyio
 import structlog
 
 from actors.commands.reference_data import ReferenceData
+from actors.pipeline.banks.transfers import IF_NOT_PUSHED
 from actors.pipeline.revalidation import Revalidated, revalidate
 from actors.processors.nacha import entries
 from actors.processors.nacha.archive import ArchiveWriter
@@ -51,7 +52,6 @@ _IDLE_SECONDS = 30
 _LONGEST_COMMAND = timedelta(minutes=1)  # from the time that it records to its commit
 # Once half of the buffer is gone, a window that is still filling gets a file this often.
 _BETWEEN_FILES = timedelta(minutes=3)
-_LOOK_AFTER_SETTLEMENT = timedelta(days=1)
 
 
 async def file_what_is_due(nacha: NachaContext) -> bool:
@@ -101,7 +101,7 @@ async def _make(nacha: NachaContext, window: Window) -> None:
             return
         file, sealed = await draft.finish()
         await ach_files.add(tx, file, sealed)
-        check_at = file.settles_at + _LOOK_AFTER_SETTLEMENT
+        check_at = file.settles_at + IF_NOT_PUSHED
         for start in range(0, len(draft.traces), _LINKED_AT_ONCE):
             traces = draft.traces[start : start + _LINKED_AT_ONCE]
             await ach_entries.file(tx, file.number, traces, check_at)
