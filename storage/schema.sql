@@ -1559,10 +1559,11 @@ create trigger failed_debit after update on attempts for each row
     when (new.outcome = 'failed' and old.outcome is null and new.rail = 'ach' and new.direction = 'debit')
     execute function uncount_failed_debit();
 
--- A row is here for as long as credits wait for the operator's account at that provider.
+-- The operator's account at each provider that has ever refused a credit for want of money. The row
+-- outlives the shortage, since a refused credit may come back to wait just after that was ended.
 create table short_balances (
     provider text primary key,
-    available_cents bigint not null,
+    available_cents bigint, -- null unless the account is short
     refusal text not null, -- in the provider's words
     since timestamptz not null default business_now()
 );

@@ -114,9 +114,9 @@ class Settler:
         await postings.post(tx, moved, returned_on or local_date(tx.now, RAIL_ZONE))
         notices = [notice for payment in moved for notice in notices_for(payment, None, **facts)]
         waiting = {p.id: release.put_back(p) for p in moved if p.state is State.WAREHOUSED}
-        await flush(tx, Writes(payments=waiting, notices=notices))
         if waiting:
             await jobs.hurry(tx, [OWN_ACCOUNTS_JOB])
+        await flush(tx, Writes(payments=waiting, notices=notices))
         timetable = (await self._reference_cache.of(tx)).timetable
         await legs.follow(tx, timetable, [p for p in moved if p.state is State.SETTLED])
         await legs.stop_later_legs(tx, [p for p in moved if p.state is State.RETURNED])

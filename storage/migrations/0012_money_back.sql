@@ -75,10 +75,11 @@ create function is_reversed(whose text, original_id uuid) returns boolean langua
                      and state not in ('cancelled', 'failed', 'returned', 'parked'))
 $$;
 
--- A row is here for as long as credits wait for the operator's account at that provider.
+-- The operator's account at each provider that has ever refused a credit for want of money. The row
+-- outlives the shortage, since a refused credit may come back to wait just after that was ended.
 create table short_balances (
     provider text primary key,
-    available_cents bigint not null,
+    available_cents bigint, -- null unless the account is short
     refusal text not null, -- in the provider's words
     since timestamptz not null default business_now()
 );

@@ -2,6 +2,7 @@
 
 import pytest
 
+from actors.pipeline.apis import own_account
 from tests.rig.clients import eventually
 from tests.rig.nacha import pay, payroll
 
@@ -44,6 +45,20 @@ async def test_a_short_balance_holds_only_the_credits_that_do_not_fit(world):
     }
     assert set(await world.notices()) == {"paid"}
     assert (await world.alerts(), await world.findings()) == ([], [])
+
+
+async def test_a_credit_that_comes_back_after_the_job_has_looked_is_still_paged(world, monkeypatch):
+    async def report_and_let_the_job_look(processor, *facts, real=own_account.report_short):
+        await real(processor, *facts)
+        await own_account.OwnAccountJob(processor.deps).run_once(None)
+
+    monkeypatch.setattr(own_account, "report_short", report_and_let_the_job_look)
+    await world.outside("balance", available_cents=0)
+    await pay(world, direction="credit")
+    await world.advance(MONDAY_NOON)
+    assert (
+        "The available balance is too low" in (await pages(world))["short_balance"]["examples"][0]
+    )
 
 
 async def test_once_the_balance_is_known_a_credit_waits_with_no_attempt_and_can_be_cancelled(world):

@@ -20,7 +20,7 @@ select 'short_balance', null,
 from short_balances,
 lateral (select sum(count) as count, sum(amount_cents)::bigint as cents from payment_counts
          where state = 'warehoused' and reason = 'short_balance') waiting
-where waiting.count > 0
+where waiting.count > 0 and available_cents is not null
 union all
 select 'cutoff_near', null, concat_ws(' ', s.rail, s.business_date, s.name), p.cents, p.since,
        format('Payments that have not gone: %s', p.count)
