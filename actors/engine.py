@@ -32,6 +32,7 @@ from actors.pipeline.release import Releaser
 from actors.recovery.restore_guard import RestoreGuard
 from actors.runtime.job_runner import JobRunner, RunJob
 from actors.runtime.leaseholder import Leaseholder
+from actors.runtime.pacing import Pacer
 from gateway.errors import BadSignature
 from storage.model.payments import Payment, State
 from storage.postgres.database import Connection, Database
@@ -74,7 +75,8 @@ class Engine:
     ) -> None:
         self.deps, self.leaseholder, background = deps, leaseholder, options.background_database
         self._background = background
-        self.releaser = Releaser(deps, leaseholder)
+        self.pacer = Pacer()
+        self.releaser = Releaser(deps, leaseholder, self.pacer)
         self.users = UserActors(nursery, deps, leaseholder, self.releaser, self.hurry)
         self.loader = Loader(deps, leaseholder, self.users)
         self.guard = RestoreGuard(deps, leaseholder)

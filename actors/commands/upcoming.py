@@ -68,12 +68,15 @@ async def planned_for(
     conn: Connection, timetable: Timetable, user_id: str, day: date
 ) -> list[Payment]:
     """Return a user's planned payments that have this as their due date or their value date."""
-    found = await schedules.page(conn, user_id, only_open=True, limit=_SCHEDULES_PER_PAGE)
-    planned = []
-    for plan in await read_plans(conn, timetable, found, day - _FURTHEST_MOVE):
-        await trio.lowlevel.checkpoint()
-        near = plan.projected(day - _FURTHEST_MOVE, day + _FURTHEST_MOVE)
-        planned += [payment for payment in near if day in (payment.due_date, payment.value_date)]
+    planned, after = [], None
+    while found := await schedules.page(
+        conn, user_id, after=after, only_open=True, limit=_SCHEDULES_PER_PAGE
+    ):
+        for plan in await read_plans(conn, timetable, found, day - _FURTHEST_MOVE):
+            await trio.lowlevel.checkpoint()
+            near = plan.projected(day - _FURTHEST_MOVE, day + _FURTHEST_MOVE)
+            planned += [each for each in near if day in (each.due_date, each.value_date)]
+        after = found[-1].id
     return planned
 
 

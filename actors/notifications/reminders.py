@@ -165,8 +165,8 @@ class Reminders:
 
 async def _active(tx: Transaction, user_ids: Collection[str]) -> set[str]:
     """Return the active users. Nothing is paid for the others, so they are not told that it is."""
-    found = await users.existing(tx, user_ids)
-    return {user.id for user in found.values() if user.status is UserStatus.ACTIVE}
+    statuses = await users.statuses(tx, user_ids)
+    return {id for id, status in statuses.items() if status is UserStatus.ACTIVE}
 
 
 def _card_day(instant: datetime) -> date:

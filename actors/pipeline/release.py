@@ -25,6 +25,7 @@ from actors.rules.timing.daily_limits import Spending
 from actors.rules.timing.open_windows import WindowStates
 from actors.runtime.group_commit import GroupCommit, PendingCommit
 from actors.runtime.leaseholder import Leaseholder
+from actors.runtime.pacing import Pacer
 from storage.model.methods import PaymentMethod
 from storage.model.payments import Attempt, Direction, Original, Payment, State, UserStanding
 from storage.model.reasons import Reason
@@ -46,10 +47,11 @@ PendingClaim = PendingCommit[DuePayment, Claim | None]
 class Releaser:
     """Claims due payments, in commits that they share."""
 
-    def __init__(self, deps: Dependencies, leaseholder: Leaseholder) -> None:
+    def __init__(self, deps: Dependencies, leaseholder: Leaseholder, pacer: Pacer) -> None:
         self._deps = deps
         self._leaseholder = leaseholder
-        self._group_commit = GroupCommit(self._commit)
+        self._pacer = pacer
+        self._group_commit = GroupCommit(self._commit, pace=self._pace)
 
     async def run(self) -> None:
         await self._group_commit.run()
@@ -57,6 +59,12 @@ class Releaser:
     def claim(self, due: DuePayment) -> PendingClaim:
         """Ask for a payment's release. The result is None unless there is an attempt to make."""
         return self._group_commit.submit(due)
+
+    async def _pace(self, group: list[DuePayment]) -> int:
+        """A payment that has a cutoff to meet never waits for the API's requests."""
+        if any(due.rail.has_windows for due in group):
+            return len(group)
+        return await self._pacer.next_group_size(len(group))
 
     async def _commit(self, group: list[DuePayment]) -> list[Claim | None]:
         deps, claims = self._deps, []

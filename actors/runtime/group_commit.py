@@ -8,6 +8,7 @@ row costs only itself.
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Generic, TypeVar
 
 import trio
@@ -60,7 +61,9 @@ class GroupCommit(Generic[ItemT, ResultT]):
         self,
         write: Callable[[list[ItemT]], Awaitable[Sequence[ResultT]]],
         age_seconds: float = 0.001,
+        pace: Callable[[list[ItemT]], Awaitable[int]] | None = None,
     ) -> None:
+        self._pace = pace  # is shown the next group, and returns how many of it may go
         self._write = write
         self._age_seconds = age_seconds
         self._queue: deque[PendingCommit[ItemT, ResultT]] = deque()
@@ -82,7 +85,9 @@ class GroupCommit(Generic[ItemT, ResultT]):
         try:
             while True:
                 await self._until_group_closes()
-                group = [self._queue.popleft() for _ in range(min(len(self._queue), GROUP_SIZE))]
+                items = [pending.item for pending in islice(self._queue, GROUP_SIZE)]
+                size = await self._pace(items) if self._pace else GROUP_SIZE
+                group = [self._queue.popleft() for _ in range(min(len(self._queue), size))]
                 with trio.CancelScope(shield=True):
                     await self._write_group(group)
         finally:

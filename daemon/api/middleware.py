@@ -136,6 +136,8 @@ class _JsonRequest(Request):
 class GuardedRoute(APIRoute):
     """A route that checks the token, rate, parameters and body, and turns errors into problems."""
 
+    paces_payments = True
+
     async def dispatch(self, request: Request, handle: Handler) -> Response:
         """Run the handler of a request that has passed the checks. A subclass may wrap this."""
         return await handle(request)
@@ -158,7 +160,9 @@ class GuardedRoute(APIRoute):
                 await request.load()
                 if self.body_field is None and await request.json():
                     raise Invalid("body", "This request takes no fields. Send it with no body.")
-                return await _within_its_share(request, partial(self.dispatch, request, handle))
+                pacer = (await _services(request)).engine.pacer
+                with pacer.answering() if self.paces_payments else nullcontext():
+                    return await _within_its_share(request, partial(self.dispatch, request, handle))
             except ClientDisconnect:
                 return Response(status_code=400)
             except Exception as error:

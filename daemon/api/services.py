@@ -20,6 +20,8 @@ from storage.postgres.database import Connection
 from storage.tables.installation import installation
 from timers.timetable import Timetable
 
+_UPLOADS_AT_ONCE = 8  # each of which is kept on disk until it has been imported
+
 
 @dataclass(frozen=True, slots=True)
 class Moment:
@@ -62,6 +64,8 @@ class Services:
     long_work: trio.Lock = field(default_factory=trio.Lock)
     long_reports: trio.Lock = field(default_factory=trio.Lock)  # so that none delays a cancel
     long_cancels: trio.Lock = field(default_factory=trio.Lock)
+    long_replacements: trio.Lock = field(default_factory=trio.Lock)
+    uploads: trio.Semaphore = field(default_factory=lambda: trio.Semaphore(_UPLOADS_AT_ONCE))
 
     async def moment(self, conn: Connection) -> Moment:
         return await Moment.read(conn, self.store)

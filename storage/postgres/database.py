@@ -117,6 +117,17 @@ class Transaction(Connection):
         """
         await self.value(_IDLE_TIMEOUT, f"{seconds}s")
 
+    async def _commit(self, record_as: UUID | None) -> UUID | None:
+        """Commit. One that has written anything is recorded under that id, and returns it."""
+
+        async def commit() -> UUID | None:
+            recorded = record_as and await self._connection.fetchval(_RECORD_COMMIT, record_as)
+            if await self._connection.execute("commit") != "COMMIT":
+                raise RuntimeError("a transaction went on after an error, and was rolled back")
+            return recorded
+
+        return await self._call(commit)
+
 
 class Database:
     """A pool of connections, from which callers open transactions and snapshots."""
@@ -199,9 +210,8 @@ class Database:
         """
         async with self._transaction(actor, long, _BEGINNING, self.recent_commits.ids()) as began:
             yield (tx := self._checked(*began))
-            commit = await tx._call(lambda: tx._connection.fetchval(_RECORD_COMMIT, uuid4()))
-        if commit:
-            self.recent_commits.remember(commit)
+            if commit := await tx._commit(uuid4()):
+                self.recent_commits.remember(commit)
         for callback in tx.after_commit:
             callback()
 
@@ -211,13 +221,15 @@ class Database:
         async with self._transaction(
             "", long, _BEGINNING, [], isolation="repeatable read"
         ) as began:
-            yield self._checked(*began)
+            yield (tx := self._checked(*began))
+            await tx._commit(None)
 
     @asynccontextmanager
     async def schema_transaction(self) -> AsyncIterator[Connection]:
         """Open a long transaction that works before there is a schema, and so has no clock."""
         async with self._transaction("migration", True, _SETTINGS) as (tx, _):
             yield tx
+            await tx._commit(None)
 
     def _checked(self, tx: Transaction, row: Row) -> Transaction:
         """Refuse a database that has lost a commit, until the restore guard has held it."""
@@ -236,6 +248,7 @@ class Database:
         *args: object,
         isolation: str = "read committed",
     ) -> AsyncIterator[tuple[Transaction, Row]]:
+        """Begin a transaction that the caller commits, and roll it back on an error."""
         async with self._connections.loan() as connection:
             tx = Transaction(self, connection, None if long else self.patience_seconds * 2)
             timeout_ms = 0 if long else round(self.patience_seconds * 1000)
@@ -251,11 +264,10 @@ class Database:
             try:
                 yield tx, await tx._call(begin)
             except BaseException:
-                with suppress(Unavailable):
-                    await tx.script("rollback")
+                if not connection.is_closed() and connection.is_in_transaction():
+                    with suppress(Unavailable):
+                        await tx.script("rollback")
                 raise
-            if await tx._call(lambda: connection.execute("commit")) != "COMMIT":
-                raise RuntimeError("a transaction went on after an error, and was rolled back")
 
 
 def _is_transient(error: Exception) -> bool:

@@ -175,3 +175,61 @@ async def test_a_damaged_payment_is_listed_and_named_until_it_is_repaired_and_pa
     await world.operator.post(f"/parked/{id}/release")
     await world.advance("2027-01-09")
     assert (world.charged(), await world.alerts()) == ([4500], [])
+
+
+async def test_an_update_of_a_damaged_payment_is_a_break_and_the_next_is_applied(world):
+    for name in BOTH:
+        service = world.service(name)
+        await service.pay(using=await service.add_account("7702"), value_date="2027-01-05")
+    await world.advance("2027-01-05")
+    damage(world, DAMAGE["timing"])
+    await world.advance("2027-01-11")
+    assert [each["state"] for each in await world.service("good").payments()] == ["returned"]
+    assert await world.breaks() == ["unapplied"]
+
+
+async def test_a_damaged_credit_keeps_no_other_waiting_for_a_short_balance(world):
+    await world.outside("balance", available_cents=0)
+    await debit_both(world, direction="credit")
+    await world.advance("2027-01-04T17:00:00Z")
+    damage(world, DAMAGE["timing"])
+    await world.outside("balance", available_cents=1000)
+    await world.advance("2027-01-05")
+    assert [transfer["amount"] for transfer in world.provider.transfers()] == [200]
+
+
+async def test_a_damaged_payment_keeps_no_other_waiting_for_funds(world):
+    for name in BOTH:
+        await world.balance(0, user=name)
+    await debit_both(world, funding={"account": "checking", "wait_days": 5})
+    await world.advance("2027-01-04T17:00:00Z")
+    assert world.provider.transfers() == []
+    damage(world, DAMAGE["timing"])
+    for name in BOTH:
+        await world.balance(1000, user=name)
+    await world.advance("2027-01-05")
+    assert [transfer["amount"] for transfer in world.provider.transfers()] == [-200]
+
+
+async def test_a_damaged_summary_keeps_no_other_payroll_from_being_told(world):
+    for number, name in enumerate(BOTH):
+        service = world.service(name)
+        account = await service.add_account(f"100{number}")
+        await service.pay(using=account, direction="credit", value_date="2027-01-05", payroll=True)
+    await world.advance("2027-01-05T13:35:00Z")
+    assert await world.sql("select count(*) from summaries") == [(2,)]
+    damage(world, "update summaries set examples = '[7]' where user_id = 'bad'")
+    await world.advance("2027-01-05")
+    told = await world.sql("select user_id from outbox where kind = 'payroll' order by 1")
+    assert told == [("bad",), ("good",)]
+
+
+async def test_a_damaged_card_keeps_no_other_from_being_detached(world):
+    cards = {name: await world.service(name).add_card() for name in BOTH}
+    world.provider.down = "detach"
+    for name, card in cards.items():
+        await world.service(name).delete(f"/v1/payment-methods/{card}")
+    damage(world, DAMAGE["method"])
+    world.provider.down = False
+    await world.advance("2027-01-03")
+    assert await world.sql("select user_id from payment_methods where to_detach") == [("bad",)]

@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from actors.commands import upcoming
+from actors.commands.methods import lifecycle
 from daemon.api.rate_limits import TimeLimiter
 from tests.rig.clients import eventually
 from tests.rig.nacha import payroll
@@ -131,3 +132,37 @@ async def test_a_cancel_does_not_wait_behind_its_users_slow_requests(world):
         services.making_turns.of("u1"),
     ):
         assert (await service.delete(f"/v1/payments/{payment['id']}"))["state"] == "cancelled"
+
+
+async def test_a_replacement_of_more_than_the_limit_is_refused_and_changes_nothing(
+    world, monkeypatch
+):
+    monkeypatch.setattr(lifecycle, "MOST_USES", 2)
+    service = world.service()
+    old, new = await service.add_account("1111"), await service.add_account("2222")
+    made = [await service.pay(using=old, value_date="2027-02-01") for _ in range(3)]
+    path = f"/v1/payment-methods/{old}"
+    refusal = await service.delete(path, status=409, replacement_id=new)
+    assert "up to 2 schedules and waiting payments" in refusal["detail"]
+    assert {payment["payment_method_id"] for payment in await service.payments()} == {old}
+    await service.delete(f"/v1/payments/{made[0]['id']}")
+    await service.delete(path, replacement_id=new)
+
+
+async def test_large_replacements_wait_for_each_other_and_a_small_one_does_not(world, monkeypatch):
+    monkeypatch.setattr(lifecycle, "_MANY_USES", 2)
+
+    async def replace_after(uses):
+        service = world.service(f"with {uses}")
+        old, new = await service.add_account("1111"), await service.add_account("2222")
+        for _ in range(uses):
+            await service.pay(using=old, value_date="2027-02-01")
+        await service.delete(f"/v1/payment-methods/{old}", replacement_id=new)
+
+    async with trio.open_nursery() as nursery, world.services.long_replacements:
+        nursery.start_soon(replace_after, 2)
+        await eventually(lambda: world.services.long_replacements.statistics().tasks_waiting)
+        await replace_after(1)
+    assert await world.sql("select count(*) from payment_methods where status = 'deleted'") == [
+        (2,)
+    ]

@@ -25,9 +25,9 @@ async def lift_hold(site):
 
 
 async def give_up_on_the_unsent(site):
-    """Fail each transfer that Duly claimed, and then could not send again."""
+    """Fail each transfer or refund that Duly claimed, and then could not send again."""
     unknown = (
-        "select id from payments where state = 'submitted' and rail <> 'card' "
+        "select id from payments where state = 'submitted' and (rail <> 'card' or kind = 'refund') "
         "and release_at < business_now() - interval '4 days'"
     )
     for payment_id in (await site.sql(unknown)).split():

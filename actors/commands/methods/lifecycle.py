@@ -22,6 +22,8 @@ from storage.tables.users import methods
 
 _PAGE = 100
 _NAMED_IN_REFUSAL = 10
+_MANY_USES = 25
+MOST_USES = 5000  # since one commit moves them all, and its user's other changes wait for it
 
 
 def no_such_method() -> Missing:
@@ -67,6 +69,11 @@ async def delete(
     )
     await methods.save(user_tx.tx, method)
     return method
+
+
+async def has_many_uses(conn: Connection, user_id: str, method_id: UUID) -> bool:
+    """Whether replacing this method would take long."""
+    return await methods.count_uses(conn, user_id, method_id, _MANY_USES) == _MANY_USES
 
 
 async def block(user_tx: UserTransaction, method_id: UUID, reason: AnyReason) -> None:
@@ -118,6 +125,12 @@ async def _replace(user_tx: UserTransaction, old: PaymentMethod, new_id: UUID) -
     if new_id == old.id:
         raise Invalid("replacement_id", "A method cannot replace itself. Give another's id.")
     validation.existing(await methods.get(user_tx.tx, old.user_id, new_id), "replacement_id")
+    if await methods.count_uses(user_tx.tx, old.user_id, old.id, MOST_USES + 1) > MOST_USES:
+        raise Conflict(
+            "replacement_id",
+            f"A replacement takes over up to {MOST_USES:,} schedules and waiting payments. Move "
+            "some to the new method one by one, or cancel their batch and send it again.",
+        )
     # A payer gives a new method for the amounts as they stand, so no increase needs new notice.
     for schedule in [schedule async for schedule in _schedules_on(user_tx, old)]:
         moved = schedules.ScheduleEdit({_field_of(schedule, old): new_id}, payer_agreed=True)

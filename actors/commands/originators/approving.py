@@ -19,7 +19,7 @@ from storage.model.methods import PaymentMethod
 from storage.model.operator.core import Instruction
 from storage.model.operator.originators import Approval, WaitingInstruction
 from storage.model.payments import WAITING, Payment
-from storage.postgres.database import Connection
+from storage.postgres.database import Connection, Database
 from storage.tables.core import core_transfers
 from storage.tables.originators import approvals
 from storage.tables.payments import batches, payments
@@ -27,6 +27,7 @@ from storage.tables.users import methods
 from timers.timetable import Timetable
 
 _PAGE = 1000
+_ENTRIES_PER_PAGE = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,37 +128,49 @@ async def approve(
     await waking.wake_held(user_tx.tx, user_tx.timetable, instruction.user_id)
 
 
-async def compare(conn: Connection, vault: Vault, request: ApprovalRequest) -> Comparison:
-    """Compare a batch with its company's last, or a payment with its user's recent ones."""
+async def compare(database: Database, vault: Vault, request: ApprovalRequest) -> Comparison:
+    """Compare a batch with its company's last, or a payment with its user's recent ones.
+
+    A connection is borrowed for each page, so that a large batch keeps none from other requests.
+    """
     first, differences, previous_id = request.first, Differences(), None
 
     async def feed(page: list[Payment], take: Callable[[Payee], None]) -> None:
-        saved = await methods.several(conn, {(p.user_id, p.payment_method_id) for p in page})
+        async with database.connection() as conn:
+            saved = await methods.several(conn, {(p.user_id, p.payment_method_id) for p in page})
         for payment in page:
             if method := saved.get(payment.payment_method_id):
                 take(_as_payee(vault, payment, method))
 
     if request.waiting.is_batch:
         company = sec_codes.company_of(first)
-        previous_id = await approvals.batch_before(
-            conn, Instruction.of(first), company.id if company else ""
-        )
-        async for page in _entries(conn, first.user_id, previous_id):
+        async with database.connection() as conn:
+            previous_id = await approvals.batch_before(
+                conn, Instruction.of(first), company.id if company else ""
+            )
+        async for page in _entries(database, first.user_id, previous_id):
             await feed([p for p in page if p.attempt_count], differences.add_earlier)
-        async for page in _entries(conn, first.user_id, first.batch_id):
+        async for page in _entries(database, first.user_id, first.batch_id):
             await feed([p for p in page if p.state in WAITING], differences.compare)
     else:
-        await feed(await approvals.paid_before(conn, first), differences.add_earlier)
+        async with database.connection() as conn:
+            earlier = await approvals.paid_before(conn, first)
+        await feed(earlier, differences.add_earlier)
         await feed([first], differences.compare)
     counts = dict.fromkeys(get_args(DifferenceKind), 0) | differences.counts
     return Comparison(previous_id, counts, differences.found)
 
 
 async def _entries(
-    conn: Connection, user_id: str, batch_id: UUID | None
+    database: Database, user_id: str, batch_id: UUID | None
 ) -> AsyncIterator[list[Payment]]:
-    batch, after = await batches.get(conn, user_id, batch_id) if batch_id else None, None
-    while batch and (page := await batches.payments(conn, batch, after, _PAGE)):
+    async with database.connection() as conn:
+        batch, after = await batches.get(conn, user_id, batch_id) if batch_id else None, None
+    while batch:
+        async with database.connection() as conn:
+            page = await batches.payments(conn, batch, after, _ENTRIES_PER_PAGE)
+        if not page:
+            return
         yield [payment for payment in page if not payment.goes_back]
         after = page[-1].id
 

@@ -16,12 +16,12 @@ from datetime import datetime
 from functools import partial
 
 import structlog
-from pydantic import TypeAdapter
 
 from actors.commands.methods.accounts import last4_of, receiver_of
 from actors.pipeline import results
 from actors.pipeline.apis import own_account, resends
 from actors.pipeline.apis.events import EventReader
+from actors.pipeline.apis.stored_requests import RequestReader
 from actors.pipeline.banks.processor import BankProcessor
 from actors.pipeline.listing import missing_break
 from actors.pipeline.processor import Check, Claim, Dependencies
@@ -41,7 +41,7 @@ from timers.rails import Rail
 
 log = structlog.get_logger()
 
-_REQUEST = TypeAdapter(TransferRequest)
+_REQUESTS = RequestReader(TransferRequest)
 _NAMES_THE_BALANCE = re.compile("balance|insufficient", re.IGNORECASE)
 
 
@@ -134,7 +134,7 @@ class IncreaseProcessor(BankProcessor):
             if transfer is None and await resends.put_back_if_superseded(self.deps, attempt):
                 return
             if transfer is None and receiver and await resends.mark_resent(self.deps, attempt):
-                transfer = await self.bank.send(_REQUEST.validate_python(attempt.request), receiver)
+                transfer = await self.bank.send(_REQUESTS.of(attempt), receiver)
             await self.updates.record(transfer)
         except KeyConflict:
             await self.deps.clearance.place_hold(Evidence.USED_KEY)
@@ -148,7 +148,7 @@ class IncreaseProcessor(BankProcessor):
 
     async def _find(self, attempt: Attempt) -> Transfer | None:
         if (ref := attempt.provider_ref) is None:
-            request = _REQUEST.validate_python(attempt.request)
+            request = _REQUESTS.of(attempt)
             if (found := await self.bank.find(request)) and not _is_as_asked(
                 found, request, attempt
             ):

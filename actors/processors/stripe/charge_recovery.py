@@ -4,10 +4,10 @@ from dataclasses import replace
 from datetime import timedelta
 
 import structlog
-from pydantic import TypeAdapter
 
 from actors.pipeline import adoption, results
 from actors.pipeline.adoption import SentPayment
+from actors.pipeline.apis.stored_requests import RequestReader
 from actors.pipeline.listing import ProviderPage, ProviderPayment, ProviderStatus, amount_breaks
 from actors.pipeline.processor import Processor
 from actors.pipeline.results import Result
@@ -24,7 +24,7 @@ from storage.tables.operations.breaks import add_breaks
 from timers.rails import Rail
 
 log = structlog.get_logger()
-_REQUEST = TypeAdapter(ChargeRequest)
+_REQUESTS = RequestReader(ChargeRequest)
 _CLOCK_SKEW = timedelta(hours=1)
 STATUSES = {
     ChargeStatus.READY: ProviderStatus.OPEN,
@@ -47,7 +47,7 @@ class ChargeRecovery:
 
     async def recover(self, unfinished: UnfinishedAttempt) -> None:
         attempt: Attempt | None = unfinished.attempt
-        request, held = _REQUEST.validate_python(unfinished.attempt.request), unfinished.hold.held
+        request, held = _REQUESTS.of(unfinished.attempt), unfinished.hold.held
         if unfinished.attempt.provider_ref is None:
             if held or not self._deps.clearance.has_cleared():
                 return

@@ -22,7 +22,6 @@ from functools import partial
 
 import structlog
 import trio
-from pydantic import TypeAdapter
 
 from actors.commands.conditions import legs
 from actors.commands.locks import lock_payment
@@ -30,6 +29,7 @@ from actors.commands.user_transaction import UserTransaction
 from actors.pipeline import adoption, results
 from actors.pipeline.adoption import SentPayment
 from actors.pipeline.apis import own_account, resends
+from actors.pipeline.apis.stored_requests import RequestReader
 from actors.pipeline.listing import ProviderPayment, ProviderStatus, amount_breaks, attempt_of
 from actors.pipeline.processor import Processor
 from actors.pipeline.revalidation import UnfinishedAttempt
@@ -56,7 +56,7 @@ from timers.rails import Rail
 
 log = structlog.get_logger()
 
-_REQUEST = TypeAdapter(RefundRequest)
+_REQUESTS = RequestReader(RefundRequest)
 # From the claim, which is before the key's first use. The rest is for a request that is slow.
 _SENT_WITHIN = KEYS_KEPT_FOR - timedelta(hours=2)
 _FIRST_CHECK = timedelta(seconds=5)
@@ -95,7 +95,7 @@ class Refunder:
         if attempt.provider_ref:
             refund = await self._stripe.look_for_refund(attempt.provider_ref)
         else:
-            request = _REQUEST.validate_python(attempt.request)
+            request = _REQUESTS.of(attempt)
             refund = await self._stripe.find_refund(request)
             if refund and refund.amount_cents != request.amount_cents:
                 await self._deps.clearance.place_hold(Evidence.USED_KEY)
@@ -173,7 +173,7 @@ class Refunder:
         refund = None
         try:
             with trio.move_on_after(self._seconds_left(attempt)):
-                refund = await self._stripe.refund(_REQUEST.validate_python(attempt.request))
+                refund = await self._stripe.refund(_REQUESTS.of(attempt))
         except AccountTrouble as trouble:
             await own_account.hold_rails(self._processor, str(trouble))
             raise

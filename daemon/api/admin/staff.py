@@ -70,6 +70,8 @@ def add_to_audit_log(request: Request, **detail: str) -> None:
 
 
 class _AuditedRoute(GuardedRoute):
+    paces_payments = False  # since some of staff's requests wait for payments
+
     async def dispatch(self, request: Request, handle: Handler) -> Response:
         """Log the action, run it, and log its outcome.
 

@@ -1,5 +1,7 @@
 """The routes under /v1/batches, which import, show and cancel a Nacha file's payments."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from hashlib import sha256
 from tempfile import TemporaryFile
@@ -16,7 +18,7 @@ from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Invalid
 from actors.rules.schedules import intake
 from daemon.api.calls import Key, KeyedCall, SubmittedBy, TheCall
-from daemon.api.middleware import TAKES_A_FILE, guarded_router
+from daemon.api.middleware import TAKES_A_FILE, guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
 from daemon.api.services import Moment
 from daemon.api.user.payments import ApprovalIn
@@ -106,8 +108,7 @@ async def import_batch(
         async with tx.savepoint(undo=dry_run):
             return await import_payments(tx, services.store, services.providers, order)
 
-    with TemporaryFile() as content:
-        fingerprint = await _spool(request, content)
+    async with _spooled(request, services.uploads) as (content, fingerprint):
         options = (encoding, value_date, funding_account, wait_days, dry_run)
         order = NachaImport(
             call.user_id,
@@ -203,12 +204,10 @@ async def cancel_batch(
 async def get_approval(call: TheCall, id: UUID) -> Response:
     """Read what an approver should see: how a batch differs from its company's last."""
     call.need_service("id")
-
-    async def query(conn: Connection, moment: Moment) -> ApprovalDetailOut:
+    store = call.services.store
+    async with store.database.connection() as conn:
         await loading.find(conn, call.user_id, id)
-        return await approvals.detail(conn, moment, Instruction(call.user_id, id, is_batch=True))
-
-    return await call.read(query)
+    return reply(await approvals.detail(store, Instruction(call.user_id, id, is_batch=True)))
 
 
 @router.post("/{id}/approve", operation_id="approveBatch", response_model=BatchDetailOut)
@@ -225,11 +224,17 @@ async def approve_batch(call: KeyedCall, id: UUID, body: ApprovalIn) -> Response
     return await call.write(change)
 
 
-async def _spool(request: Request, file: BinaryIO) -> str:
-    """Copy the body to `file`, and return a digest of the request.
+@asynccontextmanager
+async def _spooled(
+    request: Request, uploads: trio.Semaphore
+) -> AsyncIterator[tuple[BinaryIO, str]]:
+    """Yield the body, in a file that has no name and is then gone, and a digest of the request."""
+    async with uploads:
+        with TemporaryFile() as file:
+            yield file, await _spool(request, file)
 
-    The file has no name, and is gone when it is closed.
-    """
+
+async def _spool(request: Request, file: BinaryIO) -> str:
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise HTTPException(415, "Send the file itself as the body, as curl --data-binary does.")
     if int(request.headers.get("content-length", 0)) > MAX_FILE_BYTES:

@@ -1,6 +1,7 @@
 """The routes under /v1/payment-methods, for users' cards and bank accounts."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Literal
@@ -399,4 +400,7 @@ async def delete_payment_method(
             user_tx.vault, await lifecycle.delete(user_tx, id, replacement_id, retry_unpaid=retry)
         )
 
-    return await call.acting_for(submitted_by).write(change)
+    async with call.services.store.database.connection() as conn:
+        is_long = replacement_id and await lifecycle.has_many_uses(conn, call.user_id, id)
+    async with call.services.long_replacements if is_long else nullcontext():
+        return await call.acting_for(submitted_by).write(change)

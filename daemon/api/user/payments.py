@@ -252,12 +252,10 @@ async def dismiss_payment(call: KeyedCall, id: UUID) -> Response:
 async def get_approval(call: TheCall, id: UUID) -> Response:
     """Read what an approver should see: how a payment differs from its user's recent ones."""
     call.need_service("id")
-
-    async def query(conn: Connection, moment: Moment) -> ApprovalDetailOut:
-        await upcoming.find(conn, moment.timetable, call.user_id, id)
-        return await approvals.detail(conn, moment, Instruction(call.user_id, id, is_batch=False))
-
-    return await call.read(query)
+    store = call.services.store
+    async with store.database.connection() as conn:
+        await upcoming.find(conn, (await Moment.read(conn, store)).timetable, call.user_id, id)
+    return reply(await approvals.detail(store, Instruction(call.user_id, id, is_batch=False)))
 
 
 @router.post("/{id}/approve", operation_id="approvePayment", response_model=PaymentOut)

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 from actors.commands.originators import approving
 from actors.rules.originators.approvals import Difference, DifferenceKind
 from daemon.api.services import Moment
+from daemon.store import Store
 from storage.model.operator.core import Instruction
-from storage.postgres.database import Connection
 
 
 class ApprovalOut(BaseModel):
@@ -59,7 +59,9 @@ def view(request: approving.ApprovalRequest) -> ApprovalOut:
     )
 
 
-async def detail(conn: Connection, moment: Moment, instruction: Instruction) -> ApprovalDetailOut:
-    request = await approving.find(conn, moment.timetable, instruction)
-    comparison = await approving.compare(conn, moment.vault, request)
+async def detail(store: Store, instruction: Instruction) -> ApprovalDetailOut:
+    async with store.database.connection() as conn:
+        timetable = (await Moment.read(conn, store)).timetable
+        request = await approving.find(conn, timetable, instruction)
+    comparison = await approving.compare(store.database, store.vault, request)
     return ApprovalDetailOut.model_validate(dict(view(request)) | asdict(comparison))

@@ -134,7 +134,7 @@ class PaymentOut(BaseModel, validate_by_name=True):
 
 async def views(conn: Connection, moment: Moment, found: Sequence[Payment]) -> list[PaymentOut]:
     """Return payments as the API shows them."""
-    attempts = await in_flight.attempts(conn, [(payment.user_id, payment.id) for payment in found])
+    attempts = await in_flight.attempts(conn, [(p.user_id, p.id) for p in found if p.attempt_count])
     history = await payments.history(conn, found)
     approved = await approvals.of_payments(conn, found)
     sent = [payment for payment in found if payment.attempt_count and not payment.goes_back]
@@ -143,7 +143,7 @@ async def views(conn: Connection, moment: Moment, found: Sequence[Payment]) -> l
     disputed = {d.payment_id: d for d in await disputes.of_payments(conn, sent)}
     shown = []
     for payment in found:
-        its_attempts = sorted(attempts[payment.id], key=lambda attempt: attempt.number)
+        its_attempts = sorted(attempts.get(payment.id, ()), key=lambda attempt: attempt.number)
         back = [each for each in going_back if each.original_payment_id == payment.id]
         stored = {field.name: getattr(payment, field.name) for field in dataclasses.fields(payment)}
         sums = {name: getattr(left[payment.id], name) for name in _SUMS if payment.id in left}

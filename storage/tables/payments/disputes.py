@@ -34,7 +34,7 @@ class StoredDispute:
 async def of_payments(conn: Connection, of: Collection[Payment]) -> list[StoredDispute]:
     """Return these payments' disputes, oldest first."""
     keys = [payment.user_id for payment in of], [payment.id for payment in of]
-    return from_rows(StoredDispute, await conn.rows(_SQL["of_payments"], *keys))
+    return from_rows(StoredDispute, await conn.rows(_SQL["of_payments"], *keys)) if of else []
 
 
 async def several(conn: Connection, keys: Collection[tuple[str, str]]) -> list[StoredDispute]:

@@ -44,11 +44,17 @@ delete from payments using jsonb_populate_recordset(null::payments, $1) old
 where payments.user_id = old.user_id and payments.id = old.id;
 
 -- name: add_attempts
+-- A request is stored without its nulls and what the row's own columns say. See `stored_requests.py`.
 insert into attempts (
     user_id, payment_id, number, payment_method_id, last4, request, rail, direction, amount_cents,
     business_date, hard_cutoff, claimed_at, epoch, provider_ref, submitted_at, key_generation, provider)
 select
-    user_id, payment_id, number, payment_method_id, last4, request, rail, direction, amount_cents,
+    user_id, payment_id, number, payment_method_id, last4,
+    case when request @> jsonb_build_object('user_id', user_id, 'payment_id', payment_id,
+                                            'attempt', number, 'amount_cents', amount_cents)
+         then jsonb_strip_nulls(request) - '{user_id, payment_id, attempt, amount_cents}'::text[]
+         else request end,
+    rail, direction, amount_cents,
     business_date, hard_cutoff, claimed_at, epoch, provider_ref, submitted_at, key_generation, provider
 from jsonb_populate_recordset(null::attempts, $1);
 

@@ -1,5 +1,6 @@
 """Replies kept for replay to requests that repeat an Idempotency-Key."""
 
+from collections.abc import Collection
 from datetime import timedelta
 
 from storage.crypto.vault import Vault
@@ -16,9 +17,12 @@ async def try_lock(tx: Transaction, key_digest: bytes) -> bool:
     return bool(await tx.value(_SQL["try_lock"], int.from_bytes(key_digest[:8], signed=True)))
 
 
-async def get(conn: Connection, vault: Vault, user_id: str, key_digest: bytes) -> bytes | None:
-    sealed = await conn.value(_SQL["get"], user_id, key_digest, KEPT_FOR)
-    return None if sealed is None else vault.open(sealed, _place(key_digest))
+async def get(
+    conn: Connection, vault: Vault, user_id: str, key_digests: Collection[bytes]
+) -> bytes | None:
+    """Return the reply that is kept under any of these keys."""
+    row = await conn.row(_SQL["get"], user_id, list(key_digests), KEPT_FOR)
+    return vault.open(row["sealed_reply"], _place(row["key_digest"])) if row else None
 
 
 async def put(tx: Transaction, vault: Vault, user_id: str, key_digest: bytes, reply: bytes) -> None:

@@ -2,8 +2,8 @@
 select pg_try_advisory_xact_lock($1);
 
 -- name: get
-select sealed_reply from api_replies
-where user_id = $1 and key_digest = $2 and created_at > now() - $3::interval;
+select key_digest, sealed_reply from api_replies
+where user_id = $1 and key_digest = any($2) and created_at > now() - $3::interval;
 
 -- name: put
 insert into api_replies (user_id, key_digest, sealed_reply) values ($1, $2, $3)

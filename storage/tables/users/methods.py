@@ -157,3 +157,8 @@ async def to_detach(conn: Connection, limit: int) -> list[PaymentMethod]:
 
 async def has_core_account(conn: Connection, user_id: str) -> bool:
     return bool(await conn.value(_SQL["has_core_account"], user_id))
+
+
+async def count_uses(conn: Connection, user_id: str, method_id: UUID, most: int) -> int:
+    """Count, up to `most`, the waiting payments and conditional schedules that use a method."""
+    return int(await conn.value(_SQL["count_uses"], user_id, method_id, most))

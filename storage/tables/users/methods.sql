@@ -96,3 +96,15 @@ order by id limit $1;
 
 -- name: has_core_account
 select exists (select from payment_methods where user_id = $1 and type = 'core_account');
+
+-- name: count_uses
+-- A schedule that pays on dates is counted by its next payment.
+select count(*) from (
+    select from payments
+    where user_id = $1 and $2 in (payment_method_id, core_account_id) and kind = 'payment'
+      and state in ('warehoused', 'parked')
+    union all
+    select from schedules
+    where user_id = $1 and $2 in (payment_method_id, core_account_id) and status = 'active'
+      and trigger is not null
+    limit $3) uses;

@@ -79,6 +79,10 @@ def _was_rightly_kept(row, original, evidence):
     if row.reason == "too_late_to_reverse":
         stoppages = evidence.diary.stoppages
         return evidence.diary.closed_days or any(s.ended_at >= row.release_at for s in stoppages)
+    if row.kind == "refund" and row.reason == "never_sent" and row.rail == "card":
+        # Stripe keeps a key for a day, so a request that was lost cannot be repeated after that.
+        claimed_at = row.claims[-1].claimed_at
+        return any(abs(s.began_at - claimed_at) < timedelta(1) for s in evidence.diary.stoppages)
     return was_kept_by_a_fault(row, evidence)
 
 

@@ -41,7 +41,8 @@ async def list_approvals(
 async def show_approval(services: TheServices, _: Staff, id: UUID) -> Response:
     """Show how a batch or a payment differs from what its originator sent before."""
     async with services.store.database.connection() as conn:
-        return reply(await views.detail(conn, await services.moment(conn), await _find(conn, id)))
+        instruction = await _find(conn, id)
+    return reply(await views.detail(services.store, instruction))
 
 
 @router.post(
