@@ -1628,6 +1628,7 @@ create table strays (
     resolution text,
     primary key (user_id, provider_ref)
 );
+create index strays_by_payment on strays (user_id, payment_id);
 create index strays_unmatched on strays (found_at) where outcome = 'unmatched';
 
 -- Where this database was when Duly first saw it, or when a restore hold was last lifted.
@@ -2174,6 +2175,18 @@ end $$;
 
 create trigger of_an_attempt_once after insert on postings referencing new table as added
     execute function check_postings();
+
+---------------------------------------------------------------------------------------------------
+-- Large users
+
+-- Most users have a row or two in these tables, and an employer has thousands. Told that each has
+-- fifty, the planner looks a row up by its whole key, and never by its user alone.
+alter table payment_methods alter column user_id set (n_distinct = -0.02);
+alter table schedules alter column user_id set (n_distinct = -0.02);
+alter table recent_payments alter column user_id set (n_distinct = -0.02);
+alter table attempts alter column user_id set (n_distinct = -0.02);
+alter table postings alter column user_id set (n_distinct = -0.02);
+alter table outbox alter column user_id set (n_distinct = -0.02);
 
 ---------------------------------------------------------------------------------------------------
 -- Outdated programs

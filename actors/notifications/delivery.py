@@ -6,6 +6,7 @@ repeat.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -39,6 +40,7 @@ _POLL_SECONDS = 1
 _PAGE = 24
 _ITEMS_AT_ONCE = 1000
 _PAGE_SECONDS = 90
+_TO_HAND_OVER_SECONDS = 2
 _TAKEN_FOR = timedelta(minutes=2)
 _STALLED_SECONDS, _LONGEST_WAIT_SECONDS = 5, 30
 
@@ -139,25 +141,38 @@ class DeliveryWorker:
         async with self._database.connection() as conn:
             if not (page := await deliveries.take(conn, name, _PAGE, _TAKEN_FOR)):
                 return False
-            outgoing_notices = await self._notices_of(conn, [d for d in page if d.item is None])
-            closed = await deliveries.is_closed(conn, name)
-        outgoing_items = [OutgoingItem(d.id, d.item) for d in page if d.item]
-        all_outgoing: list[Outgoing] = [*outgoing_notices, *outgoing_items]
-        if (channel := self.channels.get(name)) and not closed:
-            with trio.move_on_after(_PAGE_SECONDS):
-                if outgoing_notices:
-                    await channel.send(outgoing_notices)
-                if outgoing_items and isinstance(channel, Webhook):
-                    await channel.send_items(outgoing_items)
-        else:
-            cause = (
-                "the endpoint has answered 410" if closed else "the channel is not in the settings"
-            )
-            for outgoing in all_outgoing:
-                outgoing.failure = Undelivered(cause, final=closed)
+        items, notices = [OutgoingItem(d.id, d.item) for d in page if d.item], []
+        try:
+            async with self._database.connection() as conn:
+                notices = await self._notices_of(conn, [d for d in page if d.item is None])
+                is_closed = await deliveries.is_closed(conn, name)
+            await self._send(name, notices, items, is_closed)
+            await self._record(name, page, [*notices, *items])
+        except* trio.Cancelled:
+            await self._hand_over(page, [*notices, *items])
+            raise
+        self._tried += len(page)
+        return True
 
-        failed = {outgoing.id: outgoing.failure for outgoing in all_outgoing if outgoing.failure}
-        unread = {d.id for d in page} - {outgoing.id for outgoing in all_outgoing}
+    async def _send(
+        self, name: str, notices: list[OutgoingNotice], items: list[OutgoingItem], is_closed: bool
+    ) -> None:
+        if (channel := self.channels.get(name)) and not is_closed:
+            with trio.move_on_after(_PAGE_SECONDS):
+                if notices:
+                    await channel.send(notices)
+                if items and isinstance(channel, Webhook):
+                    await channel.send_items(items)
+            return
+        cause = (
+            "the endpoint has answered 410" if is_closed else "the channel is not in the settings"
+        )
+        for outgoing in (*notices, *items):
+            outgoing.failure = Undelivered(cause, final=is_closed)
+
+    async def _record(self, name: str, page: Sequence[Delivery], tried: list[Outgoing]) -> None:
+        failed = {outgoing.id: outgoing.failure for outgoing in tried if outgoing.failure}
+        unread = {d.id for d in page} - {outgoing.id for outgoing in tried}
         failed |= dict.fromkeys(unread, Undelivered(DAMAGED, final=True))
         failures = list(failed.values())
         async with self._database.connection() as conn:
@@ -167,8 +182,16 @@ class DeliveryWorker:
                 await deliveries.close_channel(conn, name)
         if failures:
             log.warning("not delivered", channel=name, count=len(failures), cause=str(failures[0]))
-        self._tried += len(page)
-        return True
+
+    async def _hand_over(self, page: Sequence[Delivery], tried: list[Outgoing]) -> None:
+        """As the process stops, record what was delivered, and free the rest for another."""
+        delivered = {outgoing.id for outgoing in tried if outgoing.failure is None}
+        with trio.move_on_after(_TO_HAND_OVER_SECONDS, shield=True), suppress(Unavailable):
+            async with self._database.connection(timeout_seconds=_TO_HAND_OVER_SECONDS) as conn:
+                now = (await installation.status(conn)).now
+                await deliveries.save(
+                    conn, [_after(d, None, now) if d.id in delivered else d for d in page]
+                )
 
     async def _notices_of(self, conn: Connection, page: Sequence[Delivery]) -> list[OutgoingNotice]:
         """Return what is to be sent for each delivery, leaving out any that is damaged."""

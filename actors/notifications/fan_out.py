@@ -32,7 +32,7 @@ async def fan_out_page(tx: Transaction, channels: Mapping[str, Channel]) -> bool
     page, damaged = await outbox.awaiting_fan_out(tx, _PAGE)
     single = [notice for notice in page if not notice.facts.payroll]
     known = await users.sound(tx, {notice.user_id for notice in single})
-    damaged += [(notice.user_id, notice.id) for notice in single if notice.user_id not in known]
+    damaged |= {n.number: (n.user_id, n.id) for n in single if n.user_id not in known}
     single = [notice for notice in single if notice.user_id in known]
     wanted = [
         Delivery(notice.user_id, notice.id, name, notice.id, tx.now, tx.now)
@@ -42,15 +42,16 @@ async def fan_out_page(tx: Transaction, channels: Mapping[str, Channel]) -> bool
     ]
     wanted += [  # as dead letters, which raise an alert, and can be replayed once it is put right
         Delivery(user_id, id, name, id, tx.now, tx.now, DeliveryState.DEAD, 0, tx.now, DAMAGED)
-        for user_id, id in damaged
+        for user_id, id in damaged.values()
         for name in channels
     ]
     await deliveries.add(tx, wanted)
-    keys = list({*((notice.user_id, notice.id) for notice in page), *damaged})
-    await outbox.mark_fanned_out(tx, keys, await _gather(tx, [n for n in page if n.facts.payroll]))
+    gathered = await _gather(tx, [notice for notice in page if notice.facts.payroll])
+    taken = dict.fromkeys(damaged) | {notice.number: gathered.get(notice.id) for notice in page}
+    await outbox.mark_fanned_out(tx, taken)
     due_summaries = await outbox.take_due_summaries(tx, _PAGE) if len(page) < _PAGE else []
     await flush(tx, Writes(notices=[_as_notice(summary) for summary in due_summaries]))
-    return bool(keys or due_summaries)
+    return bool(taken or due_summaries)
 
 
 def _wants(user: User, notice: Notice) -> bool:

@@ -65,6 +65,7 @@ class Services:
     long_reports: trio.Lock = field(default_factory=trio.Lock)  # so that none delays a cancel
     long_cancels: trio.Lock = field(default_factory=trio.Lock)
     long_replacements: trio.Lock = field(default_factory=trio.Lock)
+    upload_turns: Turns = field(default_factory=lambda: Turns(2))
     uploads: trio.Semaphore = field(default_factory=lambda: trio.Semaphore(_UPLOADS_AT_ONCE))
 
     async def moment(self, conn: Connection) -> Moment:

@@ -1,5 +1,7 @@
 """Sending Standard Webhooks."""
 
+import math
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import httpx
@@ -10,6 +12,8 @@ from gateway.errors import Undelivered
 
 _TIMEOUT_SECONDS = 15
 _GONE = 410
+_SHORT_BODY_BYTES = 4096
+_BODY_SECONDS = 1
 
 
 class Endpoint:
@@ -30,12 +34,24 @@ class Endpoint:
             "webhook-signature": " ".join(s.sign(message_id, now, body) for s in self._signers),
         }
         try:
-            with trio.fail_after(_TIMEOUT_SECONDS):
+            with trio.fail_after(_TIMEOUT_SECONDS) as answering:
                 async with self._http.stream(
                     "POST", self._url, content=body, headers=headers
                 ) as reply:
-                    status = reply.status_code
+                    status, answering.deadline = reply.status_code, math.inf
+                    await _finish_reading(reply)
         except (httpx.HTTPError, trio.TooSlowError) as error:
             raise Undelivered(f"no answer ({type(error).__name__})") from None
         if not reply.is_success:
             raise Undelivered(f"the endpoint answered {status}", gone=status == _GONE)
+
+
+async def _finish_reading(reply: httpx.Response) -> None:
+    """Read a short body and drop it, since only then can the connection carry another webhook."""
+    length = (
+        0 if reply.status_code == httpx.codes.NO_CONTENT else reply.headers.get("content-length")
+    )
+    if length is not None and int(length) <= _SHORT_BODY_BYTES:
+        with trio.move_on_after(_BODY_SECONDS), suppress(httpx.HTTPError):
+            async for _ in reply.aiter_raw():
+                pass

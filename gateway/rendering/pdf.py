@@ -14,7 +14,7 @@ _STATEMENT_WIDTHS = (46, 232, 130, 96)
 def payment_pdf(document: PaymentDocument) -> bytes:
     receipt, goes_back = document.kind == "receipt", document.payment_kind != "payment"
     title = f"{document.payment_kind} receipt" if goes_back else document.kind
-    page, debit = Page(title.capitalize(), document.issuer), document.direction == "debit"
+    page, debit = Page(title.capitalize(), document), document.direction == "debit"
     page.paragraph(dollars(document.amount_cents), 28, bold=True)
     whose = f"{document.payment_kind} of a payment to" if goes_back else "to"
     page.paragraph(f"{whose} {document.merchant}", 13)
@@ -53,7 +53,7 @@ def payment_pdf(document: PaymentDocument) -> bytes:
 
 
 def statement_pdf(statement: Statement) -> bytes:
-    page, totals = Page("Statement", statement.issuer), statement.totals
+    page, totals = Page("Statement", statement), statement.totals
     page.paragraph(f"{statement.first_date:%B %Y}", 24, bold=True)
     through = min(statement.last_date, max(statement.prepared_on, statement.first_date))
     so_far = ", so far" if statement.prepared_on <= statement.last_date else ""

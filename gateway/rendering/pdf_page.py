@@ -2,22 +2,24 @@
 
 import logging
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+import orjson
 import pymupdf_fonts
 from anyascii import anyascii
 from fpdf import FPDF, FontFace
 
-from gateway.rendering.documents import Customer, Issuer
+from gateway.rendering.documents import Customer, PaymentDocument, Statement
 
 INK, GREY, RULE, TINT = (23, 32, 46), (98, 108, 124), (216, 221, 229), (243, 246, 250)
 ACCENT, GOOD, BAD = (22, 66, 124), (21, 110, 66), (170, 42, 34)
 Colour = tuple[int, int, int]
 
-_FAMILY = "sans"
+_ENCODING = "cp1252"  # of Helvetica, which every reader has
+_IN_HELVETICA = frozenset(map(ord, bytes(range(256)).decode(_ENCODING, "ignore")))
 _MARGIN = 54
 _LONGEST_LINE = 300
 
@@ -27,13 +29,14 @@ logging.getLogger("fontTools").setLevel(logging.ERROR)
 class Page(FPDF):
     """A PDF with Duly's header, footer and styles."""
 
-    def __init__(self, title: str, issuer: Issuer) -> None:
+    def __init__(self, title: str, document: PaymentDocument | Statement) -> None:
         super().__init__(unit="pt", format="letter")
-        self._heading, self._issuer = title, issuer
-        for style, name in (("", "notos"), ("B", "notosbo")):
-            with NamedTemporaryFile(suffix=".ttf") as file:  # the library reads fonts by path
-                Path(file.name).write_bytes(_font(name))
-                self.add_font(_FAMILY, style, file.name)
+        self._heading, self._issuer = title, document.issuer
+        self.core_fonts_encoding = _ENCODING
+        self._family = "helvetica"
+        self._letters: Container[int] = _IN_HELVETICA
+        if not _IN_HELVETICA.issuperset(map(ord, orjson.dumps(document, default=str).decode())):
+            self._embed_noto_sans()
         self.alias_nb_pages(None)  # type: ignore[arg-type]  # or "{nb}" in a name would be replaced
         self.set_title(title)
         self.set_lang("en-US")
@@ -63,15 +66,14 @@ class Page(FPDF):
             self.multi_cell(self.epw - 60, 11, questions, align="L")
 
     def style(self, size: int, colour: Colour = INK, *, bold: bool = False) -> None:
-        self.set_font(_FAMILY, "B" if bold else "", size)
+        self.set_font(self._family, "B" if bold else "", size)
         self.set_text_color(colour)
         self.set_draw_color(RULE)
 
     def printable(self, text: str) -> str:
         """Return the text with any script that the font lacks spelt in Latin letters."""
-        known = self.fonts[_FAMILY].cmap  # type: ignore[union-attr]
         seen = (c for c in unicodedata.normalize("NFC", text) if unicodedata.category(c) != "Cf")
-        spelt = "".join(c if ord(c) in known or c == "\n" else anyascii(c) for c in seen)
+        spelt = "".join(c if ord(c) in self._letters or c == "\n" else anyascii(c) for c in seen)
         # One character can be spelt as dozens, and a table's row must fit on a page.
         return "\n".join(
             line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…"
@@ -143,6 +145,15 @@ class Page(FPDF):
                 row = table.row(style=FontFace(emphasis="BOLD"))
                 row.cell(total[0], colspan=len(headings) - 1)
                 row.cell(total[1], align="RIGHT")
+
+    def _embed_noto_sans(self) -> None:
+        """This takes ten times as long as all the rest of an invoice."""
+        self._family = "noto"
+        for style, name in (("", "notos"), ("B", "notosbo")):
+            with NamedTemporaryFile(suffix=".ttf") as file:  # the library reads fonts by path
+                Path(file.name).write_bytes(_font(name))
+                self.add_font(self._family, style, file.name)
+        self._letters = self.fonts[self._family].cmap  # type: ignore[union-attr]
 
 
 @cache

@@ -3,6 +3,7 @@ import socket
 from email.header import decode_header, make_header
 
 import pytest
+import trio
 
 from actors.notifications.reason_wording import short_cause
 from actors.rules.returns import reason_for
@@ -267,3 +268,25 @@ async def test_users_text_stays_text_in_mail(world):
 def test_every_decline_and_return_has_words_of_its_own():
     for reason in (*DeclineReason, *(reason_for(f"R{n:02}") for n in range(1, 40))):
         assert short_cause(reason) != short_cause("review")
+
+
+@pytest.mark.parametrize("status", [200, 204])
+async def test_webhooks_in_turn_share_one_connection(empty_world, status):
+    async with open_receiver() as receiver:
+        receiver.status = status
+        await empty_world.start(webhooks=receiver.settings)
+        for number in range(2):
+            await empty_world.paid_by_card(amount_cents=4500 + number, merchant=f"Shop {number}")
+    assert (len(receiver.calls), len(receiver.ports)) == (2, 1)
+
+
+async def test_a_delivery_that_a_stop_cuts_short_is_taken_up_at_once(empty_world):
+    async with open_receiver() as receiver:
+        receiver.answers = trio.Event()
+        await empty_world.start(webhooks=receiver.settings)
+        await empty_world.user().pay()
+        await eventually(lambda: receiver.calls)
+        await empty_world.stop()
+        receiver.answers.set()
+    left = empty_world.database.query("select state, tries, taken_until from deliveries")
+    assert left == "pending|0|"

@@ -15,8 +15,8 @@ from tests.rig.world import csv_row
         (100, 5, 60, 100, 0),  # one that waits for something else is no load
         (SMALL_GROUP, 0, 60, SMALL_GROUP, 0),
         (100, 0.05, 0.01, SMALL_GROUP, 0),
-        (100, 0.01, 0.03, SMALL_GROUP, 0.02),
-        (100, 0, 60, SMALL_GROUP, LONGEST_WAIT_SECONDS),
+        (100, 0.01, 0.02, SMALL_GROUP, 0.01),
+        (100, 0, 60, SMALL_GROUP, pacing.REQUEST_SECONDS),
     ],
 )
 async def test_a_backlog_waits_a_little_for_a_recent_request(
@@ -33,6 +33,20 @@ async def test_a_backlog_waits_a_little_for_a_recent_request(
     began = trio.current_time()
     assert await pacer.next_group_size(waiting) == size
     assert trio.current_time() - began == pytest.approx(waits)
+
+
+async def test_requests_with_no_gap_between_them_do_not_stop_a_backlog(autojump_clock, nursery):
+    async def requests(task_status):
+        task_status.started()
+        while True:
+            with pacer.answering():
+                await trio.sleep(0.01)
+
+    pacer = Pacer()
+    await nursery.start(requests)
+    began = trio.current_time()
+    assert await pacer.next_group_size(100) == SMALL_GROUP
+    assert trio.current_time() - began == pytest.approx(LONGEST_WAIT_SECONDS)
 
 
 async def test_cards_go_in_small_groups_while_requests_come_and_ach_does_not(world, monkeypatch):

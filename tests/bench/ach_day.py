@@ -23,15 +23,6 @@ def debits(numbers):
     return (f"u{n:07},Gym,45.00,2027-01-06,monthly,021000021,{n}1234,debit" for n in numbers)
 
 
-def one_window(server, payments):
-    """Only this: so many debits for one window, from the warehouse to the bank's folder."""
-    with server.site() as site:
-        send_by_file(site)
-        site.load(debits(range(payments)), HEADER)
-        site.rest()
-        file_the_window(site, payments)
-
-
 def send_by_file(site):
     for name in ("bank", "data"):  # of any earlier site on this server
         shutil.rmtree(site.commands.folder / name, ignore_errors=True)

@@ -1,21 +1,16 @@
-"""One site of many users with a long past, taken through two days. The second is a full one."""
+"""One site of many users with a long past, taken through a day of small troubles."""
 
 import signal
-import threading
 import time
-from contextlib import contextmanager
 from itertools import islice
-
-import httpx
 
 from tests.bench import ach_day, timeliness
 from tests.bench.api import api
 from tests.bench.drain import drain
-from tests.bench.site import percentile, schedules
+from tests.bench.meters import scraped
+from tests.bench.site import schedules
 from tests.rig.history import add_history
 from tests.rig.world import CSV_HEADER
-
-_SCRAPE_SECONDS = 15
 
 
 def at_scale(server, users):
@@ -23,12 +18,11 @@ def at_scale(server, users):
         move_in(site, users)
         with scraped(site):
             a_quiet_day(site, users)
-            a_full_day(site, users)
         audit(site)
         archive(site)
 
 
-def move_in(site, users):
+def move_in(site, users, months=10):
     ach_day.send_by_file(site)
     numbers, timed = iter(range(users)), f"{CSV_HEADER},time"
     for kind, count, header, rows in (
@@ -40,7 +34,7 @@ def move_in(site, users):
         seconds, peak = site.load(rows(chosen := list(islice(numbers, count))), header)
         rate = len(chosen) / seconds
         print(f"Import of {len(chosen):,} {kind} rows: {rate:,.0f} a second, {peak:.0f} MB")
-    add_history(site.database, months=10, recent=6)  # a week's worth is not yet archived
+    add_history(site.database, months, recent=6)  # a week's worth is not yet archived
     site.rest()
     finished = site.figure("count(*) from payments where state = 'settled'")
     gigabytes = site.figure("pg_database_size(current_database()) / 1e9")
@@ -60,19 +54,6 @@ def a_quiet_day(site, users):
     _herd(site, users * 3 // 100, "2027-01-04T17:00:00Z")
 
 
-def a_full_day(site, users):
-    wages, rate, peak = ach_day.import_wages(site, users // 5)
-    print(f"Import of a payroll of {users // 5:,}: {rate:,.0f} a second, {peak:.0f} MB")
-    _herd(site, users * 3 // 10, "2027-01-05T17:00:00Z")
-    ach_day.file_the_window(site, users // 2 + users // 5, others=users // 500)
-    ach_day.settle(site, wages)
-    paid = site.database.query(
-        "select rail, outcome, count(*) from attempts where rail in ('card', 'ach') "
-        "and business_date = '2027-01-05' group by 1, 2"
-    )
-    print("That day:", paid.replace("|", " ").replace("\n", ", "))
-
-
 def audit(site):
     seconds, _ = site.run("audit", "--since", "2027-01-01")
     print(f"{site.said}That took {seconds:.0f} s.")
@@ -85,32 +66,6 @@ def archive(site):
         site.set_clock("2027-01-08T12:00:00Z")
         time.sleep(20)
     print(f"Archiving: {(site.figure(archived) - before) / 20:,.0f} a second")
-
-
-@contextmanager
-def scraped(site):
-    """As Prometheus would, from whichever daemon is running."""
-    took, failed, ended = [], [], threading.Event()
-
-    def scrape():
-        while not ended.wait(_SCRAPE_SECONDS):
-            for daemon in site.daemons[-1:]:
-                try:
-                    reply = httpx.get(
-                        f"{daemon.ready['admin']}/metrics", trust_env=False, timeout=10
-                    )
-                except httpx.TransportError:
-                    failed.append(daemon in site.daemons)  # or else it has been stopped
-                else:
-                    took.append(reply.elapsed.total_seconds())
-                    failed.append("duly_database_up 1" not in reply.text)
-
-    (thread := threading.Thread(target=scrape, daemon=True)).start()
-    yield
-    ended.set()
-    thread.join()
-    times = f"p50 {percentile(took, 0.5):.1f} s, most {max(took):.1f} s"
-    print(f"{len(took)} scrapes: {times}, {sum(failed)} failed")
 
 
 def _herd(site, payments, due):

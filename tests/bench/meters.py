@@ -1,9 +1,14 @@
-"""What a stretch of work costs the daemons and the database, for each payment."""
+"""What a stretch of work costs the daemons and the database, and how long its scrapes take."""
 
+import threading
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 
-from tests.bench.site import cpu_seconds
+import httpx
 
+from tests.bench.site import cpu_seconds, percentile
+
+_SCRAPE_SECONDS = 15
 _OF_THE_DATABASE = "from pg_stat_database where datname = current_database()"
 
 
@@ -37,3 +42,29 @@ class Costs:
 
     def __str__(self):
         return ", ".join(f"{name} {value:,.2f}" for name, value in vars(self).items())
+
+
+@contextmanager
+def scraped(site):
+    """As Prometheus would, from whichever daemon is running."""
+    took, failed, ended = [], [], threading.Event()
+
+    def scrape():
+        while not ended.wait(_SCRAPE_SECONDS):
+            for daemon in site.daemons[-1:]:
+                try:
+                    reply = httpx.get(
+                        f"{daemon.ready['admin']}/metrics", trust_env=False, timeout=10
+                    )
+                except httpx.TransportError:
+                    failed.append(daemon in site.daemons)  # or else it has been stopped
+                else:
+                    took.append(reply.elapsed.total_seconds())
+                    failed.append("duly_database_up 1" not in reply.text)
+
+    (thread := threading.Thread(target=scrape, daemon=True)).start()
+    yield
+    ended.set()
+    thread.join()
+    times = f"p50 {percentile(took, 0.5):.1f} s, most {max(took):.1f} s"
+    print(f"{len(took)} scrapes: {times}, {sum(failed)} failed")

@@ -4,22 +4,22 @@ import argparse
 import os
 import platform
 
-from tests.bench.ach_day import one_window
 from tests.bench.at_scale import at_scale
 from tests.bench.beside_released import beside_released
 from tests.bench.console import console
 from tests.bench.drain import drain_alone
+from tests.bench.full_day import full_day
 from tests.bench.side_by_side import side_by_side
 from tests.bench.site import open_server
 from tests.rig.options import one_of
 
 BENCHMARKS = {
     "console": (console, 100_000),
+    "day": (full_day, 1_000_000),
     "drain": (drain_alone, 12_000),
     "peers": (side_by_side, 20_000),
     "released": (beside_released, 30_000),
     "scale": (at_scale, 1_000_000),
-    "window": (one_window, 1_000_000),
 }
 
 

@@ -70,21 +70,22 @@ class Server:
 
 @contextmanager
 def open_stub():
-    command = [sys.executable, "-m", "tests.bench.stub", str(port := free_port())]
+    port, mail_port = free_port(), free_port()
+    command = [sys.executable, "-m", "tests.bench.stub", str(port), str(mail_port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:
             process.stdout.readline()
             with httpx.Client(
                 base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120
             ) as http:
-                yield Stub(http)
+                yield Stub(http, mail_port)
         finally:
             process.kill()
 
 
 class Stub:
-    def __init__(self, http):
-        self._http, self.url = http, str(http.base_url)
+    def __init__(self, http, mail_port):
+        self._http, self.url, self.mail_port = http, str(http.base_url), mail_port
 
     def ask(self, what, **given):
         return self._http.post(f"/{what}", json=given).json()

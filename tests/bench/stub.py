@@ -1,9 +1,9 @@
 """A card provider that is light enough not to be the bottleneck, and that does the counting.
 
-    python -m tests.bench.stub PORT
+    python -m tests.bench.stub PORT MAIL_PORT
 
 It says yes to everything, but lists what it has made, so the restore guard and the audit do all
-their usual work.
+their usual work. It is the webhook endpoint and the mail server too.
 """
 
 import asyncio
@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl
 
 import orjson
 import uvloop
+from aiosmtpd.smtp import SMTP
 
 _INTENTS = b"/v1/payment_intents"
 _HEAD = b"HTTP/1.1 %d -\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
@@ -25,6 +26,7 @@ class Ledger:
         self.counts = Counter()
         self._forms, self._created, self._confirmed = [], [], {}
         self._allowances = {}
+        self._told = {"webhooks": Counter(), "emails": Counter()}
 
     def answer(self, method, target, body):
         path, _, query = target.partition(b"?")
@@ -58,6 +60,18 @@ class Ledger:
 
     def progress(self):
         return {"confirmed": len(self._confirmed), **self.counts}
+
+    def webhook(self, type, timestamp, data):
+        self._told["webhooks"][data["id"]] += 1
+        return {}
+
+    async def handle_DATA(self, server, session, envelope):
+        self._told["emails"][envelope.content.partition(b"Message-ID:")[2][:45]] += 1
+        return "250 OK"
+
+    def told(self):
+        """For each channel, how many notices have come, and how many repeats of them."""
+        return {name: (len(ids), ids.total() - len(ids)) for name, ids in self._told.items()}
 
     def confirms(self, after=0):
         """Each one's payment and the time at which it arrived, in order."""
@@ -132,12 +146,13 @@ class Connection(asyncio.Protocol):
             self._transport.write(reply)
 
 
-async def main(port):
+async def main(port, mail_port):
     ledger, loop = Ledger(), asyncio.get_running_loop()
     server = await loop.create_server(lambda: Connection(ledger), "127.0.0.1", port, backlog=4096)
+    await loop.create_server(lambda: SMTP(ledger, hostname="stub"), "127.0.0.1", mail_port)
     print("listening", flush=True)
     await server.serve_forever()
 
 
 if __name__ == "__main__":
-    uvloop.run(main(int(sys.argv[1])))
+    uvloop.run(main(*map(int, sys.argv[1:])))

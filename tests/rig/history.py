@@ -10,7 +10,7 @@ with past as (
            (date '2026-12-20' - months * interval '1 month')::date as day,
            timestamptz '2026-12-20 11:00Z' - months * interval '1 month' as at
     from (select * from recent_payments where state = 'warehoused' order by user_id offset 0) p,
-         generate_series(0, {months} - 1) months
+         generate_series({but}, {months} - 1) months
 )
 """
 _ROWS = (
@@ -52,16 +52,17 @@ _ROWS = (
 )
 
 
-def add_history(database, months, recent):
+def add_history(database, months, recent, but=0):
     """The latest `recent` of each schedule's are dated so as not to be archived before January 8.
 
-    No provider knows of these payments, so an audit must begin after them.
+    The latest `but` months are left out. No provider knows of these payments, so an audit
+    must begin after them.
     """
     with ThreadPoolExecutor(2) as pool:
         list(
             pool.map(
                 database.query,
-                (_PAST.format(months=months, recent=recent) + rows for rows in _ROWS),
+                (_PAST.format(months=months, recent=recent, but=but) + rows for rows in _ROWS),
             )
         )
     database.query("call recount_payments()")

@@ -81,12 +81,14 @@ class Receiver:
     def __init__(self):
         self.status = 204
         self.calls = []  # each one's id and verified body
+        self.ports = set()  # that it has been called from
         self.settings = None
         self.answers = None  # an event that each answer waits for
 
     async def take(self, request):
         event = Webhook(SECRET).verify(await request.body(), dict(request.headers))
         self.calls.append((request.headers["webhook-id"], event))
+        self.ports.add(request.client.port)
         if self.answers:
             await self.answers.wait()
         return Response(status_code=self.status, headers={"Location": "/"})

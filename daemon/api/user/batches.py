@@ -17,7 +17,7 @@ from actors.commands.originators import approving
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Invalid
 from actors.rules.schedules import intake
-from daemon.api.calls import Key, KeyedCall, SubmittedBy, TheCall
+from daemon.api.calls import Call, Key, KeyedCall, SubmittedBy, TheCall
 from daemon.api.middleware import TAKES_A_FILE, guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, cut_page
 from daemon.api.services import Moment
@@ -108,7 +108,7 @@ async def import_batch(
         async with tx.savepoint(undo=dry_run):
             return await import_payments(tx, services.store, services.providers, order)
 
-    async with _spooled(request, services.uploads) as (content, fingerprint):
+    async with _spooled(request, call) as (content, fingerprint):
         options = (encoding, value_date, funding_account, wait_days, dry_run)
         order = NachaImport(
             call.user_id,
@@ -225,11 +225,9 @@ async def approve_batch(call: KeyedCall, id: UUID, body: ApprovalIn) -> Response
 
 
 @asynccontextmanager
-async def _spooled(
-    request: Request, uploads: trio.Semaphore
-) -> AsyncIterator[tuple[BinaryIO, str]]:
+async def _spooled(request: Request, call: Call) -> AsyncIterator[tuple[BinaryIO, str]]:
     """Yield the body, in a file that has no name and is then gone, and a digest of the request."""
-    async with uploads:
+    async with call.services.upload_turns.of(call.user_id), call.services.uploads:
         with TemporaryFile() as file:
             yield file, await _spool(request, file)
 

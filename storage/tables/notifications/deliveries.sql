@@ -36,7 +36,7 @@ set state = new.state, tries = new.tries, next_at = new.next_at, finished_at = n
     error = new.error, taken_until = null
 from jsonb_populate_recordset(null::deliveries, $1) new
 where (d.user_id, d.notice_id, d.id, d.channel) = (new.user_id, new.notice_id, new.id, new.channel)
-  and d.state = 'pending' and (d.item is null or new.state <> 'delivered');
+  and (d.state = 'pending') is true and (d.item is null or new.state <> 'delivered');
 
 -- name: of_notices
 select * from deliveries where user_id = $1 and notice_id = any($2) order by created_at, channel;

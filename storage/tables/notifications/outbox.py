@@ -71,19 +71,17 @@ async def try_lock_fan_out(tx: Transaction) -> bool:
 
 async def awaiting_fan_out(
     conn: Connection, limit: int
-) -> tuple[list[StoredNotice], list[tuple[str, UUID]]]:
-    """Return a page of notices, and the keys of any others in it that are damaged."""
+) -> tuple[list[StoredNotice], dict[int, tuple[str, UUID]]]:
+    """Return a page of notices, and by number the keys of any others in it that are damaged."""
     page = from_sound_rows(StoredNotice, rows := await conn.rows(_SQL["awaiting_fan_out"], limit))
     sound = {notice.id for notice in page}
-    return page, [(row["user_id"], row["id"]) for row in rows if row["id"] not in sound]
+    return page, {r["number"]: (r["user_id"], r["id"]) for r in rows if r["id"] not in sound}
 
 
-async def mark_fanned_out(
-    tx: Transaction, keys: Sequence[tuple[str, UUID]], summary_ids: Mapping[UUID, UUID]
-) -> None:
-    rows = [(user_id, id, summary_ids.get(id)) for user_id, id in keys]
-    if rows:
-        await tx.value(_SQL["mark_fanned_out"], *zip(*rows, strict=True))
+async def mark_fanned_out(tx: Transaction, summary_ids: Mapping[int, UUID | None]) -> None:
+    """Mark the notices that have these numbers, each with any summary that it went into."""
+    if summary_ids:
+        await tx.value(_SQL["mark_fanned_out"], list(summary_ids), list(summary_ids.values()))
 
 
 async def open_summaries(conn: Connection, user_ids: Collection[str]) -> list[Summary]:

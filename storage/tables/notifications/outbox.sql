@@ -27,9 +27,10 @@ select pg_try_advisory_xact_lock(hashtext('duly.sorting'));
 select * from outbox where not fanned_out order by number limit $1;
 
 -- name: mark_fanned_out
+-- By number, since an index that begins with the user would read all of an employer's notices.
 update only outbox o set fanned_out = true, summary_id = new.summary_id
-from unnest($1::text[], $2::uuid[], $3::uuid[]) as new (user_id, id, summary_id)
-where o.user_id = new.user_id and o.id = new.id;
+from unnest($1::bigint[], $2::uuid[]) as new (number, summary_id)
+where o.number = new.number and o.number = any($1) and not o.fanned_out;
 
 -- name: open_summaries
 select * from summaries where user_id = any($1);

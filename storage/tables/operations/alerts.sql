@@ -15,12 +15,13 @@ from (select *, placed_by like 'provider:%' as is_providers from rail_holds) h
 group by h.rail, is_providers
 union all
 select 'short_balance', null,
-       format('%s has $%s: %s', provider, to_char(available_cents / 100.0, 'FM999,999,999,990.00'), refusal),
+       format('%s has %s: %s', provider,
+              coalesce(to_char(available_cents / 100.0, 'FM"$"999,999,999,990.00'), 'too little'), refusal),
        waiting.cents, since, format('Credits that are waiting: %s', waiting.count)
 from short_balances,
 lateral (select sum(count) as count, sum(amount_cents)::bigint as cents from payment_counts
          where state = 'warehoused' and reason = 'short_balance') waiting
-where waiting.count > 0 and available_cents is not null
+where waiting.count > 0
 union all
 select 'cutoff_near', null, concat_ws(' ', s.rail, s.business_date, s.name), p.cents, p.since,
        format('Payments that have not gone: %s', p.count)

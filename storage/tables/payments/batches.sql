@@ -172,7 +172,8 @@ with accounts as (
     select coalesce(m.account_digest, uuid_send(m.id)), count(*) filter (where p.batch_id = $2) as old,
            count(*) filter (where p.batch_id = $3) as new,
            sum(p.amount_cents) filter (where p.batch_id = $2) as old_cents
-    from payments p join payment_methods m on m.user_id = p.user_id and m.id = p.payment_method_id
+    from payments p,
+    lateral (select * from payment_methods where user_id = p.user_id and id = p.payment_method_id limit 1) m
     where p.user_id = $1 and p.batch_id in ($2, $3) and (p.id <> all($4) or p.state <> 'cancelled')
     group by 1
 )
@@ -187,8 +188,8 @@ from accounts;
 with sample as materialized (
     select p.id, p.direction, p.value_date, p.company -> 'id' as company_id, m.account_digest
     from (select * from payments where user_id = $1 and batch_id = $2
-          order by capture_order limit 200) p
-    join payment_methods m on m.user_id = $1 and m.id = p.payment_method_id
+          order by capture_order limit 200) p,
+    lateral (select * from payment_methods where user_id = $1 and id = p.payment_method_id limit 1) m
 )
 select theirs.user_id, theirs.batch_id
 from sample,

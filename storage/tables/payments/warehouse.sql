@@ -153,17 +153,22 @@ lateral (select * from payments
          for no key update skip locked) p;
 
 -- name: standings
+-- Most users have one method, so the planner would read all of an employer's for each wage.
 select key.id, u.status as user_status, u.daily_limit_cents, u.sealed_profile, u.exposure_limit_cents,
        case when u.approval_over_cents is null or p.kind <> 'payment' then false
             else awaits_approval(p.user_id, p.batch_id, p.id, p.amount_cents) end as awaits_approval,
-       exists (select from attempts a
-               join payment_methods was on was.user_id = a.user_id and was.id = a.payment_method_id
-               join payment_methods m on m.user_id = p.user_id and m.id = p.payment_method_id
-               where a.user_id = p.user_id and a.payment_id = p.id and a.outcome = 'returned'
-                 and (was.id = m.id or was.last4 = m.last4)) as returned_before,
+       p.attempt_count > 0 and exists (
+           select from (select payment_method_id from attempts
+                        where user_id = p.user_id and payment_id = p.id and outcome = 'returned' offset 0) a,
+           lateral (select id, last4 from payment_methods
+                    where user_id = p.user_id and id = a.payment_method_id limit 1) was,
+           lateral (select id, last4 from payment_methods
+                    where user_id = p.user_id and id = p.payment_method_id limit 1) m
+           where was.id = m.id or was.last4 = m.last4) as returned_before,
        array(select due_date from payments later
-             where later.user_id = p.user_id and later.schedule_id = p.schedule_id
-               and later.due_date > p.due_date and p.cause is null) as later_dates,
+             where p.schedule_id is not null and p.cause is null and later.user_id = p.user_id
+               and later.schedule_id = p.schedule_id and later.due_date > p.due_date
+             order by due_date) as later_dates,
        (select count(*) from strays s where s.user_id = p.user_id and s.payment_id = p.id) as strays,
        exists (select from strays s
                where s.user_id = p.user_id and s.payment_id = p.id and s.outcome = 'unmatched'

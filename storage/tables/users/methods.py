@@ -160,5 +160,5 @@ async def has_core_account(conn: Connection, user_id: str) -> bool:
 
 
 async def count_uses(conn: Connection, user_id: str, method_id: UUID, most: int) -> int:
-    """Count, up to `most`, the waiting payments and conditional schedules that use a method."""
+    """Count, up to `most`, the schedules and the waiting one-off payments that use a method."""
     return int(await conn.value(_SQL["count_uses"], user_id, method_id, most))

@@ -98,13 +98,11 @@ order by id limit $1;
 select exists (select from payment_methods where user_id = $1 and type = 'core_account');
 
 -- name: count_uses
--- A schedule that pays on dates is counted by its next payment.
 select count(*) from (
-    select from payments
+    select id from schedules
+    where user_id = $1 and $2 in (payment_method_id, core_account_id) and status = 'active'
+    union
+    select coalesce(schedule_id, id) from payments
     where user_id = $1 and $2 in (payment_method_id, core_account_id) and kind = 'payment'
       and state in ('warehoused', 'parked')
-    union all
-    select from schedules
-    where user_id = $1 and $2 in (payment_method_id, core_account_id) and status = 'active'
-      and trigger is not null
     limit $3) uses;
