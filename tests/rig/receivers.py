@@ -89,7 +89,7 @@ class Receiver:
         event = Webhook(SECRET).verify(await request.body(), dict(request.headers))
         self.calls.append((request.headers["webhook-id"], event))
         self.ports.add(request.client.port)
-        if self.answers:
+        if self.answers is not None:
             await self.answers.wait()
         return Response(status_code=self.status, headers={"Location": "/"})
 
