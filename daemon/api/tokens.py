@@ -83,6 +83,7 @@ class Verifier:
         self._oauth = settings.oauth
         self._trusts_scopes = settings.trusts_scopes
         self._issuer_keys = IssuerKeys(settings.oauth)
+        self.discovery = Discovery(settings.oauth)
         self._sandbox_key: Ed25519PrivateKey | None = None
         if settings.is_sandbox:
             self._sandbox_key = local_keys.signing_key(settings.data_dir)
@@ -187,6 +188,29 @@ class IssuerKeys:
     async def fetch(self) -> list[jwt.PyJWK]:
         url = self._oauth.jwks_url or (await discover(self._oauth))["jwks_uri"]
         return jwt.PyJWKSet.from_dict(await ask_issuer("GET", str(url))).keys
+
+
+class Discovery:
+    """A cache of the issuer's OpenID configuration, since anyone at all can begin to sign in."""
+
+    def __init__(self, oauth: OAuth) -> None:
+        self._oauth = oauth
+        self._configuration: dict[str, Any] = {}
+        self._again_at = -math.inf
+        self._lock = trio.Lock()
+
+    async def endpoint(self, name: str) -> str | None:
+        async with self._lock:
+            if trio.current_time() >= self._again_at:
+                seconds = _KEYS_FRESH_SECONDS
+                try:
+                    self._configuration = dict(await discover(self._oauth))
+                except (httpx.HTTPError, ValueError, TypeError) as error:
+                    log.error("the issuer could not be discovered", cause=why_unreachable(error))
+                    seconds = _BETWEEN_FETCHES_SECONDS
+                self._again_at = trio.current_time() + seconds
+        url = str(self._configuration.get(name, ""))
+        return url if is_safe_url(url) else None
 
 
 async def discover(oauth: OAuth) -> Any:

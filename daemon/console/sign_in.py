@@ -10,13 +10,12 @@ import httpx
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
-from daemon.api.tokens import BadToken, Scope, ask_issuer, discover, lacks_role, sandbox_token
+from daemon.api.tokens import BadToken, Scope, ask_issuer, lacks_role, sandbox_token
 from daemon.console import logins
 from daemon.console.logins import services_of
 from daemon.console.rendering import console_router, render
 from daemon.ops.client import AdminRefusal
 from daemon.settings.general import Settings
-from daemon.settings.modes import is_safe_url
 from storage.tables.operations import audit_log
 
 router = console_router()
@@ -55,7 +54,7 @@ async def sign_in(request: Request, token: str = "", back: str = "") -> Response
         "code_challenge": challenge,
         "code_challenge_method": "S256",
     }
-    endpoint = await _endpoint(settings, "authorization_endpoint")
+    endpoint = await _endpoint(request, "authorization_endpoint")
     response = RedirectResponse(str(httpx.URL(endpoint).copy_merge_params(asked)), 303)
     pending = [state, verifier, back[:_LONGEST_IN_A_COOKIE]]
     logins.set_cookie(request, response, _pending_cookie(state), pending, _PENDING_SECONDS)
@@ -82,7 +81,7 @@ async def signed_in(request: Request, state: str = "", code: str = "") -> Respon
         sent["auth"] = (console.client_id, console.client_secret.get_secret_value())
     else:
         sent["data"]["client_id"] = console.client_id
-    endpoint = await _endpoint(settings, "token_endpoint")
+    endpoint = await _endpoint(request, "token_endpoint")
     try:
         token = (granted := await ask_issuer("POST", endpoint, **sent))["access_token"]
     except _FAILURES:
@@ -123,7 +122,7 @@ async def _way_out(request: Request) -> str | None:
     if id_token := logins.read_cookie(request, _ID_TOKEN):
         asked["id_token_hint"] = id_token
     try:
-        endpoint = await _endpoint(settings, "end_session_endpoint")
+        endpoint = await _endpoint(request, "end_session_endpoint")
     except AdminRefusal:
         return None
     return str(httpx.URL(endpoint).copy_merge_params(asked))
@@ -150,12 +149,9 @@ async def _admit(request: Request, token: str, back: str) -> Response:
     return response
 
 
-async def _endpoint(settings: Settings, name: str) -> str:
-    try:
-        if is_safe_url(url := str((await discover(settings.oauth))[name])):
-            return url
-    except _FAILURES:
-        pass
+async def _endpoint(request: Request, name: str) -> str:
+    if url := await services_of(request).verifier.discovery.endpoint(name):
+        return url
     raise AdminRefusal(503, f"The issuer does not say what its {name} is. Check that it is up.")
 
 

@@ -50,7 +50,7 @@ def a_quiet_day(site, users):
         timeliness.takeover(site, stroke)
     api(site)
     for per_second in (40, 100):
-        api(site, per_second, herd=users // 100)
+        api(site, per_second, herd=min(users // 15, 5000))
     _herd(site, users * 3 // 100, "2027-01-04T17:00:00Z")
 
 

@@ -9,6 +9,8 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
+from daemon.api.tokens import Discovery
+from daemon.settings.general import OAuth
 from daemon.store import open_store
 from daemon.web import open_port, serving
 from tests.rig.clients import eventually
@@ -228,3 +230,9 @@ async def test_no_route_shows_or_changes_another_users_object(world):
         assert {path.partition("/{")[0] for _, path in found} <= ids.keys()
         assert {route: s for route, s in found.items() if s not in (403, 404)} == {}
     assert (await owner.get(f"/v1/schedules/{schedule['id']}"))["status"] == "active"
+
+
+async def test_sign_ins_ask_the_issuer_for_its_endpoints_once(issuer):
+    discovery = Discovery(OAuth(issuer=issuer.url))
+    found = [await discovery.endpoint(name) for name in ("jwks_uri", "jwks_uri", "token_endpoint")]
+    assert (found, issuer.fetches) == ([f"{issuer.url}/keys"] * 2 + [None], 1)

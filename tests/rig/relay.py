@@ -1,5 +1,6 @@
 """A relay in front of PostgreSQL, which can cut, hold or watch what passes."""
 
+import os
 from contextlib import suppress
 from functools import partial
 
@@ -40,25 +41,16 @@ class Relay:
     async def _relay(self, client):
         committing = False
 
-        async def upwards():
+        async def pass_on(source, sink, when):
             nonlocal committing
-            async for data in client:
-                committing = data == _COMMIT
-                if committing and self._at_commit("before"):
-                    return
-                await self._flowing.wait()
-                await server.send_all(data)
-
-        async def downwards():
-            async for data in server:
-                if committing and self._at_commit("after"):
-                    return
-                await self._flowing.wait()
-                await client.send_all(data)
-
-        async def until_it_ends(direction):
-            with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
-                await direction()
+            with suppress(OSError, trio.ClosedResourceError):
+                while data := await _receive(source):
+                    committing = data == _COMMIT if when == "before" else committing
+                    if committing and self._at_commit(when):
+                        break
+                    if not self._flowing.is_set():
+                        await self._flowing.wait()
+                    await _send(sink, data)
             nursery.cancel_scope.cancel()
 
         if self.refuses:
@@ -66,6 +58,23 @@ class Relay:
         with suppress(OSError):
             async with await self.connect() as server, trio.open_nursery() as nursery:
                 self._connections.add(nursery.cancel_scope)
-                nursery.start_soon(until_it_ends, upwards)
-                nursery.start_soon(until_it_ends, downwards)
+                nursery.start_soon(pass_on, client.socket, server.socket, "before")
+                nursery.start_soon(pass_on, server.socket, client.socket, "after")
             self._connections.discard(nursery.cancel_scope)
+
+
+# These two cost less than a stream's methods, and every statement of a simulation passes here.
+async def _receive(socket):
+    while True:
+        await trio.lowlevel.wait_readable(socket)
+        with suppress(BlockingIOError):
+            return os.read(socket.fileno(), 2**16)
+
+
+async def _send(socket, data):
+    while True:
+        with suppress(BlockingIOError):
+            data = data[os.write(socket.fileno(), data) :]
+        if not data:
+            return
+        await trio.lowlevel.wait_writable(socket)

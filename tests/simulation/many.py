@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 import trio
 
+from daemon.cli.startup import tune_garbage_collector
 from daemon.logs import configure_logs
 from gateway.rendering.words import counted
 from storage.postgres.cluster import embedded_cluster
@@ -35,6 +36,7 @@ def run_seed(url, options, seed):
     log = options.logs / f"seed-{seed}.log" if options.logs else Path(os.devnull)
     with TemporaryDirectory() as folder, log.open("w") as file, redirect_stderr(file):
         configure_logs("info")
+        tune_garbage_collector()
         try:
             return trio.run(run, Path(folder))
         except Exception as error:
