@@ -114,7 +114,7 @@ class Processor(ABC):
 
     @abstractmethod
     def prepare(self, claim: Claim) -> Claim:
-        """Give the claim's attempt its request, which is stored and never changes."""
+        """Give the claim's attempt its request, which a `RequestReader` can later read back."""
 
     async def on_claim(self, tx: Transaction, claims: list[Claim]) -> list[Claim]:
         """Write what must commit with the claims, and return those that the commit submits."""

@@ -170,7 +170,7 @@ class Attempt:
     number: int
     provider: str
     payment_method_id: UUID | None
-    request: Any  # the provider's request, frozen; storage does not look inside
+    request: Any  # the provider's request, frozen; stored without what the fields here say
     rail: Rail
     direction: Direction
     amount_cents: int

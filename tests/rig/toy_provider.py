@@ -5,9 +5,8 @@
 
 import json
 
-from pydantic import TypeAdapter
-
 from actors.pipeline import results
+from actors.pipeline.apis.stored_requests import RequestReader
 from actors.pipeline.banks.processor import BankProcessor
 from gateway.bank import Origin, Transfer, TransferRequest
 from gateway.errors import OutcomeUnknown
@@ -76,7 +75,7 @@ class ToyProcessor(BankProcessor):
         elif unfinished.blocking_reason and not self._toy.void(_key(attempt)):
             await self.deps.settler.record(results.failed(attempt, Reason.NEVER_SENT))
         else:
-            await self._send(attempt, TypeAdapter(TransferRequest).validate_python(attempt.request))
+            await self._send(attempt, RequestReader(TransferRequest).of(attempt))
 
     async def list_transfers(self, rail, since, before):
         made = [each for each in reversed(self._toy.made()) if each.created_at >= since]
