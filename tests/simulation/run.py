@@ -19,6 +19,7 @@ from tests.simulation.timeline import AT_RELEASE, DAWN, Timeline, at
 from tests.simulation.users import Users
 
 _TO_CONVERGE = timedelta(days=13)  # for a debit to come back, and be presented again
+_TO_NOTICE_A_REPAIR = timedelta(hours=25)  # a damaged payment is looked at once a day
 _TO_SETTLE = timedelta(days=5, hours=12)  # for ACH over a weekend, a holiday and a closed day
 
 
@@ -74,6 +75,7 @@ async def _live_through(plan, site, timeline, diary):
         await _begin(step, site, timeline, diary, users)
         await _meet_its_event(step, at(next_day, time(5)), plan.seed, site, timeline, diary)
         await backend.read_the_feed(site, diary)
+        await staff.give_up_on_old_refunds(site)
     await site.network.calm()
     await site.until_steady()
     await timeline.pass_time(last + timedelta(4))
@@ -82,8 +84,9 @@ async def _live_through(plan, site, timeline, diary):
     await site.network.calm()
     last_due = at(max(debt.not_before for debt in diary.debts), time(0))
     end = max(last + _TO_CONVERGE, max(await site.now(), last_due) + _TO_SETTLE)
-    await site.advance(end)
+    await site.advance(end - _TO_NOTICE_A_REPAIR)
     await damage.repair_all(site)
+    await site.advance(end)
     await staff.give_up_on_the_unsent(site)
     await staff.resolve_refused_refunds(site)
     await site.advance(end + timedelta(hours=1))

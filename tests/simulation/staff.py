@@ -24,6 +24,20 @@ async def lift_hold(site):
     raise AssertionError(response.text)
 
 
+async def give_up_on_old_refunds(site):
+    """Answer the page for each refund that Stripe has never had, and that can no longer be sent.
+
+    Duly asks after one every ten minutes, and the clock stops each time.
+    """
+    unknown = (
+        "select payment_id from attempts where rail = 'card' and direction = 'credit' "
+        "and outcome is null and provider_ref is null "
+        "and claimed_at < business_now() - interval '1 day'"
+    )
+    for payment_id in (await site.sql(unknown)).split():
+        await site.ask("POST", f"/unknown/{payment_id}/fail", _REASON)
+
+
 async def give_up_on_the_unsent(site):
     """Fail each transfer or refund that Duly claimed, and then could not send again."""
     unknown = (
@@ -36,10 +50,11 @@ async def give_up_on_the_unsent(site):
 
 
 async def resolve_refused_refunds(site):
-    """Stripe refused these for being more than a refund in its dashboard had left."""
+    """Stripe refused these for being more than was left, or the operator has given up on them."""
     refused = (
         "select b.id from breaks b join payments p on p.id = b.payment_id "
-        "where b.resolved_at is null and p.kind = 'refund' and p.reason = 'nothing_left'"
+        "where b.resolved_at is null and p.kind = 'refund' "
+        "and (p.reason = 'nothing_left' or (p.rail, p.reason) = ('card', 'never_sent'))"
     )
     for break_id in (await site.sql(refused)).split():
         await site.ask("POST", f"/breaks/{break_id}/resolve", _REASON)
