@@ -85,8 +85,9 @@ class GroupCommit(Generic[ItemT, ResultT]):
         try:
             while True:
                 await self._until_group_closes()
-                items = [pending.item for pending in islice(self._queue, GROUP_SIZE)]
-                size = await self._pace(items) if self._pace else GROUP_SIZE
+                size = GROUP_SIZE
+                if self._pace:
+                    size = await self._pace([each.item for each in islice(self._queue, size)])
                 group = [self._queue.popleft() for _ in range(min(len(self._queue), size))]
                 with trio.CancelScope(shield=True):
                     await self._write_group(group)

@@ -137,10 +137,10 @@ class Call:
 
     async def replay(self, conn: Connection) -> Response | None:
         """Return the stored reply for this call's idempotency key, if there is one."""
+        if not self.key:
+            return None
         digests = {self._key_digest, self._digest_in(self.actor)}  # as format 1 stored it, too
-        kept = self.key and await api_replies.get(
-            conn, self.services.store.vault, self.user_id, digests
-        )
+        kept = await api_replies.get(conn, self.services.store.vault, self.user_id, digests)
         if not kept:
             return None
         fingerprint, status, body = orjson.loads(kept)

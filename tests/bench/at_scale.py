@@ -18,7 +18,7 @@ def at_scale(server, users):
         move_in(site, users)
         with scraped(site):
             a_quiet_day(site, users)
-        audit(site)
+        audit(site, "--since", "2027-01-01")
         archive(site)
 
 
@@ -26,8 +26,8 @@ def move_in(site, users, months=10):
     ach_day.send_by_file(site)
     numbers, timed = iter(range(users)), f"{CSV_HEADER},time"
     for kind, count, header, rows in (
-        ("card", users * 3 // 100, timed, lambda ns: _at_noon(ns, "2027-01-04")),
-        ("card", users * 3 // 10, timed, lambda ns: _at_noon(ns, "2027-01-05")),
+        ("card", users * 3 // 100, timed, lambda ns: at_noon(ns, "2027-01-04")),
+        ("card", users * 3 // 10, timed, lambda ns: at_noon(ns, "2027-01-05")),
         ("ACH", users // 2, ach_day.HEADER, ach_day.debits),
         ("card", users, CSV_HEADER, lambda ns: schedules(ns, timeliness.SPARE_DATE)),
     ):
@@ -54,8 +54,8 @@ def a_quiet_day(site, users):
     _herd(site, users * 3 // 100, "2027-01-04T17:00:00Z")
 
 
-def audit(site):
-    seconds, _ = site.run("audit", "--since", "2027-01-01")
+def audit(site, *options):
+    seconds, _ = site.run("audit", *options)
     print(f"{site.said}That took {seconds:.0f} s.")
 
 
@@ -72,5 +72,5 @@ def _herd(site, payments, due):
     print(f"A herd of {payments:,}: {drain(site, payments, due)}")
 
 
-def _at_noon(numbers, start):
+def at_noon(numbers, start="2027-01-05"):
     return (f"{row},12:00" for row in schedules(numbers, start))

@@ -5,6 +5,7 @@ from base64 import b64encode
 from itertools import islice
 
 from tests.bench import ach_day, timeliness
+from tests.bench.at_scale import at_noon, audit
 from tests.bench.drain import drain
 from tests.bench.meters import scraped
 from tests.bench.site import schedules, until
@@ -20,7 +21,7 @@ def full_day(server, payments):
         _switch_notices_on(site)
         numbers = iter(range(payments))
         for kind, count, header, rows in (
-            ("card", payments * 3 // 10, f"{CSV_HEADER},time", _at_noon),
+            ("card", payments * 3 // 10, f"{CSV_HEADER},time", at_noon),
             ("ACH", payments // 2, ach_day.HEADER, ach_day.debits),
             ("card", others, CSV_HEADER, lambda ns: schedules(ns, timeliness.SPARE_DATE)),
         ):
@@ -42,8 +43,7 @@ def full_day(server, payments):
         paid = site.database.query("select rail, outcome, count(*) from attempts group by 1, 2")
         paid = paid.replace("|", " ").replace("\n", ", ")
         print(f"That day took {(time.time() - began) / 60:.0f} minutes: {paid}")
-        seconds, _ = site.run("audit")
-        print(f"{site.said}That took {seconds:.0f} s.")
+        audit(site)
 
 
 def _switch_notices_on(site):
@@ -76,7 +76,3 @@ def _with_emails(rows):
     for row in rows:
         user = row.partition(",")[0]
         yield f"{row},{'' if int(user[1:]) % _ONE_EMAIL_IN else f'{user}@example.com'}"
-
-
-def _at_noon(numbers):
-    return (f"{row},12:00" for row in schedules(numbers))
