@@ -596,6 +596,9 @@ create index payments_short_of_balance on payments (priority, capture_order, id)
     where state = 'warehoused' and reason = 'short_balance';
 create index payments_retrying on payments (user_id, payment_method_id)
     where state = 'warehoused' and attempt_count > 0;
+-- After a restore, each entry that is found at the bank is looked for among those that are waiting.
+create index payments_waiting_entries on payments (user_id, payment_method_id)
+    where state = 'warehoused' and batch_id is not null;
 
 -- The runs of payments_warehoused that are each in order of release. Reading the start of each
 -- finds what is due with a few short scans, however long the backlog.

@@ -14,14 +14,12 @@ from uuid import UUID
 
 from actors.commands.conditions import legs
 from actors.commands.conditions.funds import LockedFunds
-from actors.commands.originators.waking import exposure_of
+from actors.commands.originators.limit_sums import LimitSums, LimitSumsReader
 from actors.commands.reference_data import ReferenceData
 from actors.pipeline.processor import Claim, Dependencies, Processor
 from actors.rules.notices import notices_for
-from actors.rules.originators.exposure import Exposure
 from actors.rules.release import ReleaseContext, decide_release
 from actors.rules.schedules.plan import SchedulePlan, put
-from actors.rules.timing.daily_limits import Spending
 from actors.rules.timing.open_windows import WindowStates
 from actors.runtime.group_commit import GroupCommit, PendingCommit
 from actors.runtime.leaseholder import Leaseholder
@@ -37,8 +35,7 @@ from storage.tables.payments.writes import flush
 from storage.tables.rails import rail_days, rail_holds, short_balances
 from storage.tables.users import methods, sanctions
 from storage.tables.users.sanctions import Match
-from timers.local import local_date
-from timers.rails import RAIL_ZONE, Rail
+from timers.rails import Rail
 from timers.timetable import Timetable
 
 PendingClaim = PendingCommit[DuePayment, Claim | None]
@@ -51,6 +48,7 @@ class Releaser:
         self._deps = deps
         self._leaseholder = leaseholder
         self._pacer = pacer
+        self._limit_sums = LimitSumsReader({})
         self._group_commit = GroupCommit(self._commit, pace=self._pace)
 
     async def run(self) -> None:
@@ -69,7 +67,7 @@ class Releaser:
     async def _commit(self, group: list[DuePayment]) -> list[Claim | None]:
         deps, claims = self._deps, []
         if self._leaseholder.epochs:
-            async with deps.database.transaction(deps.actor) as tx:
+            async with deps.database.transaction(deps.actor, by_key=True) as tx:
                 # Asked only with a connection in hand: a new one may lead to a restored database.
                 reference_data = deps.reference_cache.loaded
                 if deps.clearance.has_cleared() and reference_data.stamp == tx.reference_stamp:
@@ -84,7 +82,10 @@ class Releaser:
         shards = await warehouse.lock_leases(tx, deps.actor, epochs)
         held = {hold.rail for hold in await rail_holds.in_force(tx)}
         group = [due for due in group if due.shard in shards and due.rail not in held]
-        locked, claims = await _LockedGroup.lock(tx, reference_data, deps, group), []
+        if self._limit_sums.epochs != epochs:
+            self._limit_sums = LimitSumsReader(epochs)
+        locked = await _LockedGroup.lock(tx, reference_data, deps, self._limit_sums, group)
+        claims = []
         for due in group:
             payment = locked.decide(due.id)
             if payment and payment.state is State.RELEASED:
@@ -122,14 +123,13 @@ class _LockedGroup:
     plans: dict[UUID | None, SchedulePlan]
     standings: dict[UUID, UserStanding]
     methods: dict[UUID | None, PaymentMethod]
-    spending: Spending
+    limit_sums: dict[str, LimitSums]
     window_states: WindowStates
     funds: LockedFunds
     first_legs: dict[UUID, Payment]
     originals: dict[UUID | None, Original]
     available_cents: dict[Rail, int]
     matches: list[Match]
-    exposure: Exposure
     under_review: set[UUID] = field(default_factory=set)
 
     @classmethod
@@ -138,12 +138,12 @@ class _LockedGroup:
         tx: Transaction,
         reference_data: ReferenceData,
         deps: Dependencies,
+        limit_sums: LimitSumsReader,
         group: list[DuePayment],
     ) -> "_LockedGroup":
         due, schedules = await warehouse.lock_due(tx, group, tx.now)
         standings = await warehouse.standings(tx, due.values())
         saved = await methods.several(tx, {(p.user_id, p.payment_method_id) for p in due.values()})
-        limited = {p.user_id for p in due.values() if standings[p.id].daily_limit_cents}
         matches = []
         for payment in due.values():
             method, profile = (
@@ -151,7 +151,8 @@ class _LockedGroup:
                 standings[payment.id].sealed_profile,
             )
             matches += reference_data.matches(deps.vault, payment, method, profile)
-        today, timetable, writes = local_date(tx.now, RAIL_ZONE), reference_data.timetable, Writes()
+        timetable, writes = reference_data.timetable, Writes()
+        orders = {each.id: each.capture_order for each in group}
         return cls(
             now=tx.now,
             timetable=timetable,
@@ -160,17 +161,13 @@ class _LockedGroup:
             plans={s.id: SchedulePlan(s, timetable, writes) for s in schedules.values()},
             standings=standings,
             methods=saved,
-            spending=Spending(
-                await warehouse.spent_cents(tx, limited, today),
-                await warehouse.payrolls(tx, limited, today),
-            ),
+            limit_sums=await limit_sums.read(tx, timetable, due.values(), standings, orders),
             window_states=await _lock_windows(tx, due.values()),
             funds=await LockedFunds.lock(tx, due.values()),
             first_legs=await legs.lock_first_legs(tx, due.values()),
             originals=await originals.behind(tx, due.values()),
             available_cents=await _short_balances(tx, deps, due.values()),
             matches=await sanctions.uncleared(tx, matches),
-            exposure=await exposure_of(tx, timetable, due.values(), standings, tx.now),
         )
 
     def decide(self, payment_id: UUID) -> Payment | None:
@@ -179,28 +176,29 @@ class _LockedGroup:
             return None
         if plan := self.plans.get(was.schedule_id):
             plan.taken.update(self.standings[was.id].later_dates)
+        sums = self.limit_sums[was.user_id]
         context = ReleaseContext(
             now=self.now,
             timetable=self.timetable,
             schedule=plan.schedule if plan else None,
             standing=self.standings[was.id],
             method=self.methods.get(was.payment_method_id),
-            spending=self.spending,
+            spending=sums.spending,
             sanctioned=any(match.payment_id == was.id for match in self.matches),
             window_states=self.window_states,
             funds=self.funds.funds,
             first_leg=self.first_legs.get(was.first_leg_id) if was.first_leg_id else None,
             original=self.originals.get(was.original_payment_id),
             available_cents=self.available_cents.get(was.rail),
-            exposure=self.exposure,
+            exposure=sums.exposure,
         )
         if (payment := decide_release(was, context)) is None:
             return None
         put(self.writes, plan, payment)
         self.writes.notices += notices_for(payment, was)
         if payment.state is State.RELEASED:
-            self.spending.spend(was)
-            self.exposure.take(was)
+            sums.spending.spend(was)
+            sums.exposure.take(was)
             self.funds.funds.spend(payment)
         elif payment.reason is Reason.REVIEW:
             self.under_review.add(payment.id)

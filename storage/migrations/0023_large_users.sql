@@ -8,3 +8,7 @@ alter table postings alter column user_id set (n_distinct = -0.02);
 alter table outbox alter column user_id set (n_distinct = -0.02);
 
 create index strays_by_payment on strays (user_id, payment_id);
+
+-- After a restore, each entry that is found at the bank is looked for among those that are waiting.
+create index payments_waiting_entries on payments (user_id, payment_method_id)
+    where state = 'warehoused' and batch_id is not null;

@@ -1,7 +1,11 @@
 """Under a daily limit, a payroll goes whole or waits whole."""
 
+from datetime import timedelta
+
 import pytest
 
+from actors.commands.originators import limit_sums
+from storage.tables.payments import warehouse
 from tests.rig.nacha import FILES, payroll
 
 WAGES = [("22", f"{n}1234", cents, f"WORKER {n}") for n, cents in enumerate((1500, 1200, 800), 1)]
@@ -50,3 +54,24 @@ async def test_a_payroll_that_waited_a_day_goes_though_its_payments_have_differe
         await service.pay(amount_cents=cents, time=time, payroll=True, **terms)
     await world.advance("2027-01-13")
     assert await paid_on(service) == {3000: "2027-01-08", 1500: "2027-01-11", 1200: "2027-01-11"}
+
+
+async def test_a_batch_that_takes_many_claims_is_summed_once_and_stops_at_the_limit(
+    empty_world, monkeypatch
+):
+    async def counting(conn, user_ids, day, real=warehouse.spent_cents):
+        summed.extend(user_ids)
+        return await real(conn, user_ids, day)
+
+    world, summed = empty_world, []
+    monkeypatch.setattr(warehouse, "spent_cents", counting)
+    monkeypatch.setattr(f"{limit_sums.__name__}._READ_AGAIN_AFTER", timedelta(hours=1))
+    await world.start(bank={"max_in_flight": 1})
+    service = await world.service().originator()
+    await service.put("/v1/user", {"daily_limit_cents": 500})
+    dues = [("27", f"{n}1234", 100, f"MEMBER {n}") for n in range(1, 9)]
+    await service.send_file(payroll(dues, "270106", about="DUES"))
+    await world.advance("2027-01-05")
+    assert (len(world.provider.transfers()), len(summed)) == (5, 1)
+    await world.advance("2027-01-06")
+    assert (len(world.provider.transfers()), len(summed)) == (8, 2)

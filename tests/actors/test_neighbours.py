@@ -1,6 +1,7 @@
 """One user's costly request must not stop or slow anyone else."""
 
 import time
+from urllib.parse import urlsplit
 
 import pytest
 import trio
@@ -8,6 +9,7 @@ import trio
 from actors.commands import upcoming
 from actors.commands.methods import lifecycle
 from daemon.api.rate_limits import TimeLimiter
+from daemon.api.user import batches
 from tests.rig.clients import eventually
 from tests.rig.nacha import payroll
 from timers.series import Series
@@ -166,3 +168,21 @@ async def test_large_replacements_wait_for_each_other_and_a_small_one_does_not(w
     assert await world.sql("select count(*) from payment_methods where status = 'deleted'") == [
         (2,)
     ]
+
+
+@pytest.mark.parametrize(
+    ("limit", "cause"), [("_SILENCE_SECONDS", "Nothing of the body"), ("_UPLOAD_MINUTES", "within")]
+)
+async def test_an_upload_that_stalls_or_trickles_gives_up_its_place(
+    world, monkeypatch, limit, cause
+):
+    monkeypatch.setattr(batches, limit, 0.001)
+    token, address = world.token("bank", "service"), urlsplit(world.running[0].daemon.api_url)
+    head = f"POST /v1/batches?user_id=u1 HTTP/1.1\r\nHost: duly\r\nAuthorization: Bearer {token}"
+    async with await trio.open_tcp_stream(address.hostname, address.port) as stream:
+        await stream.send_all(f"{head}\r\nContent-Length: 940\r\n\r\n101".encode())
+        answer = b""
+        while b"detail" not in answer:
+            answer += await stream.receive_some() or b"no detail"
+    assert answer.startswith(b"HTTP/1.1 408")
+    assert cause in answer.decode()

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.rig.nacha import FILES, payroll
+from tests.actors.test_nacha_decisions import claim_without_filing, sent
+from tests.rig.nacha import FILES, MONDAY_NIGHT, payroll
 
 WAGES = [("22", f"7000{n}1234", 1000 * n, f"WORKER {n}") for n in (1, 2, 3)]
 DUES = [("27", f"8000{n}1234", 1000 * n, f"MEMBER {n}") for n in (1, 2, 3)]
@@ -130,3 +131,36 @@ async def test_a_parked_batch_cannot_pass_its_limit_an_entry_at_a_time(world):
         await world.settle()
     await world.advance("2027-01-12")
     assert world.provider.transfers() == []
+
+
+@pytest.mark.parametrize(("cents", "goes"), [(2000, True), (2001, False)])
+async def test_an_entry_that_is_raised_after_its_batch_is_released_must_fit_by_itself(
+    empty_world, bank, monkeypatch, cents, goes
+):
+    world, service = empty_world, empty_world.service()
+    await world.start(**bank.settings(acknowledgement="none"))
+    await service.put("/v1/user", {"exposure_limit_cents": 7000})
+    await service.send_file(payroll(WAGES, "270105"))
+    with monkeypatch.context() as patched:
+        await claim_without_filing(world, patched)
+        assert await world.count("released") == len(WAGES)
+        least = min(await service.payments(), key=lambda each: each["amount_cents"])
+        await service.patch(f"/v1/payments/{least['id']}", {"amount_cents": cents})
+    await world.advance(MONDAY_NIGHT)
+    assert sent(bank) == sorted([2000, 3000, *[cents] * goes])
+    assert await world.alerts() == ["exposure_limit"] * (not goes)
+
+
+async def test_an_entry_that_was_parked_when_its_batch_went_must_fit_by_itself(world):
+    service = world.service()
+    await service.put("/v1/user", {"exposure_limit_cents": 3000})
+    await service.send_file(payroll(WAGES, "270106"))
+    most = max(await service.payments(), key=lambda each: each["amount_cents"])
+    await world.sql(
+        "update payments set state = 'parked', reason = 'error' where amount_cents = 3000"
+    )
+    await world.advance("2027-01-05T15:00:00Z")
+    await world.operator.post(f"/parked/{most['id']}/release")
+    await world.advance("2027-01-05T16:00:00Z")
+    assert (await service.payment(most))["reason"] == "over_exposure_limit"
+    assert len(world.provider.transfers()) == 2

@@ -11,6 +11,7 @@ from tests.bench.drain import drain_alone
 from tests.bench.full_day import full_day
 from tests.bench.side_by_side import side_by_side
 from tests.bench.site import open_server
+from tests.bench.tenfold import tenfold
 from tests.rig.options import one_of
 
 BENCHMARKS = {
@@ -20,6 +21,7 @@ BENCHMARKS = {
     "peers": (side_by_side, 20_000),
     "released": (beside_released, 30_000),
     "scale": (at_scale, 1_000_000),
+    "tenfold": (tenfold, 20_000),
 }
 
 

@@ -23,6 +23,11 @@ def is_counted(payment: Payment) -> bool:
     return payment.rail is Rail.ACH and not payment.goes_back
 
 
+def has_new_amount(entry: Payment) -> bool:
+    """Whether an entry's amount has been amended. Its batch then keeps no room for it."""
+    return "amount_cents" in entry.amended
+
+
 def debits_exposed_from(timetable: Timetable, now: datetime) -> date:
     """Return the earliest date on which a debit can have settled, and still be returned."""
     calendar = timetable.calendar(Rail.ACH)
@@ -44,27 +49,33 @@ class Exposure:
         for group in groups:
             self._taken_cents[group.user_id] += group.exposed_cents
             if group.batch_id:  # the rest of one that has begun is promised its room
-                self._taken_cents[group.user_id] += group.waiting_cents * group.has_begun
+                self._taken_cents[group.user_id] += group.promised_cents * group.has_begun
                 self._batches[group.user_id, group.batch_id, group.day] = group
 
     def fits(self, payment: Payment) -> bool:
-        limit_cents = self._limits.get(payment.user_id)
-        if limit_cents is None or not (needed_cents := self._needed_cents(payment)):
+        limit_cents, batch = self._limits.get(payment.user_id), self._batch_of(payment)
+        if limit_cents is None or not is_counted(payment):
+            return True
+        if batch is None:
+            needed_cents = payment.amount_cents
+        elif not batch.has_begun:
+            needed_cents = max(batch.waiting_cents, payment.amount_cents)
+        elif payment.amended:  # it may have been parked or smaller when its batch was let go
+            needed_cents = payment.amount_cents if has_new_amount(payment) else 0
+        else:
             return True
         return self._taken_cents[payment.user_id] + needed_cents <= limit_cents
 
     def take(self, payment: Payment) -> None:
         """Count a payment, as it was before its release, with the rest of its batch."""
-        self._taken_cents[payment.user_id] += self._needed_cents(payment)
-        if batch := self._batch_of(payment):
-            self._batches[_key(payment)] = replace(batch, has_begun=True)
-
-    def _needed_cents(self, payment: Payment) -> int:
         if not is_counted(payment):
-            return 0
-        if (batch := self._batch_of(payment)) is None:
-            return payment.amount_cents
-        return 0 if batch.has_begun else max(batch.waiting_cents, payment.amount_cents)
+            return
+        batch = self._batch_of(payment)
+        if batch is None or has_new_amount(payment):
+            self._taken_cents[payment.user_id] += payment.amount_cents
+        if batch and not batch.has_begun:
+            self._taken_cents[payment.user_id] += batch.promised_cents
+            self._batches[_key(payment)] = replace(batch, has_begun=True)
 
     def _batch_of(self, payment: Payment) -> ExposureGroup | None:
         """Return the batch that a payment goes with. One that is being retried goes by itself."""

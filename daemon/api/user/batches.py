@@ -38,6 +38,7 @@ from storage.tables.users import methods
 router = guarded_router("/v1/batches", "batches")
 
 _SILENCE_SECONDS = 30
+_UPLOAD_MINUTES = 15  # in which the largest file comes at two megabits a second
 
 
 class BatchEditIn(Strict):
@@ -238,12 +239,14 @@ async def _spool(request: Request, file: BinaryIO) -> str:
     if int(request.headers.get("content-length", 0)) > MAX_FILE_BYTES:
         raise HTTPException(413, TOO_LARGE)
     digest = sha256(f"{request.url.path}?{request.url.query}\n".encode())
-    with trio.move_on_after(_SILENCE_SECONDS) as silence:
-        async for chunk in request.stream():
-            silence.relative_deadline = _SILENCE_SECONDS
-            digest.update(chunk)
-            file.write(chunk)
-            if file.tell() > MAX_FILE_BYTES:
-                raise HTTPException(413, TOO_LARGE)
-        return digest.hexdigest()
-    raise HTTPException(408, f"Nothing of the body arrived for {_SILENCE_SECONDS} seconds.")
+    with trio.move_on_after(_UPLOAD_MINUTES * 60):
+        with trio.move_on_after(_SILENCE_SECONDS) as silence:
+            async for chunk in request.stream():
+                silence.relative_deadline = _SILENCE_SECONDS
+                digest.update(chunk)
+                file.write(chunk)
+                if file.tell() > MAX_FILE_BYTES:
+                    raise HTTPException(413, TOO_LARGE)
+            return digest.hexdigest()
+        raise HTTPException(408, f"Nothing of the body arrived for {_SILENCE_SECONDS} seconds.")
+    raise HTTPException(408, f"The file did not arrive within {_UPLOAD_MINUTES} minutes.")

@@ -14,6 +14,7 @@ class ExposureGroup:
     day: date | None
     exposed_cents: int  # in flight or, of debits, still within their return period
     waiting_cents: int
+    promised_cents: int  # of that, in entries whose amounts have not been amended
     has_begun: bool
 
 

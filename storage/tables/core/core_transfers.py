@@ -13,7 +13,6 @@ from storage.postgres.rows import from_rows
 
 _SQL = queries.load(__name__)
 _PAGE = 500
-_LOWEST = UUID(int=0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,18 +74,18 @@ async def wanted(
     tx: Transaction, instruction: Instruction, account_id: UUID
 ) -> AsyncIterator[list[Payment]]:
     """Yield pages of the credits that are due, and are to be funded from this account."""
-    asked, after = (*instruction, tx.now, account_id), _LOWEST
-    while page := from_rows(Payment, await tx.rows(_SQL["wanted"], *asked, after, _PAGE)):
-        yield page
-        after = page[-1].id
+    asked, after = (*instruction, tx.now, account_id), 0
+    while rows := await tx.rows(_SQL["wanted"], *asked, after, _PAGE):
+        yield from_rows(Payment, rows)
+        after = rows[-1]["capture_order"]
 
 
 async def to_wake(tx: Transaction, instruction: Instruction) -> AsyncIterator[list[Payment]]:
     """Yield pages of the credits that are out of line for their funding, and no longer need be."""
-    after = _LOWEST
-    while page := from_rows(Payment, await tx.rows(_SQL["to_wake"], *instruction, after, _PAGE)):
-        yield page
-        after = page[-1].id
+    after = 0
+    while rows := await tx.rows(_SQL["to_wake"], *instruction, after, _PAGE):
+        yield from_rows(Payment, rows)
+        after = rows[-1]["capture_order"]
 
 
 async def lapse(tx: Transaction, instruction: Instruction) -> None:

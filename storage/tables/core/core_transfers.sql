@@ -118,13 +118,13 @@ select exists (select from payments_of($1, $2, $3)
 select * from (
 -- include: wanted
 ) wanted
-where core_account_id = $5 and id > $6 order by id limit $7;
+where core_account_id = $5 and capture_order > $6 order by capture_order limit $7;
 
 -- name: to_wake
 select * from payments_of($1, $2, $3)
-where state = 'warehoused' and reason in ('awaiting_core', 'awaiting_deposit') and id > $4
+where state = 'warehoused' and reason in ('awaiting_core', 'awaiting_deposit') and capture_order > $4
   and (is_funded or core_account_id is null)
-order by id limit $5;
+order by capture_order limit $5;
 
 -- name: link_adopted
 -- A payment that a restore lost has come back from its bank, which knows nothing of the core.

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Collection
 from datetime import date
-from uuid import UUID
 
 from storage.model.operator.core import Instruction
 from storage.model.operator.originators import ExposureGroup
@@ -52,7 +51,7 @@ async def held(conn: Connection, user_id: str) -> list[Payment]:
 
 async def held_with(conn: Connection, one: Payment) -> AsyncIterator[list[Payment]]:
     """Yield pages of the payments that wait with this one, for the same reason."""
-    asked, after = (*Instruction.of(one), one.reason, one.timing.target), UUID(int=0)
-    while page := from_rows(Payment, await conn.rows(_SQL["held_with"], *asked, after, _PAGE)):
-        yield page
-        after = page[-1].id
+    asked, after = (*Instruction.of(one), one.reason, one.timing.target), 0
+    while rows := await conn.rows(_SQL["held_with"], *asked, after, _PAGE):
+        yield from_rows(Payment, rows)
+        after = rows[-1]["capture_order"]

@@ -17,11 +17,12 @@ select user_id, batch_id, case when batch_id is not null then (timing ->> 'targe
            where state in ('released', 'submitted', 'acknowledged')
               or state = 'settled' and direction = 'debit' and settlement_date >= $2), 0)::bigint
            as exposed_cents,
-       coalesce(sum(amount_cents) filter (
-           where attempt_count = 0 and (state = 'warehoused' or reason = 'over_exposure_limit')), 0)::bigint
-           as waiting_cents,
+       coalesce(sum(amount_cents) filter (where is_waiting), 0)::bigint as waiting_cents,
+       coalesce(sum(amount_cents) filter (where is_waiting and 'amount_cents' <> all(amended)), 0)::bigint
+           as promised_cents,
        bool_or(attempt_count > 0) as has_begun
-from payments
+from payments,
+lateral (select attempt_count = 0 and (state = 'warehoused' or reason = 'over_exposure_limit')) w (is_waiting)
 where user_id = any($1) and value_date between $2::date - 14 and $2::date + 21
   and rail = 'ach' and kind = 'payment'
 group by 1, 2, 3;
@@ -40,5 +41,6 @@ order by capture_order;
 
 -- name: held_with
 select * from payments_of($1, $2, $3)
-where state = 'warehoused' and reason = $4 and (timing ->> 'target')::date = $5 and id > $6
-order by id limit $7;
+where state = 'warehoused' and reason = $4 and (timing ->> 'target')::date = $5
+  and capture_order > $6
+order by capture_order limit $7;

@@ -147,13 +147,20 @@ where unpaid.user_id = $1 and unpaid.id = $2 and later.value_date >= $5
 limit 1;
 
 -- name: waiting_on_account
-select p.id from payment_methods paid
-join payment_methods m
-    on m.user_id = paid.user_id and (m.id = paid.id or m.account_digest = paid.account_digest)
-join payments p on p.user_id = m.user_id and p.payment_method_id = m.id
-where paid.user_id = $1 and paid.id = $2 and p.direction = $3 and p.value_date between $4 and $5
-  and (p.batch_id is not null and p.state = 'warehoused' and p.attempt_count = 0
-       and p.kind = 'payment') is true;
+with paid as (
+    select id, account_digest from payment_methods where user_id = $1 and id = $2
+), same_account as (
+    select id from paid
+    union
+    select m.id from paid join payment_methods m using (account_digest) where m.user_id = $1
+)
+select p.id from same_account m,
+lateral (select id from payments
+         where user_id = $1 and payment_method_id = m.id
+           and state = 'warehoused' and batch_id is not null
+           and (direction = $3 and value_date between $4 and $5 and attempt_count = 0
+                and kind = 'payment') is true
+         offset 0) p;
 
 -- name: changed_by_hand
 select id from payments
