@@ -55,6 +55,8 @@ def explain(errors: Iterable[Mapping[str, Any]]) -> list[tuple[str, str]]:
         message = _PLAIN_WORDS.get(error["type"]) or error["msg"].removeprefix("Value error, ")
         if field.endswith("_cents") and error["type"] == "int_type":
             message = "Give whole cents, as a number with no fraction: 4500 is $45.00."
+        if error["type"] == "too_long":
+            message = f"Give up to {error['ctx']['max_length']:,} of these."
         if error["type"] == "union_tag_invalid":
             message = f"Its `type` must be one of {error['ctx']['expected_tags']}."
         explained.append((field, message.removesuffix(".") + "."))

@@ -302,6 +302,9 @@ create table schedules (
 );
 create index schedules_by_id on schedules (id);
 create unique index schedules_open_name on schedules (user_id, name) where status = 'active';
+-- An import refuses a name that differs from an open schedule's only in capitals.
+create index schedules_open_name_in_lower_case on schedules (user_id, lower(name))
+    where status = 'active';
 create index schedules_watching on schedules (user_id, watches)
     where status = 'active' and watches is not null;
 create index schedules_expecting on schedules (bill_expected_at)
@@ -598,7 +601,7 @@ create index payments_retrying on payments (user_id, payment_method_id)
     where state = 'warehoused' and attempt_count > 0;
 -- After a restore, each entry that is found at the bank is looked for among those that are waiting.
 create index payments_waiting_entries on payments (user_id, payment_method_id)
-    where state = 'warehoused' and batch_id is not null;
+    where (state = 'warehoused' and batch_id is not null) is true;
 
 -- The runs of payments_warehoused that are each in order of release. Reading the start of each
 -- finds what is due with a few short scans, however long the backlog.

@@ -119,7 +119,9 @@ async def _issuer(settings: Settings) -> str:
     if stated != oauth.issuer:
         raise CannotProceed(f"It calls itself {stated}. Set DULY_OAUTH__ISSUER to exactly that.")
     console = "" if settings.console.client_id else " The console has no client id to sign in with."
-    return f"It publishes its signing keys: {len(keys)}.{console}"
+    has_service = oauth.service_clients or settings.trusts_scopes
+    service = "" if has_service else " No client is the service: set DULY_OAUTH__SERVICE_CLIENTS."
+    return f"It publishes its signing keys: {len(keys)}.{console}{service}"
 
 
 async def _mail(settings: Settings) -> str:

@@ -13,7 +13,7 @@ from actors.commands.schedule_imports.rows import AddedSchedule, Missed
 from actors.operations.reports import audit_log_file, books, settlement_report
 from daemon.cli import display, exports
 from daemon.cli.audited import audited
-from daemon.cli.startup import command_settings, run_command
+from daemon.cli.startup import command_settings, database_of, run_command
 from daemon.imports.nacha_file import import_payments
 from daemon.imports.nacha_order import NachaImport, Report
 from daemon.imports.rows import ScheduleFile, repeat_as_text
@@ -230,7 +230,10 @@ def _import(
             return await load(settings, store, deps.processors.for_methods)
 
     settings = command_settings(calls_provider=True)
-    return run_command(run)
+    result = run_command(run)
+    if not settings.database_url:  # as when the daemons' settings have been forgotten
+        display.progress(f"No database is set, so this was in {database_of(settings)}.")
+    return result
 
 
 def _show_totals(totals: Summary | Report, dry_run: bool) -> None:

@@ -10,7 +10,7 @@ from enum import StrEnum
 from actors.commands.methods.cards import last_day
 from daemon.fields import check_account_number, check_date_range, check_routing_number
 from daemon.imports.layout import may_show_dollars
-from daemon.imports.sheets import NumberCell
+from daemon.imports.sheets import DateCell, NumberCell
 from timers.calendars import FIRST_DATE
 
 _MONTHS = {name.lower(): n for names in (month_abbr, month_name) for n, name in enumerate(names)}
@@ -46,7 +46,11 @@ class DateOrder(StrEnum):
 
 
 def identifier(text: str) -> str:
-    """Refuse an identifier that a spreadsheet has rounded to scientific notation."""
+    """Refuse an identifier that a spreadsheet has turned into a date or scientific notation."""
+    if isinstance(text, DateCell):
+        raise ValueError(
+            "A spreadsheet has taken this for a date. Format the column as text, and retype it."
+        )
     if re.fullmatch(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+", text):
         raise ValueError(
             "A spreadsheet has rounded this to scientific notation. Import the .xlsx itself, or "
@@ -173,7 +177,7 @@ def routing_number(text: str) -> str:
 
     The check digit shows whether that is all that the spreadsheet did.
     """
-    text = _without_point(text)
+    text = re.sub("[ -]", "", _without_point(text))
     return check_routing_number(text.zfill(9) if len(text) == 8 else text)
 
 

@@ -197,7 +197,8 @@ class ScheduleFile:
         if ("gateway_token" in given and "account_number" in given) or given >= _OF_BOTH:
             faults.append(Fault(row.line, None, "Give a card or a bank account, and not both."))
         elif empty := _lacking(given, self._only_method):
-            faults.append(Fault(row.line, ", ".join(empty), "This cannot be empty."))
+            remedy = " If this row is a total or a note, delete it." * ("start" in empty)
+            faults.append(Fault(row.line, ", ".join(empty), f"This cannot be empty.{remedy}"))
         elif given & _OF_A_MANDATE and "routing_number" not in given:
             faults.append(Fault(row.line, "mandate_how", "Only a bank account has a mandate."))
         elif given & _OF_A_MANDATE and (empty := [n for n in _OF_A_MANDATE[:2] if n not in given]):

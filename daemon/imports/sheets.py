@@ -27,6 +27,7 @@ _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".numbers", ".ods")
 _EXACT_DIGITS = 15
 _UNCLOSED = "A quotation mark here is never closed."
+_STRUCK = "This is struck through. Delete its row if that is not wanted, or remove the stroke."
 
 
 class Unusable(str):
@@ -37,6 +38,10 @@ class NumberCell(str):
     """A number from a workbook, with the format that it is shown in there."""
 
     shown_as: str
+
+
+class DateCell(str):
+    """A date from a workbook, which may be what a spreadsheet made of something else."""
 
 
 class Sheet(Protocol):
@@ -118,7 +123,8 @@ class _Text:
         except UnicodeError:
             raise CannotProceed(
                 f"{self.path} is not {self.encoding.removesuffix('-sig').upper()} text. Save it "
-                "as CSV UTF-8, or name its encoding: --encoding cp1252, or --encoding utf-16."
+                "as CSV UTF-8, or name its encoding: --encoding cp1252, or --encoding utf-16. "
+                "If it is a workbook, end its name with .xlsx."
             ) from None
         except LookupError:
             raise CannotProceed(f"{self.encoding} is not an encoding. Try cp1252.") from None
@@ -215,10 +221,12 @@ def _text(cell: Any) -> str:
     match cell.value:
         case None:
             return ""
+        case _ if cell.font.strike and str(cell.value).strip():
+            return Unusable(_STRUCK)
         case bool(truth):
             return "yes" if truth else "no"
         case datetime() as moment if moment.time() == time(0):
-            return moment.date().isoformat()
+            return DateCell(moment.date().isoformat())
         case date() | time() as moment:
             return moment.isoformat()
         case int(number) | float(number):

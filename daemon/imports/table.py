@@ -10,7 +10,7 @@ from pathlib import Path
 from daemon.errors import CannotProceed
 from daemon.imports.cells import DateOrder
 from daemon.imports.layout import Merged
-from daemon.imports.sheets import NumberCell, Sheet, Unusable, is_workbook, sheets_of
+from daemon.imports.sheets import DateCell, NumberCell, Sheet, Unusable, is_workbook, sheets_of
 from gateway.rendering.spreadsheets import unguarded
 from gateway.rendering.words import counted
 from storage.model.payments import Direction
@@ -18,6 +18,7 @@ from storage.model.payments import Direction
 TOO_MANY_CELLS = "There are more cells than columns. Quote any cell that holds a comma."
 
 _HEADER_WITHIN_ROWS = 30
+_UNHEADED = "A cell here is in a column with no heading. Delete it, or head it and --ignore-column."
 _MERGED = Unusable("This cell is merged with another. Unmerge them, and give each its own value.")
 _ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"}
 
@@ -62,6 +63,7 @@ class Table:
         self.sheets_not_read = [s.name for s in sheets if self.sheet_read not in (None, s.name)]
         self.by_semicolons = self._sheet.name == ";" and not is_workbook(path)
         self._by_commas = self._sheet.name == "," and not is_workbook(path)
+        self._when_unheaded = _UNHEADED if is_workbook(path) else TOO_MANY_CELLS
         ignored = set(map(_letters, reading.ignored_columns))
         self._columns = [None if _letters(h) in ignored else _column(h, known) for h in headings]
         self.columns = list(filter(None, self._columns))
@@ -91,7 +93,7 @@ class Table:
                 if merged:
                     named |= dict.fromkeys(self._columns_covered(line, merged), _MERGED)
                 unheaded = named.pop("", None) is not None or any(cells[len(self._columns) :])
-                fault = TOO_MANY_CELLS if unheaded else None
+                fault = self._when_unheaded if unheaded else None
                 if len(cells) == 1 and isinstance(cells[0], Unusable):
                     fault = cells[0]
                 yield Cells(line, named, fault, self._by_commas and len(cells) > len(self._columns))
@@ -122,7 +124,7 @@ class Table:
     ) -> tuple[Sheet, int, list[str]]:
         workbook = is_workbook(self._path)
         if reading.sheet and workbook:
-            names = ", ".join(sheet.name for sheet in sheets)
+            names = ", ".join(f'"{sheet.name}"' for sheet in sheets)
             if not (sheets := [sheet for sheet in sheets if sheet.name == reading.sheet]):
                 raise CannotProceed(f"{self._path} has no sheet of that name. It has {names}.")
         headed = (found for sheet in sheets if (found := _header_of(sheet, known)))
@@ -155,7 +157,7 @@ def _header_of(sheet: Sheet, known: Collection[str]) -> tuple[Sheet, int, list[s
 
 
 def _plain(cell: str) -> str:
-    if isinstance(cell, Unusable | NumberCell):
+    if isinstance(cell, Unusable | NumberCell | DateCell):
         return cell
     if (text := cell.replace("\N{NO-BREAK SPACE}", " ").strip()) in _ERRORS:
         return Unusable(f"This cell is the error {text}. Fix its formula.")

@@ -53,6 +53,7 @@ RetryDays = Annotated[
 CoreAccountNumber = Annotated[
     str, Field(pattern=f"^{ACCOUNT_PATTERN}$", coerce_numbers_to_str=True)
 ]
+ApiKey = Annotated[SecretStr, AfterValidator(lambda key: SecretStr(key.get_secret_value().strip()))]
 LedgerAccount = Annotated[str, Field(min_length=1, max_length=50, coerce_numbers_to_str=True)]
 
 
@@ -83,6 +84,7 @@ class Provider(Section):
 class Card(Provider):
     """The card provider's settings, and the days on which a declined card is tried again."""
 
+    key: ApiKey | None = None
     retry_days: RetryDays = USUAL_CARD_DAYS
 
     @property
@@ -95,6 +97,7 @@ class Bank(Provider):
     """The bank provider's settings, and the account that payments are originated from."""
 
     provider: Literal["increase", "nacha"] = "increase"
+    key: ApiKey | None = None
     requests_per_second: Rate = 100  # Increase's published limit
     account_id: str | None = None
     account_number_id: str | None = None
@@ -317,7 +320,8 @@ def _from_environment() -> dict[str, Any]:
         field = Settings.model_fields.get(setting.lower())
         known = field is not None and bool(inner) == isinstance(field.default, Section | dict)
         if name.upper().startswith(_PREFIX) and name != _CONFIG and not known:
-            raise CannotProceed(f"{name} is not a setting. See docs/settings.md, or unset it.")
+            remedy = "unset it" if name in os.environ else "remove its file from the credentials"
+            raise CannotProceed(f"{name} is not a setting. See docs/settings.md, or {remedy}.")
     source = EnvSettingsSource(
         cast(type[BaseSettings], Settings),
         env_prefix=_PREFIX,
@@ -327,7 +331,9 @@ def _from_environment() -> dict[str, Any]:
     try:
         return source()
     except SettingsError as error:
-        raise CannotProceed(f"A list in the environment must be JSON: {error}") from None
+        raise CannotProceed(
+            f"A list in the environment must be JSON, like [1, 3]: {error}"
+        ) from None
 
 
 def _credentials() -> dict[str, str]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from ipaddress import ip_address
+from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from daemon.errors import CannotProceed
@@ -26,6 +27,7 @@ def check_mode(settings: Settings, *, calls_provider: bool = False, serves: bool
     else:
         faults = list(_unfit_for_live(settings, calls_provider or serves, serves))
     faults += _unfit_for_notices(settings)
+    faults += _unfit_for_this_host(settings, serves)
     if faults:
         lines = [f"Duly will not start in {settings.mode} mode:", *faults]
         raise CannotProceed("\n  ".join(lines))
@@ -92,6 +94,9 @@ def _lacking_keys(settings: Settings) -> Iterator[str]:
     is_at_stripe = card.url is None or _is_a_real_provider(card.url.host)
     if is_at_stripe and card.key and "_test_" in card.key.get_secret_value():
         yield "DULY_CARD__KEY is a test key, so receipts would be sent for money that never moved."
+    secret = card.webhook_secret
+    if is_at_stripe and secret and not secret.get_secret_value().startswith("whsec_"):
+        yield "DULY_CARD__WEBHOOK_SECRET must be the endpoint's signing secret, like whsec_123."
     if not (settings.card.key or settings.bank.key or settings.sends_files or settings.core.url):
         yield (
             "Set DULY_CARD__KEY to Stripe's secret key, or DULY_BANK__KEY to Increase's, or both. "
@@ -120,6 +125,13 @@ def _lacking_for_files(settings: Settings) -> Iterator[str]:
             yield f"Set DULY_NACHA__{name.upper()}: {meaning}."
     if settings.bank.originator_name is None:
         yield "Set DULY_BANK__ORIGINATOR_NAME, which goes in every file."
+
+
+def _unfit_for_this_host(settings: Settings, serves: bool) -> Iterator[str]:
+    if serves and settings.api_bind == settings.admin_bind and split_bind(settings.api_bind)[1]:
+        yield "DULY_API_BIND and DULY_ADMIN_BIND are the same. Give each a port of its own."
+    if (authorities := os.environ.get("SSL_CERT_FILE")) and not Path(authorities).is_file():
+        yield f"SSL_CERT_FILE names {authorities}, which is not a file. Correct it, or unset it."
 
 
 def _unfit_for_notices(settings: Settings) -> Iterator[str]:

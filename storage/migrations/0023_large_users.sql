@@ -11,4 +11,8 @@ create index strays_by_payment on strays (user_id, payment_id);
 
 -- After a restore, each entry that is found at the bank is looked for among those that are waiting.
 create index payments_waiting_entries on payments (user_id, payment_method_id)
-    where state = 'warehoused' and batch_id is not null;
+    where (state = 'warehoused' and batch_id is not null) is true;
+
+-- An import refuses a name that differs from an open schedule's only in capitals.
+create index schedules_open_name_in_lower_case on schedules (user_id, lower(name))
+    where status = 'active';

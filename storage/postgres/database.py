@@ -40,7 +40,7 @@ _BEGINNING = f"""{_SETTINGS}, business_now(), (select reference_stamp from insta
              where not exists (select from commits c where c.id = remembered.id)) as missing_commits
 """
 # For a few rows, PostgreSQL would plan each statement afresh, which takes longer than running it.
-_BEGINNING_BY_KEY = f"{_BEGINNING}, set_config('plan_cache_mode', 'force_generic_plan', true)"
+_BEGINNING_GENERIC = f"{_BEGINNING}, set_config('plan_cache_mode', 'force_generic_plan', true)"
 _RECORD_COMMIT = recent_commits.SQL["record"]
 
 
@@ -206,14 +206,14 @@ class Database:
 
     @asynccontextmanager
     async def transaction(
-        self, actor: str, *, long: bool = False, by_key: bool = False
+        self, actor: str, *, long: bool = False, generic_plans: bool = False
     ) -> AsyncIterator[Transaction]:
         """Open a transaction whose history rows name `actor`.
 
-        A `long` one has no timeouts, and must not touch leases. One that finds its rows `by_key`
-        needs no plan that depends on its arguments, so each of its statements is planned once.
+        A `long` one has no timeouts, and must not touch leases. With `generic_plans`, each
+        statement is planned once, whatever its arguments, which suits finding rows by their keys.
         """
-        beginning = _BEGINNING_BY_KEY if by_key else _BEGINNING
+        beginning = _BEGINNING_GENERIC if generic_plans else _BEGINNING
         async with self._transaction(actor, long, beginning, self.recent_commits.ids()) as began:
             yield (tx := self._checked(*began))
             if commit := await tx._commit(uuid4()):

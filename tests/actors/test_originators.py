@@ -3,7 +3,7 @@
 import pytest
 
 from tests.actors.test_nacha_decisions import claim_without_filing, sent
-from tests.rig.nacha import FILES, MONDAY_NIGHT, payroll
+from tests.rig.nacha import FILES, MONDAY_NIGHT, in_one_file, payroll
 
 WAGES = [("22", f"7000{n}1234", 1000 * n, f"WORKER {n}") for n in (1, 2, 3)]
 DUES = [("27", f"8000{n}1234", 1000 * n, f"MEMBER {n}") for n in (1, 2, 3)]
@@ -151,16 +151,33 @@ async def test_an_entry_that_is_raised_after_its_batch_is_released_must_fit_by_i
     assert await world.alerts() == ["exposure_limit"] * (not goes)
 
 
-async def test_an_entry_that_was_parked_when_its_batch_went_must_fit_by_itself(world):
+async def test_entries_that_were_parked_when_their_batch_went_each_go_when_they_fit(world):
     service = world.service()
     await service.put("/v1/user", {"exposure_limit_cents": 3000})
     await service.send_file(payroll(WAGES, "270106"))
-    most = max(await service.payments(), key=lambda each: each["amount_cents"])
     await world.sql(
-        "update payments set state = 'parked', reason = 'error' where amount_cents = 3000"
+        "update payments set state = 'parked', reason = 'error' where amount_cents > 1000"
     )
     await world.advance("2027-01-05T15:00:00Z")
-    await world.operator.post(f"/parked/{most['id']}/release")
+    for parked in await service.payments(state="parked"):
+        await world.operator.post(f"/parked/{parked['id']}/release")
     await world.advance("2027-01-05T16:00:00Z")
-    assert (await service.payment(most))["reason"] == "over_exposure_limit"
-    assert len(world.provider.transfers()) == 2
+    assert sorted(each["amount"] for each in world.provider.transfers()) == [1000, 2000]
+    await world.advance("2027-01-08")
+    assert await world.count("settled") == len(WAGES)
+
+
+async def test_a_file_that_begins_with_a_reversal_is_still_held_to_the_limit(empty_world):
+    world, service = empty_world, empty_world.service()
+    await world.start(bank={"max_in_flight": 1})
+    await service.send_file(payroll(WAGES, "270105"))
+    await world.advance("2027-01-05")
+    await service.put("/v1/user", {"exposure_limit_cents": 6000})
+    file = in_one_file(
+        payroll([("27", *WAGES[0][1:])], "270107", "2701050900", about="REVERSAL"),
+        payroll(OTHERS, "270107"),
+    )
+    await service.send_file(file)
+    await service.put("/v1/user", {"exposure_limit_cents": 5999})
+    await world.advance("2027-01-06")
+    assert len(world.provider.transfers()) == len(WAGES) + 1

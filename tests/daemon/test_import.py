@@ -321,3 +321,11 @@ async def test_a_credits_reference_of_over_80_characters_is_refused(world):
         with pytest.raises(CannotProceed, match=r"line 2, reference: .*up to 80 characters"):
             await world.load([row + reference], header)
     assert (await world.load([row + "R" * 80], header)).added == 1
+
+
+async def test_a_name_that_differs_only_in_capitals_is_refused_in_one_file_or_the_next(world):
+    with pytest.raises(CannotProceed, match=r"line 3, name: .*capitals"):
+        await world.load([csv_row("u1", "Rent"), csv_row("u1", "rent")])
+    await world.load([csv_row("u1", "Rent"), csv_row("u2", "rent")])
+    with pytest.raises(CannotProceed, match=r"line 2, name: .*capitals"):
+        await world.load([csv_row("u1", "RENT", amount="50.00")])

@@ -95,6 +95,9 @@ def test_the_services_clients_are_given_by_commas_or_as_json(load, text, clients
         ({"CARD__KYE": "x"}, "DULY_CARD__KYE"),
         ({"LEASE_SECONDS": "soon"}, "DULY_LEASE_SECONDS"),
         ({"API_BIND": "8080"}, "host and a port"),
+        ({"API_BIND": "127.0.0.1:9090"}, "a port of its own"),
+        ({"CARD__RETRY_DAYS": "1,3"}, r"JSON, like \[1, 3\]"),
+        (LIVE | {"CARD__WEBHOOK_SECRET": "sk_live_example"}, "signing secret"),
         ({"CLOCK_START": "2027-01-01"}, "with its offset"),
         ({"DATABASE_URL": "postgresql:///duly"}, "set DULY_MODE"),
         ({"CARD__KEY": "sk_live_example"}, "live key"),
@@ -131,3 +134,13 @@ def test_a_wrong_or_unsafe_setting_stops_the_start(load, variables, message):
     with pytest.raises(CannotProceed, match=message) as refusal:
         load(**variables)
     assert "sk_live_example" not in str(refusal.value)
+
+
+def test_a_key_that_was_pasted_with_a_space_is_the_same_key(load):
+    assert load(CARD__KEY="sk_test_1 ").card.key.get_secret_value() == "sk_test_1"
+
+
+def test_a_missing_file_of_authorities_is_named(load, monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "none.pem"))
+    with pytest.raises(CannotProceed, match=r"SSL_CERT_FILE names .*none\.pem"):
+        load()

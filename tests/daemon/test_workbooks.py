@@ -6,6 +6,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
 from openpyxl import Workbook
+from openpyxl.styles import Font
 
 from daemon.errors import CannotProceed
 from daemon.imports import sheets
@@ -113,6 +114,23 @@ def test_hidden_rows_are_counted_and_refused_until_an_option_settles_them(tmp_pa
         read(book, path)
     for choice, lines in ((HiddenRows.READ, [3, 4, 6]), (HiddenRows.SKIP, [4])):
         assert [row.line for row in read(book, path, hidden_rows=choice)] == lines
+
+
+@pytest.mark.parametrize(
+    ("cell", "change", "words"),
+    [
+        ("C3", {"font": Font(strike=True)}, "struck through"),
+        ("A3", {"value": date(2027, 3, 1)}, "taken this for a date"),
+        ("K3", {"value": "Ask her first"}, "column with no heading"),
+        ("D3", {"value": None}, "a total or a note"),
+    ],
+)
+def test_a_row_that_may_not_be_meant_as_it_reads_is_refused(tmp_path, cell, change, words):
+    book, path = workbook(tmp_path, Autopay=[HEADINGS, ROW, ROW])
+    for name, value in change.items():
+        setattr(book["Autopay"][cell], name, value)
+    row, fault = read(book, path)
+    assert (row.line, fault.line, words in fault.detail) == (2, 3, True)
 
 
 def test_a_hidden_sheet_is_read_only_when_it_is_named(tmp_path):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import orjson
@@ -69,6 +70,22 @@ def payroll(
     count, sums = len(lines) - 2, f"{2100002 * len(entries) % 10**10:010}{debits:012}{credits:012}"
     lines.append(f"8200{count:06}{sums}{company[1]:10}{'':25}021000020000001")
     lines.append(f"9000001{len(lines) // 10 + 1:06}{count:08}{sums}{'':39}")
+    return _padded(lines)
+
+
+def in_one_file(*files):
+    """Join files that have one batch each, under the first one's header."""
+    lines, controls = records(files[0], "1"), [records(file, "9")[0] for file in files]
+    for number, file in enumerate(files, 1):
+        batch = [line for line in file.decode().splitlines() if line[0] in "5678"]
+        lines += [f"{line[:87]}{number:07}" if line[0] in "58" else line for line in batch]
+    spans = pairwise((13, 21, 31, 43, 55))  # the count, the hash, the debits and the credits
+    sums = "".join(f"{sum(int(each[a:b]) for each in controls):0{b - a}}" for a, b in spans)
+    lines.append(f"9{len(files):06}{len(lines) // 10 + 1:06}{sums}{'':39}")
+    return _padded(lines)
+
+
+def _padded(lines):
     return "\n".join([*lines, *["9" * 94] * (-len(lines) % 10), ""]).encode()
 
 

@@ -10,20 +10,20 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 from uuid import UUID
 
 from actors.commands.originators.waking import exposure_of
-from actors.rules.originators.exposure import Exposure, has_new_amount
+from actors.rules.originators.exposure import Exposure, is_counted
 from actors.rules.timing.daily_limits import Spending
 from storage.model.payments import Payment, UserStanding
-from storage.model.reasons import Reason
 from storage.postgres.database import Transaction
 from storage.tables.payments import warehouse
 from timers.local import local_date
 from timers.rails import RAIL_ZONE
 from timers.timetable import Timetable
 
-# Room that a cancel or a settlement makes is noticed after this long at most.
+# A cancel or a settlement that makes room counts as if it had come this much later, at most.
 _READ_AGAIN_AFTER = timedelta(seconds=10)
 
 
@@ -36,12 +36,21 @@ class LimitSums:
     read_at: datetime
 
 
+class _Terms(NamedTuple):
+    """What two claims must have in common, for the second to use the first one's sums."""
+
+    limits: tuple[int | None, int | None]
+    batch_id: UUID
+    wanted_on: date
+    claimed_on: date
+
+
 @dataclass(frozen=True, slots=True)
 class _Progress:
     """How far the claims have got through one user's batch."""
 
     sums: LimitSums
-    terms: object  # which the next claim must share
+    terms: _Terms
     capture_order: int  # of the last entry that was decided
 
 
@@ -85,18 +94,15 @@ class LimitSumsReader:
         self._progress = {u: p for u, p in self._progress.items() if p.sums.read_at >= oldest}
 
 
-def _shared_terms(theirs: Collection[Payment], standing: UserStanding, today: date) -> object:
-    """Return what these payments' sums depend on, if they are unchanged entries of one batch."""
+def _shared_terms(
+    theirs: Collection[Payment], standing: UserStanding, today: date
+) -> _Terms | None:
+    """Return the terms of these payments, if they are first tries of one batch, under a limit."""
     limits = (standing.daily_limit_cents, standing.exposure_limit_cents)
-    if limits == (None, None) or any(map(_may_be_missing_from_sums, theirs)):
+    if limits == (None, None) or any(p.attempt_count or not is_counted(p) for p in theirs):
         return None
     (batch_id, day), *others = {(p.batch_id, p.timing.target) for p in theirs}
-    return (limits, batch_id, day, today) if batch_id and not others else None
-
-
-def _may_be_missing_from_sums(entry: Payment) -> bool:
-    """Whether an entry may have been changed, or put back in line, since its batch was summed."""
-    return bool(entry.attempt_count) or has_new_amount(entry) or entry.reason is Reason.OPERATOR
+    return _Terms(limits, batch_id, day, today) if batch_id and not others else None
 
 
 async def _read(

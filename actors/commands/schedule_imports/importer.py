@@ -160,6 +160,7 @@ class _Chunk:
     new_users: dict[str, User] = field(default_factory=dict)
     new_profiles: dict[str, User] = field(default_factory=dict)
     new_cards: dict[UUID, PaymentMethod] = field(default_factory=dict)
+    new_names: set[tuple[str, str]] = field(default_factory=set)  # by user, in lower case
     account_lines: dict[UUID, int] = field(default_factory=dict)  # the last row that names each
     writes: Writes = field(default_factory=Writes)
     submitted: list[tuple[str, approvals.Subject, UUID, str]] = field(default_factory=list)
@@ -196,8 +197,12 @@ class _Chunk:
                 self.known_users[user.id] = self._with_daily_limit(user, row)
             self.loaded.unchanged += 1
             return
-        if prior.name_in_use:
-            raise Conflict("name", "This user has an open schedule of that name. Pick another.")
+        if prior.name_in_use or (name := (row.user_id, row.terms.name.lower())) in self.new_names:
+            raise Conflict(
+                "name",
+                "This user has an open schedule of that name, or one that differs only in "
+                "capitals. If both are owed, pick another.",
+            )
         if row.lacks_direction:
             raise Invalid(
                 "direction",
@@ -231,6 +236,7 @@ class _Chunk:
             if due_date >= schedule.next_due:
                 edits.skip(plan, due_date)
         self.prior[schedule_id] = replace(prior, sealed_import_digest=sealed)
+        self.new_names.add(name)
         plain = plan.head if not (row.paused or row.skip) else None
         first = plain or next(iter(next_payments(plan, 1)), None)
         first_due = next(schedule.series.dates(schedule.series.start), None)

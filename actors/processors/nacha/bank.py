@@ -89,7 +89,7 @@ class NachaBank:
                 yield transfers
 
     async def _commit(self, makers: list[Callable[[datetime], StoredEntry]]) -> list[Transfer]:
-        async with self.nacha.database.transaction("bank", by_key=True) as tx:
+        async with self.nacha.database.transaction("bank") as tx:
             made = [make(tx.now) for make in makers]
             await ach_entries.add(tx, made)
             stored = await ach_entries.several(tx, [entry.ref for entry in made])

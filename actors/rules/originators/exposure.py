@@ -1,6 +1,10 @@
 """Whether an ACH payment fits its user's exposure limit. A batch goes whole or waits whole.
 
 The operator is exposed to a credit until it settles, and to a debit until its return period ends.
+
+Once a batch has begun, room is kept for the rest of it. An entry that has been amended or dated
+again may have been smaller, or parked, when its batch was found to fit. So it must fit by itself,
+though it may use the room that is kept for such entries.
 """
 
 from collections import Counter
@@ -23,11 +27,6 @@ def is_counted(payment: Payment) -> bool:
     return payment.rail is Rail.ACH and not payment.goes_back
 
 
-def has_new_amount(entry: Payment) -> bool:
-    """Whether an entry's amount has been amended. Its batch then keeps no room for it."""
-    return "amount_cents" in entry.amended
-
-
 def debits_exposed_from(timetable: Timetable, now: datetime) -> date:
     """Return the earliest date on which a debit can have settled, and still be returned."""
     calendar = timetable.calendar(Rail.ACH)
@@ -48,8 +47,8 @@ class Exposure:
         self._taken_cents: Counter[str] = Counter()
         for group in groups:
             self._taken_cents[group.user_id] += group.exposed_cents
-            if group.batch_id:  # the rest of one that has begun is promised its room
-                self._taken_cents[group.user_id] += group.promised_cents * group.has_begun
+            if group.batch_id:
+                self._taken_cents[group.user_id] += _kept_cents(group) * group.has_begun
                 self._batches[group.user_id, group.batch_id, group.day] = group
 
     def fits(self, payment: Payment) -> bool:
@@ -59,9 +58,10 @@ class Exposure:
         if batch is None:
             needed_cents = payment.amount_cents
         elif not batch.has_begun:
-            needed_cents = max(batch.waiting_cents, payment.amount_cents)
-        elif payment.amended:  # it may have been parked or smaller when its batch was let go
-            needed_cents = payment.amount_cents if has_new_amount(payment) else 0
+            own_cents = payment.amount_cents if payment.amended else 0
+            needed_cents = max(batch.waiting_cents, batch.unchanged_cents + own_cents)
+        elif payment.amended:
+            needed_cents = payment.amount_cents - batch.amended_cents
         else:
             return True
         return self._taken_cents[payment.user_id] + needed_cents <= limit_cents
@@ -70,16 +70,25 @@ class Exposure:
         """Count a payment, as it was before its release, with the rest of its batch."""
         if not is_counted(payment):
             return
-        batch = self._batch_of(payment)
-        if batch is None or has_new_amount(payment):
+        if (batch := self._batch_of(payment)) is None:
             self._taken_cents[payment.user_id] += payment.amount_cents
-        if batch and not batch.has_begun:
-            self._taken_cents[payment.user_id] += batch.promised_cents
-            self._batches[_key(payment)] = replace(batch, has_begun=True)
+            return
+        if not batch.has_begun:
+            self._taken_cents[payment.user_id] += _kept_cents(batch)
+        own_cents = payment.amount_cents if payment.amended else 0
+        from_kept_cents = min(own_cents, batch.amended_cents)
+        self._taken_cents[payment.user_id] += own_cents - from_kept_cents
+        self._batches[_key(payment)] = replace(
+            batch, has_begun=True, amended_cents=batch.amended_cents - from_kept_cents
+        )
 
     def _batch_of(self, payment: Payment) -> ExposureGroup | None:
         """Return the batch that a payment goes with. One that is being retried goes by itself."""
         return None if payment.attempt_count else self._batches.get(_key(payment))
+
+
+def _kept_cents(batch: ExposureGroup) -> int:
+    return batch.unchanged_cents + batch.amended_cents
 
 
 def _key(payment: Payment) -> _Key:

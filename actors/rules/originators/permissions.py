@@ -39,8 +39,9 @@ def why_not_their_id(
     else:
         return None
     return (
-        f"The company id {company_id} {fault}. Check whose file this is. If the id is theirs to "
-        "use, the service adds it to their `company_ids` with PUT /v1/user."
+        f"The company id {company_id} {fault}. Check whose file this is, and how the user's id "
+        "is spelt. If the company id is theirs to use, the service adds it to their `company_ids` "
+        "with PUT /v1/user."
     )
 
 

@@ -9,7 +9,7 @@ from storage.model.payments import Direction, Payment, Payroll
 
 
 class Spending:
-    """What users have released today, kept up to date as one transaction releases more."""
+    """What users have released today, kept up to date as more is released."""
 
     def __init__(self, spent_cents: Counter[str], payrolls: Iterable[Payroll]) -> None:
         self._spent_cents = spent_cents

@@ -14,7 +14,8 @@ class ExposureGroup:
     day: date | None
     exposed_cents: int  # in flight or, of debits, still within their return period
     waiting_cents: int
-    promised_cents: int  # of that, in entries whose amounts have not been amended
+    unchanged_cents: int  # what waits in entries that have never been amended or dated again
+    amended_cents: int  # what waits in the others, unless they have been held for not fitting
     has_begun: bool
 
 

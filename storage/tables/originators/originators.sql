@@ -18,8 +18,10 @@ select user_id, batch_id, case when batch_id is not null then (timing ->> 'targe
               or state = 'settled' and direction = 'debit' and settlement_date >= $2), 0)::bigint
            as exposed_cents,
        coalesce(sum(amount_cents) filter (where is_waiting), 0)::bigint as waiting_cents,
-       coalesce(sum(amount_cents) filter (where is_waiting and 'amount_cents' <> all(amended)), 0)::bigint
-           as promised_cents,
+       coalesce(sum(amount_cents) filter (where is_waiting and amended = '{}'), 0)::bigint as unchanged_cents,
+       coalesce(sum(amount_cents) filter (
+           where is_waiting and amended <> '{}' and reason is distinct from 'over_exposure_limit'), 0)::bigint
+           as amended_cents,
        bool_or(attempt_count > 0) as has_begun
 from payments,
 lateral (select attempt_count = 0 and (state = 'warehoused' or reason = 'over_exposure_limit')) w (is_waiting)
@@ -32,11 +34,12 @@ select distinct user_id from payments
 where state = 'warehoused' and reason in ('awaiting_approval', 'over_exposure_limit') order by user_id;
 
 -- name: held
--- One payment stands for each batch and date, in the order in which they were asked for.
+-- The smallest payment stands for each batch and date, in the order in which they were asked for.
 select * from (
     select distinct on (user_id, coalesce(batch_id, id), reason, timing ->> 'target') * from payments
     where state = 'warehoused' and reason in ('awaiting_approval', 'over_exposure_limit')
-      and user_id = $1) held
+      and user_id = $1
+    order by user_id, coalesce(batch_id, id), reason, timing ->> 'target', amount_cents) held
 order by capture_order;
 
 -- name: held_with

@@ -157,7 +157,7 @@ with paid as (
 select p.id from same_account m,
 lateral (select id from payments
          where user_id = $1 and payment_method_id = m.id
-           and state = 'warehoused' and batch_id is not null
+           and (state = 'warehoused' and batch_id is not null) is true
            and (direction = $3 and value_date between $4 and $5 and attempt_count = 0
                 and kind = 'payment') is true
          offset 0) p;

@@ -60,7 +60,7 @@ select key.id,
        (select sealed_import_digest from schedules s
         where s.user_id = key.user_id and s.id = key.id) as sealed_import_digest,
        exists (select from schedules s
-               where s.user_id = key.user_id and s.name = key.name
+               where s.user_id = key.user_id and lower(s.name) = lower(key.name)
                  and s.status = 'active') as name_in_use,
        array(select due_date from payments p
              where p.user_id = key.user_id and p.schedule_id = key.id and p.cause is null) as taken
