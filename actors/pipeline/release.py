@@ -67,7 +67,7 @@ class Releaser:
     async def _commit(self, group: list[DuePayment]) -> list[Claim | None]:
         deps, claims = self._deps, []
         if self._leaseholder.epochs:
-            async with deps.database.transaction(deps.actor, generic_plans=True) as tx:
+            async with deps.database.transaction(deps.actor) as tx:
                 # Asked only with a connection in hand: a new one may lead to a restored database.
                 reference_data = deps.reference_cache.loaded
                 if deps.clearance.has_cleared() and reference_data.stamp == tx.reference_stamp:

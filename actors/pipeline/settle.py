@@ -98,7 +98,7 @@ class Settler:
             await in_flight.save_progress(conn, attempt, check_at=now + wait)
 
     async def _commit(self, results: list[Result]) -> list[None]:
-        async with self._database.transaction(self._actor, generic_plans=True) as tx:
+        async with self._database.transaction(self._actor) as tx:
             await self.settle(tx, results)
         return [None] * len(results)
 

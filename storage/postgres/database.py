@@ -39,8 +39,6 @@ _BEGINNING = f"""{_SETTINGS}, business_now(), (select reference_stamp from insta
        array(select id from unnest($3::uuid[]) as remembered (id)
              where not exists (select from commits c where c.id = remembered.id)) as missing_commits
 """
-# For a few rows, PostgreSQL would plan each statement afresh, which takes longer than running it.
-_BEGINNING_GENERIC = f"{_BEGINNING}, set_config('plan_cache_mode', 'force_generic_plan', true)"
 _RECORD_COMMIT = recent_commits.SQL["record"]
 
 
@@ -205,16 +203,12 @@ class Database:
             )
 
     @asynccontextmanager
-    async def transaction(
-        self, actor: str, *, long: bool = False, generic_plans: bool = False
-    ) -> AsyncIterator[Transaction]:
+    async def transaction(self, actor: str, *, long: bool = False) -> AsyncIterator[Transaction]:
         """Open a transaction whose history rows name `actor`.
 
-        A `long` one has no timeouts, and must not touch leases. With `generic_plans`, each
-        statement is planned once, whatever its arguments, which suits finding rows by their keys.
+        A `long` one has no timeouts, and must not touch leases.
         """
-        beginning = _BEGINNING_GENERIC if generic_plans else _BEGINNING
-        async with self._transaction(actor, long, beginning, self.recent_commits.ids()) as began:
+        async with self._transaction(actor, long, _BEGINNING, self.recent_commits.ids()) as began:
             yield (tx := self._checked(*began))
             if commit := await tx._commit(uuid4()):
                 self.recent_commits.remember(commit)

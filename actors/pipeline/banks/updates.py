@@ -67,7 +67,7 @@ class TransferUpdates:
         await self._block_other_holders(returned)
 
     async def _commit(self, group: list[Transfer]) -> list[None]:
-        async with self._deps.database.transaction(ACTOR, generic_plans=True) as tx:
+        async with self._deps.database.transaction(ACTOR) as tx:
             await transfers.advance(self._deps, tx, group)
         return [None] * len(group)
 

@@ -179,7 +179,7 @@ class Confirmer:
         return await self._cards.cancel(ref, card.request, card.attempt.key_generation)
 
     async def _commit_refs(self, attempts: list[Attempt]) -> list[bool]:
-        async with self._deps.database.transaction(self._deps.actor, generic_plans=True) as tx:
+        async with self._deps.database.transaction(self._deps.actor) as tx:
             committed = await in_flight.submit(tx, attempts)
         return [attempt.provider_ref in committed for attempt in attempts]
 
