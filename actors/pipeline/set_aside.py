@@ -18,6 +18,7 @@ from storage.model.writes import Writes
 from storage.postgres.database import Transaction
 from storage.tables.payments import in_flight, payments, warehouse
 from storage.tables.payments.warehouse import DuePayment
+from storage.tables.payments.writes import flush
 
 log = structlog.get_logger()
 
@@ -38,9 +39,12 @@ async def set_aside(deps: Dependencies, due: DuePayment) -> None:
             )
         else:
             return
-    with suppress(Unavailable):  # its own row cannot be read, so its payer cannot be told
+    with suppress(Unavailable):
         async with deps.database.transaction(deps.actor) as tx:
-            await warehouse.set_aside_unread(tx, due, _again_at(due, tx.now))
+            # Its own row is damaged, but the plain columns that a notice needs may be sound.
+            legible = await warehouse.set_aside_unread(tx, due, _again_at(due, tx.now))
+            just_parked = [each for each in legible if each.state is State.PARKED]
+            await flush(tx, Writes(notices=[n for each in just_parked for n in notices_for(each)]))
 
 
 async def _park(deps: Dependencies, tx: Transaction, due: DuePayment, with_schedule: bool) -> None:

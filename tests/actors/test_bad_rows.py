@@ -19,6 +19,10 @@ DAMAGE = {
     "method": """update payment_methods set metadata = '{"a": 1}' where user_id = 'bad'""",
     "user": """update users set metadata = '{"a": 1}' where id = 'bad'""",
 }
+SEALED_DAMAGE = {
+    "remittance": "update payments set sealed_remittance = 'x' where user_id = 'bad'",
+    "profile": "update users set sealed_profile = 'x' where id = 'bad'",
+}
 BOTH = ("bad", "good")
 
 
@@ -28,10 +32,11 @@ def damage(world, sql):
 
 async def debit_both(world, **fields):
     """The bad one's is for 100 cents, and the good one's for 200."""
+    fields = {"value_date": "2027-01-05"} | fields
     for cents, name in zip((100, 200), BOTH, strict=True):
         service = world.service(name)
         account = await service.add_account(str(cents))
-        await service.pay(using=account, amount_cents=cents, value_date="2027-01-05", **fields)
+        await service.pay(using=account, amount_cents=cents, **fields)
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
@@ -51,6 +56,21 @@ async def test_everyone_else_is_moved_reminded_and_paid_despite_a_damaged_row(wo
     for path in ("/metrics", "/", "/console/parked", "/forecast"):
         assert (await world.operator.request("GET", path)).status_code == 200, path
     assert "good" in {each["user_id"] for each in await world.service(None).payments()}
+
+
+@pytest.mark.parametrize("kind", [*DAMAGE, *SEALED_DAMAGE])
+async def test_a_damaged_row_hides_nobody_else_from_a_list_of_all_users(world, kind):
+    for name in BOTH:
+        await world.service(name).put("/v1/user", {"name": "Ana Sample"})
+    await world.advance("2027-01-05T02:00:00Z")
+    await debit_both(world, value_date="2027-01-06", remittance="Invoice 7")
+    await world.advance("2027-01-05T03:10:00Z")  # near a cutoff, which a list warns of
+    damage(world, (DAMAGE | SEALED_DAMAGE)[kind])
+    service, staff = world.service(None), world.operator
+    for listed in (await service.payments(), await staff.all("/payments", date="2027-01-06")):
+        assert "good" in {each["user_id"] for each in listed}
+    for listed in (await service.all("/v1/users", limit=1), await staff.all("/users", q="Ana")):
+        assert "good" in {each["id"] for each in listed}
 
 
 async def test_a_damaged_notice_becomes_a_dead_letter_and_the_others_go(world):
@@ -167,6 +187,7 @@ async def test_a_damaged_payment_is_listed_and_named_until_it_is_repaired_and_pa
     await world.advance("2027-01-07")
     assert await world.alerts() == ["bad_rows", "parked"]
     assert [each["id"] for each in await world.operator.all("/parked")] == [id]
+    assert [each["payment_id"] for each in await world.service("bad").told("on_hold")] == [id]
     assert [each["id"] for each in await world.operator.all("/payments", date="2027-01-05")] == [id]
     refusal = await world.operator.post(f"/parked/{id}/release", status=500)
     assert f"{id} is damaged, in timing" in refusal["detail"]

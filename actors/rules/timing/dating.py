@@ -8,7 +8,7 @@ from typing import Any
 from storage.model.methods import PaymentMethod
 from storage.model.payments import Direction, Payment, State
 from storage.model.reasons import OUT_OF_LINE, AnyReason, Reason
-from timers.local import LocalTime, local_date
+from timers.local import LocalTime, local_date, zone_names
 from timers.rails import Rail
 from timers.timetable import Timetable, Timing
 
@@ -177,6 +177,8 @@ def warnings(payment: Payment, timetable: Timetable, now: datetime) -> list[str]
     """Return what a waiting payment's user might not expect about when it will go."""
     if payment.state is not State.WAREHOUSED or payment.is_out_of_line:
         return []
+    if payment.captured_zone not in zone_names():
+        return [f"Its time zone, {payment.captured_zone}, is no longer known, so it may be parked."]
     gets = f"value date {payment.value_date}"
     if payment.window_date:
         gets = f"the {payment.window_name} window on {payment.window_date}, for {gets}"

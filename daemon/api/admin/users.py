@@ -78,9 +78,9 @@ async def find_users(
     vault = services.store.vault
     async with services.store.database.connection() as conn:
         found = await people.find(conn, vault, q, cursor or "", limit + 1)
-    data = [PersonOut.model_validate(user_views.view(vault, user)) for user in found[:limit]]
+    data = list(map(PersonOut.model_validate, user_views.views(vault, found[:limit])))
     add_to_audit_log(request, found=", ".join(each.id for each in data) or "nobody")
-    return reply(Page(data=data, next_cursor=data[-1].id if found[limit:] else None))
+    return reply(Page(data=data, next_cursor=found[limit - 1].id if found[limit:] else None))
 
 
 @router.get(

@@ -21,7 +21,7 @@ from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page, as_cursor, check_r
 from daemon.api.services import Moment
 from daemon.api.views import approvals
 from daemon.api.views.approvals import ApprovalDetailOut
-from daemon.api.views.payments import PaymentOut, view, views
+from daemon.api.views.payments import PaymentOut, view, views, views_of_many_users
 from daemon.fields import Cents, Date, Instant, MetadataIn, Name, Remittance, Strict
 from storage.model.operator.core import Instruction
 from storage.model.payments import Payment, PaymentKind, State
@@ -162,7 +162,8 @@ async def list_payments(
     async with services.store.database.connection() as conn:
         moment = await services.moment(conn)
         found, more = await upcoming.search(conn, moment.timetable, wanted, after, limit)
-        data = await views(conn, moment, found)
+        show = partial(views, conn, moment)
+        data = await (show(found) if wanted.user_id else views_of_many_users(show, found))
     return reply(Page(data=data, next_cursor=as_cursor(more, wanted.order) if more else None))
 
 

@@ -23,7 +23,7 @@ from daemon.api.calls import ForAnyUser, TheCall
 from daemon.api.middleware import TheCaller, TheServices, guarded_router, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Limit, Page
 from daemon.api.services import Moment
-from daemon.api.views.users import UserOut, view
+from daemon.api.views.users import UserOut, view, views
 from daemon.fields import CompanyId, Email, Line, MetadataIn, Name, Strict, UserId, Zone
 from storage.model.notices import NoticeKind
 from storage.model.users import User, UserStatus
@@ -156,8 +156,9 @@ async def list_users(
         raise Forbidden(None, "Only the service may list users. Use a token with that scope.")
     async with services.store.database.connection() as conn:
         if user_id:
-            found = list((await users.existing(conn, [user_id])).values())
+            found = (await users.existing(conn, [user_id])).values()
+            data, last_id = [view(services.store.vault, user) for user in found], None
         else:
-            found = await users.page(conn, cursor or "", limit + 1)
-    data = [view(services.store.vault, user) for user in found[:limit]]
-    return reply(Page(data=data, next_cursor=data[-1].id if found[limit:] else None))
+            sound, last_id = await users.page(conn, cursor or "", limit)
+            data = views(services.store.vault, sound)
+    return reply(Page(data=data, next_cursor=last_id))

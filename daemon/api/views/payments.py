@@ -1,14 +1,16 @@
 """A payment as the API shows it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import date, datetime
+from typing import TypeVar
 from uuid import UUID
 
 from pydantic import BaseModel, Field
 
 from actors.rules.timing.dating import waiting_for, warnings
 from actors.rules.validation import core_field
+from actors.runtime.bad_rows import skipping_bad_rows
 from daemon.api.services import Moment
 from gateway.card_refunds import DisputeStage
 from storage.model.conditions import Funding
@@ -132,6 +134,9 @@ class PaymentOut(BaseModel, validate_by_name=True):
     history: list[MoveOut]
 
 
+_ViewT = TypeVar("_ViewT", bound=PaymentOut)
+
+
 async def views(conn: Connection, moment: Moment, found: Sequence[Payment]) -> list[PaymentOut]:
     """Return payments as the API shows them."""
     attempts = await in_flight.attempts(conn, [(p.user_id, p.id) for p in found if p.attempt_count])
@@ -163,6 +168,19 @@ async def views(conn: Connection, moment: Moment, found: Sequence[Payment]) -> l
             "history": [move for move in history if move.payment_id == payment.id],
         }
         shown.append(PaymentOut.model_validate(stored | sums | derived))
+    return shown
+
+
+async def views_of_many_users(
+    show: Callable[[list[Payment]], Awaitable[list[_ViewT]]], found: Sequence[Payment]
+) -> list[_ViewT]:
+    """Show these payments, but leave out any that cannot be shown, so that it hides no other."""
+    shown: list[_ViewT] = []
+
+    async def add(page: Sequence[tuple[str, UUID, Payment]]) -> None:
+        shown.extend(await show([payment for _, _, payment in page]))
+
+    await skipping_bad_rows(add, [(each.user_id, each.id, each) for each in found], "lists")
     return shown
 
 

@@ -1,5 +1,6 @@
 """A user as the API shows them."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import datetime
 
@@ -8,6 +9,7 @@ from pydantic import (
 )
 
 from actors.rules.notices import MAY_BE_MUTED
+from actors.runtime.bad_rows import passing_over
 from storage.crypto.vault import Vault
 from storage.model.notices import NoticeKind
 from storage.model.users import Metadata, User, UserStatus
@@ -38,3 +40,12 @@ class UserOut(BaseModel):
 def view(vault: Vault, user: User) -> UserOut:
     wanted = {"notifications": {kind: kind not in user.muted for kind in MAY_BE_MUTED}}
     return UserOut.model_validate(asdict(user) | asdict(users.open_profile(vault, user)) | wanted)
+
+
+def views(vault: Vault, found: Iterable[User]) -> list[UserOut]:
+    """Show these users, but leave out any who cannot be shown, so that they hide no other."""
+    shown = []
+    for user in found:
+        with passing_over("lists", user.id, user.id):
+            shown.append(view(vault, user))
+    return shown

@@ -7,7 +7,7 @@ from uuid import UUID
 from storage.model.payments import Payment
 from storage.postgres.database import Connection
 from storage.tables.payments.listing import Position
-from storage.tables.payments.payments import for_staff
+from storage.tables.payments.payments import despite_damage
 
 _CONDITIONS = {
     "id": "id = {}",
@@ -57,7 +57,7 @@ async def find(
     )
     sql = f"select * from ({' union all '.join(each)}) found {_LATEST_FIRST}"
     position = (before.value_date, before.captured_at, before.id) if before else _AFTER_ALL
-    return for_staff(await conn.rows(sql, *position, limit, *given.values()))
+    return despite_damage(await conn.rows(sql, *position, limit, *given.values()))
 
 
 async def by_id(conn: Connection, payment_id: UUID) -> Payment | None:

@@ -120,8 +120,8 @@ async def recent_retries(conn: Connection, payment: Payment, at: datetime) -> Re
     return from_rows(RecentRetries, await conn.rows(_SQL["recent_retries"], *key, at))[0]
 
 
-def for_staff(rows: list[Row]) -> list[Payment]:
-    """Build payments for a list that must show even a damaged one. They are never to be saved."""
+def despite_damage(rows: list[Row]) -> list[Payment]:
+    """Build payments to show or to tell of, even damaged ones. They are never to be saved."""
     timing = Timing(FIRST_DATE, None, datetime.combine(FIRST_DATE, time(), UTC))
     return from_sound_rows(Payment, rows, timing=timing, line_items=(), funding=None, metadata={})
 
@@ -129,7 +129,7 @@ def for_staff(rows: list[Row]) -> list[Payment]:
 async def parked(
     conn: Connection, after: UUID | None, limit: int, reason: str | None = None
 ) -> list[Payment]:
-    return for_staff(await conn.rows(_SQL["parked"], after, limit, reason))
+    return despite_damage(await conn.rows(_SQL["parked"], after, limit, reason))
 
 
 async def credits_use(conn: Connection, user_id: str, method_id: UUID, since: date) -> bool:

@@ -11,6 +11,7 @@ from storage.model.schedules import Schedule
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
 from storage.postgres.rows import from_rows, from_sound_rows
+from storage.tables.payments.payments import despite_damage
 from timers.rails import Rail
 from timers.timetable import Window
 
@@ -175,6 +176,10 @@ async def payrolls(conn: Connection, user_ids: Collection[str], day: date) -> li
     return from_rows(Payroll, rows)
 
 
-async def set_aside_unread(tx: Transaction, due: DuePayment, check_at: datetime) -> None:
-    """Park a payment whose row cannot be read or, if it is in flight, leave it until then."""
-    await tx.value(_SQL["set_aside_unread"], due.user_id, due.id, due.version, check_at)
+async def set_aside_unread(tx: Transaction, due: DuePayment, check_at: datetime) -> list[Payment]:
+    """Park a payment whose row cannot be read or, if it is in flight, leave it until then.
+
+    Return it as far as it can be read, which may be not at all.
+    """
+    key = (due.user_id, due.id, due.version)
+    return despite_damage(await tx.rows(_SQL["set_aside_unread"], *key, check_at))

@@ -15,7 +15,7 @@ from storage.crypto.vault import Unreadable, Vault
 from storage.model.users import User
 from storage.postgres import queries
 from storage.postgres.database import Connection, Database, Transaction
-from storage.postgres.rows import from_rows
+from storage.postgres.rows import from_rows, from_sound_rows
 from storage.tables.users.users import Profile, open_profile
 
 log = structlog.get_logger()
@@ -56,7 +56,11 @@ async def index_older_users(database: Database, vault: Vault) -> None:
             if not await conn.value(_SQL["any_without_terms"]):
                 return
         async with database.transaction("migration", long=True) as tx:
-            if not (page := from_rows(User, await tx.rows(_SQL["take_without_terms"], _PAGE))):
+            if not (
+                page := from_sound_rows(
+                    User, await tx.rows(_SQL["take_without_terms"], _PAGE), metadata={}
+                )
+            ):
                 return  # another process has the rest
             await index(tx, vault, [user for user in page if _is_readable(vault, user)])
 
@@ -67,7 +71,9 @@ async def find(conn: Connection, vault: Vault, typed: str, after: str, limit: in
     # A longer word is likely to be rarer, and so should lead.
     words = sorted(_words(typed), key=len, reverse=True)
     named = [_digest(vault, word) for word in words]
-    return from_rows(User, await conn.rows(_SQL["find"], typed, contact, named, after, limit))
+    return from_sound_rows(
+        User, await conn.rows(_SQL["find"], typed, contact, named, after, limit), metadata={}
+    )
 
 
 async def id_as_stored(conn: Connection, typed: str) -> str:

@@ -53,8 +53,10 @@ async def statuses(conn: Connection, ids: Collection[str]) -> dict[str, UserStat
     return {row["id"]: UserStatus(row["status"]) for row in await conn.rows(_SQL["get"], list(ids))}
 
 
-async def page(conn: Connection, after: str, limit: int) -> list[User]:
-    return from_rows(User, await conn.rows(_SQL["page"], after, limit))
+async def page(conn: Connection, after: str, limit: int) -> tuple[list[User], str | None]:
+    """Return a page of users, less any that is damaged, and its last id if more follow."""
+    rows = await conn.rows(_SQL["page"], after, limit + 1)
+    return from_sound_rows(User, rows[:limit]), rows[limit - 1]["id"] if rows[limit:] else None
 
 
 async def lock(tx: Transaction, user_id: str) -> User:

@@ -1,6 +1,7 @@
 """The admin API: finding a payment, and what staff may do to one."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Annotated
 from uuid import UUID
 
@@ -15,7 +16,7 @@ from daemon.api.middleware import Ack, TheServices, reply
 from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, as_cursor, cut_page, position
 from daemon.api.services import Moment, Services
 from daemon.api.user.documents import pdf_reply
-from daemon.api.views.payments import PaymentOut, view
+from daemon.api.views.payments import PaymentOut, view, views_of_many_users
 from daemon.api.views.staff_payments import (
     PaymentDetailOut,
     StaffPaymentOut,
@@ -74,7 +75,7 @@ async def find_payments(
         planned = [] if before else await _planned(conn, moment, wanted)
         stored = {payment.id for payment in found}
         shown = [*(each for each in planned if each.id not in stored), *found[:limit]]
-        data = await staff_views(conn, moment, shown)
+        data = await views_of_many_users(partial(staff_views, conn, moment), shown)
     next_cursor = as_cursor(Position.of(found[limit - 1]), search.ORDER) if found[limit:] else None
     return reply(Page(data=data, next_cursor=next_cursor))
 
@@ -155,7 +156,8 @@ async def list_parked(
 ) -> Response:
     async with services.store.database.connection() as conn:
         found, next_cursor = cut_page(await payments.parked(conn, cursor, limit + 1, reason), limit)
-        data = await staff_views(conn, await services.moment(conn), found)
+        show = partial(staff_views, conn, await services.moment(conn))
+        data = await views_of_many_users(show, found)
     return reply(Page(data=data, next_cursor=next_cursor))
 
 
