@@ -1,6 +1,5 @@
 """Setting aside a payment whose processing raised an error, so that it stops no other."""
 
-from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -27,24 +26,22 @@ _SHORTEST_WAIT, _LONGEST_WAIT = timedelta(minutes=1), timedelta(days=1)
 
 async def set_aside(deps: Dependencies, due: DuePayment) -> None:
     """Park the payment if no provider can have it. Otherwise leave it for a while."""
-    for with_schedule in (True, False):  # the schedule may be the thing that is broken
+    # Each way needs less to be sound than the one before.
+    for way in (
+        partial(_park, deps, with_schedule=True),
+        partial(_park, deps, with_schedule=False),
+        partial(_park_unread, with_notice=True),
+        partial(_park_unread, with_notice=False),
+    ):
         try:
             async with deps.database.transaction(deps.actor) as tx:
-                await _park(deps, tx, due, with_schedule)
+                await way(tx, due)
         except Unavailable:
             return
         except Exception:
-            log.exception(
-                "a payment could not be parked with its notice", with_schedule=with_schedule
-            )
+            log.exception("a payment could not be parked with its notice", **way.keywords)
         else:
             return
-    with suppress(Unavailable):
-        async with deps.database.transaction(deps.actor) as tx:
-            # Its own row is damaged, but the plain columns that a notice needs may be sound.
-            legible = await warehouse.set_aside_unread(tx, due, _again_at(due, tx.now))
-            just_parked = [each for each in legible if each.state is State.PARKED]
-            await flush(tx, Writes(notices=[n for each in just_parked for n in notices_for(each)]))
 
 
 async def _park(deps: Dependencies, tx: Transaction, due: DuePayment, with_schedule: bool) -> None:
@@ -66,6 +63,13 @@ async def _park(deps: Dependencies, tx: Transaction, due: DuePayment, with_sched
             await deps.settler.settle(tx, [results.parked(attempt, Reason.ERROR)])
         else:  # the provider may have it, so it stays unknown, and alerts
             await in_flight.save_progress(tx, attempt, check_at=_again_at(due, tx.now))
+
+
+async def _park_unread(tx: Transaction, due: DuePayment, with_notice: bool) -> None:
+    """Park a payment whose own row is damaged. The columns that a notice needs may be sound."""
+    for payment in await warehouse.set_aside_unread(tx, due, _again_at(due, tx.now)):
+        if with_notice and payment.state is State.PARKED:
+            await flush(tx, Writes(notices=notices_for(payment)))
 
 
 def _again_at(due: DuePayment, now: datetime) -> datetime:
