@@ -200,6 +200,8 @@ class _LockedGroup:
             sums.spending.spend(was)
             sums.exposure.take(was)
             self.funds.funds.spend(payment)
+        elif payment.reason is Reason.OVER_EXPOSURE_LIMIT:
+            sums.exposure.hold(was)
         elif payment.reason is Reason.REVIEW:
             self.under_review.add(payment.id)
         return payment

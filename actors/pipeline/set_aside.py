@@ -39,7 +39,7 @@ async def set_aside(deps: Dependencies, due: DuePayment) -> None:
         except Unavailable:
             return
         except Exception:
-            log.exception("a payment could not be parked with its notice", **way.keywords)
+            log.exception("a payment could not be set aside in this way", **way.keywords)
         else:
             return
 

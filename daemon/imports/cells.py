@@ -177,8 +177,9 @@ def routing_number(text: str) -> str:
 
     The check digit shows whether that is all that the spreadsheet did.
     """
-    text = re.sub("[ -]", "", _without_point(text))
-    return check_routing_number(text.zfill(9) if len(text) == 8 else text)
+    text = _without_point(text)
+    is_short = re.fullmatch("[0-9]{8}", text)
+    return check_routing_number(text.zfill(9) if is_short else re.sub("[ -]", "", text))
 
 
 def time_of_day(text: str) -> time:

@@ -27,7 +27,6 @@ _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".numbers", ".ods")
 _EXACT_DIGITS = 15
 _UNCLOSED = "A quotation mark here is never closed."
-_STRUCK = "This is struck through. Delete its row if that is not wanted, or remove the stroke."
 
 
 class Unusable(str):
@@ -38,6 +37,10 @@ class NumberCell(str):
     """A number from a workbook, with the format that it is shown in there."""
 
     shown_as: str
+
+
+class StruckCell(str):
+    """The text of a workbook's cell that is struck through."""
 
 
 class DateCell(str):
@@ -142,7 +145,7 @@ class _Worksheet:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Yield the rows. Formulas' results come from a second reading, begun only if needed."""
-        with closing(self._cells(results=True)) as results:
+        with _reading(self.path), closing(self._cells(results=True)) as results:
             for line, row in self._cells(results=False):
                 if any(cell.data_type == "f" for cell in row):
                     saved = next(cells for number, cells in results if number == line)
@@ -222,7 +225,7 @@ def _text(cell: Any) -> str:
         case None:
             return ""
         case _ if cell.font.strike and str(cell.value).strip():
-            return Unusable(_STRUCK)
+            return StruckCell(cell.value)
         case bool(truth):
             return "yes" if truth else "no"
         case datetime() as moment if moment.time() == time(0):

@@ -10,7 +10,15 @@ from pathlib import Path
 from daemon.errors import CannotProceed
 from daemon.imports.cells import DateOrder
 from daemon.imports.layout import Merged
-from daemon.imports.sheets import DateCell, NumberCell, Sheet, Unusable, is_workbook, sheets_of
+from daemon.imports.sheets import (
+    DateCell,
+    NumberCell,
+    Sheet,
+    StruckCell,
+    Unusable,
+    is_workbook,
+    sheets_of,
+)
 from gateway.rendering.spreadsheets import unguarded
 from gateway.rendering.words import counted
 from storage.model.payments import Direction
@@ -20,6 +28,7 @@ TOO_MANY_CELLS = "There are more cells than columns. Quote any cell that holds a
 _HEADER_WITHIN_ROWS = 30
 _UNHEADED = "A cell here is in a column with no heading. Delete it, or head it and --ignore-column."
 _MERGED = Unusable("This cell is merged with another. Unmerge them, and give each its own value.")
+_STRUCK = Unusable("This is struck through. Delete its row if unwanted, or remove the stroke.")
 _ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"}
 
 
@@ -157,6 +166,8 @@ def _header_of(sheet: Sheet, known: Collection[str]) -> tuple[Sheet, int, list[s
 
 
 def _plain(cell: str) -> str:
+    if isinstance(cell, StruckCell):
+        return _STRUCK
     if isinstance(cell, Unusable | NumberCell | DateCell):
         return cell
     if (text := cell.replace("\N{NO-BREAK SPACE}", " ").strip()) in _ERRORS:

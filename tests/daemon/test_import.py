@@ -329,3 +329,9 @@ async def test_a_name_that_differs_only_in_capitals_is_refused_in_one_file_or_th
     await world.load([csv_row("u1", "Rent"), csv_row("u2", "rent")])
     with pytest.raises(CannotProceed, match=r"line 2, name: .*capitals"):
         await world.load([csv_row("u1", "RENT", amount="50.00")])
+
+
+def test_dashes_in_a_routing_number_are_dropped_but_never_make_up_for_a_digit():
+    assert cells.routing_number("021-000-021") == cells.routing_number("21000021") == "021000021"
+    with pytest.raises(ValueError, match="nine digits"):
+        cells.routing_number("2027-03-02")  # with a zero in front, its check digit is right

@@ -228,3 +228,10 @@ def test_too_many_styles_or_cells_are_refused_however_loosely_they_are_packed(tm
 def test_a_long_sheet_is_not_too_much_at_once():
     rows = b"<row><c/><c/></row>" * 200_000
     assert not holds_too_much(BytesIO(b"<worksheet>" + rows))
+
+
+def test_a_column_whose_heading_is_struck_through_can_be_ignored(tmp_path):
+    book, path = workbook(tmp_path, Autopay=[[*HEADINGS, "Branch"], [*ROW, "North"]])
+    book["Autopay"]["H1"].font = book["Autopay"]["H2"].font = Font(strike=True)
+    (row,) = read(book, path, ignored_columns=["Branch"])
+    assert row.terms.amount_cents == 15480

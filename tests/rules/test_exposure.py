@@ -17,6 +17,7 @@ UNCHANGED, AMENDED, ALONE = "unchanged", "amended", "alone"
         (0, False, [(AMENDED, 60), (ALONE, 1), (UNCHANGED, 40)], [60, 40]),
         (0, False, [(UNCHANGED, 40), (ALONE, 1), (AMENDED, 60)], [40, 60]),
         (10, True, [(AMENDED, 51), (UNCHANGED, 40)], [40]),
+        (10, True, [(AMENDED, 95), (ALONE, 90)], [90]),
         (10, True, [(AMENDED, 50), (UNCHANGED, 40)], [50, 40]),
         (10, True, [(AMENDED, 50), (AMENDED, 45), (AMENDED, 40)], [50, 40]),
         (200, True, [(UNCHANGED, 40), (AMENDED, 1), (ALONE, 1)], [40]),
@@ -36,4 +37,6 @@ def test_a_limit_of_a_dollar_keeps_room_for_a_batch_and_is_not_passed_by_its_ame
         if exposure.fits(entry := credit(amount_cents=cents, amended=changes, batch_id=batch_id)):
             exposure.take(entry)
             gone.append(cents)
+        else:
+            exposure.hold(entry)
     assert gone == released

@@ -97,12 +97,17 @@ class LimitSumsReader:
 def _shared_terms(
     theirs: Collection[Payment], standing: UserStanding, today: date
 ) -> _Terms | None:
-    """Return the terms of these payments, if they are first tries of one batch, under a limit."""
+    """Return the terms of these payments, if they are entries of one batch, under a limit."""
     limits = (standing.daily_limit_cents, standing.exposure_limit_cents)
-    if limits == (None, None) or any(p.attempt_count or not is_counted(p) for p in theirs):
+    if limits == (None, None) or not all(map(_is_as_summed, theirs)):
         return None
     (batch_id, day), *others = {(p.batch_id, p.timing.target) for p in theirs}
     return _Terms(limits, batch_id, day, today) if batch_id and not others else None
+
+
+def _is_as_summed(entry: Payment) -> bool:
+    """Whether an entry is on its first try, and nothing of it but its date has been changed."""
+    return is_counted(entry) and not entry.attempt_count and set(entry.amended) <= {"value_date"}
 
 
 async def _read(

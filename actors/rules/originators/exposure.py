@@ -16,6 +16,7 @@ from uuid import UUID
 from actors.rules import returns
 from storage.model.operator.originators import ExposureGroup
 from storage.model.payments import Payment
+from storage.model.reasons import Reason
 from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail
 from timers.timetable import Timetable
@@ -81,6 +82,16 @@ class Exposure:
         self._batches[_key(payment)] = replace(
             batch, has_begun=True, amended_cents=batch.amended_cents - from_kept_cents
         )
+
+    def hold(self, payment: Payment) -> None:
+        """Give up the room that is kept for an entry which did not fit, so that others may."""
+        batch = self._batch_of(payment)
+        if batch and batch.has_begun and payment.reason is not Reason.OVER_EXPOSURE_LIMIT:
+            freed_cents = min(payment.amount_cents, batch.amended_cents)
+            self._taken_cents[payment.user_id] -= freed_cents
+            self._batches[_key(payment)] = replace(
+                batch, amended_cents=batch.amended_cents - freed_cents
+            )
 
     def _batch_of(self, payment: Payment) -> ExposureGroup | None:
         """Return the batch that a payment goes with. One that is being retried goes by itself."""
