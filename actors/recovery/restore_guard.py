@@ -18,6 +18,7 @@ The core is compared apart, under its own clearance, so that only its payments w
 from collections.abc import Callable
 from contextlib import aclosing
 from datetime import timedelta
+from zoneinfo import ZoneInfoNotFoundError
 
 import structlog
 import trio
@@ -31,7 +32,7 @@ from actors.rules.refusals import Conflict
 from actors.runtime.leaseholder import Leaseholder
 from actors.runtime.restore_clearance import RestoreClearance
 from gateway.errors import AccountTrouble, OutcomeUnknown
-from storage.errors import Unavailable
+from storage.errors import DamagedRow, Unavailable
 from storage.file_record import RecordError
 from storage.tables.installation import installation, rate_limits, restore_holds, stamps
 
@@ -60,7 +61,14 @@ class RestoreGuard:
 
     async def lift_hold(self, operator: str, because: str) -> None:
         """Lift the restore hold, unless a payment that a provider has made could still go again."""
-        await self.compare(full=True)
+        try:
+            await self.compare(full=True)
+        except (DamagedRow, ZoneInfoNotFoundError) as error:
+            raise Conflict(
+                None,
+                f"A payment that a provider has made cannot be adopted: {error.args[0]}. It could "
+                "be paid again, so the hold stays. Correct what is stored, and try again.",
+            ) from None
         async with self._deps.database.transaction(operator) as tx:
             if count := await restore_holds.payable_strays(tx):
                 raise Conflict(

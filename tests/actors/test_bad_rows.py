@@ -8,6 +8,7 @@ from tests.actors.test_bills import BILL
 from tests.rig.clients import eventually
 from tests.rig.examples import make
 from tests.rig.nacha import MONDAY_NIGHT, amounts, records, reply
+from tests.rig.postgres import EXPIRE_ALL
 
 MONTHLY = {"every": "month"}
 CLOSE = {"date": "2027-01-13", "closed": True, "reason": "A day of mourning"}
@@ -254,3 +255,17 @@ async def test_a_damaged_card_keeps_no_other_from_being_detached(world):
     world.provider.down = False
     await world.advance("2027-01-03")
     assert await world.sql("select user_id from payment_methods where to_detach") == [("bad",)]
+
+
+async def test_a_restore_hold_stays_while_a_damaged_row_keeps_a_payment_from_being_adopted(world):
+    await world.service("bad").pay(value_date="2027-01-05")
+    backup = world.database.dump()
+    await world.advance("2027-01-05")
+    await world.stop()
+    world.database.restore(backup)
+    damage(world, f"{DAMAGE['user']}; {EXPIRE_ALL}")
+    await world.start()
+    await eventually(world.is_held)
+    refusal = await world.operator.post("/hold/lift", {"reason": "Restored"}, 409)
+    assert "bad is damaged, in metadata" in refusal["detail"]
+    assert await world.is_held()

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+from tests.simulation import damage
+
 _REASON = {"reason": "the simulation"}
 
 
@@ -20,6 +22,8 @@ async def lift_hold(site):
         response = await site.ask("POST", "/hold/lift", _REASON)
         if response.is_success or "no hold" in response.text:
             return
+        if "Correct what is stored" in response.text:
+            await damage.repair_all(site)
         await site.advance(await site.now() + timedelta(minutes=5))
     raise AssertionError(response.text)
 
