@@ -39,8 +39,9 @@ async def resend(
     tx, user = user_tx.tx, user_tx.user
     if (payment := await payments.get(tx, user.id, payment_id)) is None:
         raise no_such_payment()
-    kinds = _OF_A_STATE.get(payment.state)
-    latest = kinds and await outbox.page(tx, user.id, limit=1, payment_id=payment_id, kinds=kinds)
+    latest: list[StoredNotice] = []
+    if kinds := _OF_A_STATE.get(payment.state):
+        latest, _ = await outbox.page(tx, user.id, limit=1, payment_id=payment_id, kinds=kinds)
     if not (latest and _is_still_true(latest[0], payment)):
         raise Conflict(
             None, f"This payment is {payment.state}, and no notice says how it now stands."

@@ -53,3 +53,14 @@ def from_sound_rows(kind: type[R], rows: list[Row], **blanks: object) -> list[R]
             if blanks and blanks.keys() >= set(damaged.columns):
                 records.append(from_row(kind, {**row, **blanks}))
     return records
+
+
+def page_of_sound_rows(
+    kind: type[R], rows: list[Row], limit: int, key: str, **blanks: object
+) -> tuple[list[R], Any]:
+    """Return a page's records, given up to `limit + 1` rows, and its last `key` if more follow.
+
+    A damaged row that is left out still counts, so that it cannot end the list early.
+    """
+    last = rows[limit - 1][key] if rows[limit:] else None
+    return from_sound_rows(kind, rows[:limit], **blanks), last

@@ -70,8 +70,18 @@ async def test_a_damaged_row_hides_nobody_else_from_a_list_of_all_users(world, k
     service, staff = world.service(None), world.operator
     for listed in (await service.payments(), await staff.all("/payments", date="2027-01-06")):
         assert "good" in {each["user_id"] for each in listed}
-    for listed in (await service.all("/v1/users", limit=1), await staff.all("/users", q="Ana")):
+    searched = await staff.all("/users", q="Ana", limit=1)
+    for listed in (await service.all("/v1/users", limit=1), searched):
         assert "good" in {each["id"] for each in listed}
+
+
+async def test_a_damaged_notice_hides_none_of_the_older_ones(world):
+    for cents in (100, 200, 300):
+        await world.paid_by_card(amount_cents=cents)
+    *older, newest = [notice["id"] for notice in await world.service().told()]
+    damage(world, f"""update outbox set facts = '{{"amount_cents": "x"}}' where id = '{newest}'""")
+    assert len(older) >= 2
+    assert [notice["id"] for notice in await world.service().told(limit=1)] == older
 
 
 async def test_a_damaged_notice_becomes_a_dead_letter_and_the_others_go(world):

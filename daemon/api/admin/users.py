@@ -77,10 +77,10 @@ async def find_users(
     """Find users, in any case. The audit log has who was found, and not what was typed."""
     vault = services.store.vault
     async with services.store.database.connection() as conn:
-        found = await people.find(conn, vault, q, cursor or "", limit + 1)
-    data = list(map(PersonOut.model_validate, user_views.views(vault, found[:limit])))
+        found, next_cursor = await people.find(conn, vault, q, cursor or "", limit)
+    data = list(map(PersonOut.model_validate, user_views.views(vault, found)))
     add_to_audit_log(request, found=", ".join(each.id for each in data) or "nobody")
-    return reply(Page(data=data, next_cursor=found[limit - 1].id if found[limit:] else None))
+    return reply(Page(data=data, next_cursor=next_cursor))
 
 
 @router.get(

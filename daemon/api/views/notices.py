@@ -71,6 +71,6 @@ async def page_of(
     conn: Connection, vault: Vault, user_id: str, limit: int, before: int | None = None, **only: Any
 ) -> Page[NoticeOut]:
     """Return a page of a user's notices, newest first."""
-    found = await outbox.page(conn, user_id, limit=limit + 1, before=before, **only)
-    next_cursor = str(found[limit - 1].number) if found[limit:] else None
-    return Page(data=await views(conn, vault, user_id, found[:limit]), next_cursor=next_cursor)
+    found, last = await outbox.page(conn, user_id, limit=limit, before=before, **only)
+    next_cursor = None if last is None else str(last)
+    return Page(data=await views(conn, vault, user_id, found), next_cursor=next_cursor)

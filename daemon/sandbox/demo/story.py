@@ -58,7 +58,7 @@ async def save_story(settings: Settings, store: Store, folder: Path) -> Story | 
             return None
         user, kinds = await users.get(tx, payment.user_id), (NoticeKind.FAILED, NoticeKind.PAID)
         profile = users.open_profile(vault, user)
-        found = await outbox.page(tx, user.id, limit=2, payment_id=payment.id, kinds=kinds)
+        found, _ = await outbox.page(tx, user.id, limit=2, payment_id=payment.id, kinds=kinds)
         refunds = [
             QuotedRefund(each.settlement_date, each.amount_cents, each.receipt_number)
             for each in await originals.going_back(tx, [payment])

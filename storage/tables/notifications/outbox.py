@@ -9,7 +9,7 @@ from storage.model.notices import Example, Notice, NoticeFacts, NoticeKind
 from storage.model.payments import Direction
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_rows, from_sound_rows
+from storage.postgres.rows import from_rows, from_sound_rows, page_of_sound_rows
 
 _SQL = queries.load(__name__)
 
@@ -48,15 +48,15 @@ async def page(
     kinds: Collection[NoticeKind] = (),
     payment_id: UUID | None = None,
     summary_id: UUID | None = None,
-) -> list[StoredNotice]:
-    """Return a page of a user's notices, newest first.
+) -> tuple[list[StoredNotice], int | None]:
+    """Return a page of a user's notices, newest first, and its last number if more follow.
 
     Those in a summary are listed only under it, or under their payment.
     """
     name = "of_payment" if payment_id else "of_summary" if summary_id else "page"
     under = filter(None, [payment_id or summary_id])
-    rows = await conn.rows(_SQL[name], user_id, before, list(kinds), limit, *under)
-    return from_sound_rows(StoredNotice, rows)
+    rows = await conn.rows(_SQL[name], user_id, before, list(kinds), limit + 1, *under)
+    return page_of_sound_rows(StoredNotice, rows, limit, "number")
 
 
 async def several(conn: Connection, keys: Collection[tuple[str, UUID]]) -> dict[UUID, StoredNotice]:

@@ -15,7 +15,7 @@ from storage.crypto.vault import Unreadable, Vault
 from storage.model.users import User
 from storage.postgres import queries
 from storage.postgres.database import Connection, Database, Transaction
-from storage.postgres.rows import from_rows, from_sound_rows
+from storage.postgres.rows import from_rows, from_sound_rows, page_of_sound_rows
 from storage.tables.users.users import Profile, open_profile
 
 log = structlog.get_logger()
@@ -65,15 +65,19 @@ async def index_older_users(database: Database, vault: Vault) -> None:
             await index(tx, vault, [user for user in page if _is_readable(vault, user)])
 
 
-async def find(conn: Connection, vault: Vault, typed: str, after: str, limit: int) -> list[User]:
-    """Return the users with this id, email or phone number, or all these words in their name."""
+async def find(
+    conn: Connection, vault: Vault, typed: str, after: str, limit: int
+) -> tuple[list[User], str | None]:
+    """Return a page of the users who match, and its last id if more follow.
+
+    A user matches by their id, email or phone number, or by having all these words in their name.
+    """
     contact = [_digest(vault, term) for term in _contact_terms(typed, typed)]
     # A longer word is likely to be rarer, and so should lead.
     words = sorted(_words(typed), key=len, reverse=True)
     named = [_digest(vault, word) for word in words]
-    return from_sound_rows(
-        User, await conn.rows(_SQL["find"], typed, contact, named, after, limit), metadata={}
-    )
+    rows = await conn.rows(_SQL["find"], typed, contact, named, after, limit + 1)
+    return page_of_sound_rows(User, rows, limit, "id", metadata={})
 
 
 async def id_as_stored(conn: Connection, typed: str) -> str:

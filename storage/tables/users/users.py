@@ -9,7 +9,7 @@ from storage.crypto.vault import Vault
 from storage.model.users import User, UserStatus
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
-from storage.postgres.rows import from_row, from_rows, from_sound_rows
+from storage.postgres.rows import from_row, from_rows, from_sound_rows, page_of_sound_rows
 
 _SQL = queries.load(__name__)
 
@@ -56,7 +56,7 @@ async def statuses(conn: Connection, ids: Collection[str]) -> dict[str, UserStat
 async def page(conn: Connection, after: str, limit: int) -> tuple[list[User], str | None]:
     """Return a page of users, less any that is damaged, and its last id if more follow."""
     rows = await conn.rows(_SQL["page"], after, limit + 1)
-    return from_sound_rows(User, rows[:limit]), rows[limit - 1]["id"] if rows[limit:] else None
+    return page_of_sound_rows(User, rows, limit, "id")
 
 
 async def lock(tx: Transaction, user_id: str) -> User:
