@@ -59,7 +59,8 @@ def main():
     parser.add_argument("--seeds", type=seed_range, default="1-10", help="one, or a range")
     parser.add_argument("--schedules", type=at_least(8), default=200, help="in each seed")
     parser.add_argument("--weeks", type=int, default=6, choices=range(1, 10), help="of faults")
-    parser.add_argument("--jobs", type=at_least(1), default=os.cpu_count(), help="seeds at once")
+    jobs = os.cpu_count() * 3 // 2  # a seed spends part of its time waiting
+    parser.add_argument("--jobs", type=at_least(1), default=jobs, help="seeds at once")
     parser.add_argument("--logs", type=Path, help="a folder for the daemons' logs")
     options = parser.parse_args()
     if options.logs:
