@@ -202,9 +202,10 @@ def status(as_json: AsJson = False) -> None:
             figures = f"{alert['count']:,}, {dollars(alert['amount_cents'])}"
             display.say(f"\n{alert['severity'].upper()} {alert['kind']}: {figures}")
             display.say(f"  {alert['detail']}")
-            if alert["examples"]:
-                label = "Evidence: " if alert["kind"] == "releases_held" else ""
-                display.say(f"  {label}{formats.listed(alert['examples'])}")
+            if examples := alert["examples"]:
+                label = "Among them: " if alert["count"] > len(examples) else ""
+                label = "Evidence: " if alert["kind"] == "releases_held" else label
+                display.say(f"  {label}{formats.listed(examples)}")
         for name in _STATUS[bool(found["alerts"]) :]:
             display.say("")
             _show(LISTINGS[name], {"data": found[name]})

@@ -201,6 +201,11 @@ async def test_the_terminal_shows_what_is_wrong_and_fixes_it(world, duly):
     assert "Evidence: the data was loaded" in await ops("ops", "status", status=1)
     await ops("ops", "lift-restore-hold", "--reason", "all is redone")
     assert not await world.is_held()
+    for cents in range(100, 106):
+        await world.user().pay(value_date="2027-01-12", amount_cents=cents)
+    await world.jump("2027-01-20T17:00:00Z")
+    await world.settle()
+    assert "Among them: " in await ops("ops", "status")
 
 
 async def test_check_says_what_to_fix(empty_world, duly, tmp_path):
