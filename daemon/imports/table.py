@@ -76,6 +76,12 @@ class Table:
         ignored = set(map(_letters, reading.ignored_columns))
         self._columns = [None if _letters(h) in ignored else _column(h, known) for h in headings]
         self.columns = list(filter(None, self._columns))
+        for heading, column in zip(headings, self._columns, strict=True):
+            if column and isinstance(heading, StruckCell):
+                raise self.error(
+                    f'The heading "{heading}" is struck through. Remove its column or the stroke, '
+                    f'or give --ignore-column "{heading}".'
+                )
         if unknown := [column for column in self.columns if column not in known]:
             options = " ".join(f'--ignore-column "{heading}"' for heading in unknown)
             raise self.error(

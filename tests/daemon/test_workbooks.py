@@ -230,6 +230,13 @@ def test_a_long_sheet_is_not_too_much_at_once():
     assert not holds_too_much(BytesIO(b"<worksheet>" + rows))
 
 
+def test_a_known_heading_that_is_struck_through_is_refused(tmp_path):
+    book, path = workbook(tmp_path, Autopay=[HEADINGS, ROW])
+    book["Autopay"]["C1"].font = Font(strike=True)
+    with pytest.raises(CannotProceed, match=f'"{HEADINGS[2]}" is struck through'):
+        read(book, path)
+
+
 def test_a_column_whose_heading_is_struck_through_can_be_ignored(tmp_path):
     book, path = workbook(tmp_path, Autopay=[[*HEADINGS, "Branch"], [*ROW, "North"]])
     book["Autopay"]["H1"].font = book["Autopay"]["H2"].font = Font(strike=True)
