@@ -6,12 +6,15 @@ proves that the database is a restored backup, or that a copy of it is running.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from zoneinfo import ZoneInfoNotFoundError
 
 import structlog
 
 from actors.pipeline.listing import ProviderPage, ProviderPayment
 from actors.pipeline.processor import Processor
+from storage.errors import DamagedRow
 from storage.postgres.database import Connection
+from storage.postgres.failures import note_bad_row
 from storage.tables.installation import restore_holds
 from storage.tables.installation.restore_holds import AttemptMatch, Evidence
 
@@ -36,7 +39,14 @@ async def adopt_strays(processor: Processor, page: ProviderPage) -> PageFindings
             await restore_holds.place(conn, Evidence.STRAY)
     # One that cannot be adopted is not passed over, since its twin under another id would be paid.
     for stray in strays:
-        log.warning("stray payment", provider_ref=stray.ref, outcome=await processor.adopt(stray))
+        try:
+            outcome = await processor.adopt(stray)
+        except (DamagedRow, ZoneInfoNotFoundError):
+            if origin := stray.origin:
+                log.exception("a stray cannot be adopted", payment_id=str(origin.payment_id))
+                note_bad_row(origin.user_id, origin.payment_id)
+            raise
+        log.warning("stray payment", provider_ref=stray.ref, outcome=outcome)
     return PageFindings(any(match.recorded for match in matches.values()), bool(strays), has_new)
 
 

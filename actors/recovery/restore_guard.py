@@ -67,7 +67,8 @@ class RestoreGuard:
             raise Conflict(
                 None,
                 f"A payment that a provider has made cannot be adopted: {error.args[0]}. It could "
-                "be paid again, so the hold stays. Correct what is stored, and try again.",
+                "be paid again, so the hold stays, and the alert `bad_rows` names it. Correct what "
+                "is stored, and try again.",
             ) from None
         async with self._deps.database.transaction(operator) as tx:
             if count := await restore_holds.payable_strays(tx):

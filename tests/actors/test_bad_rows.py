@@ -68,11 +68,23 @@ async def test_a_damaged_row_hides_nobody_else_from_a_list_of_all_users(world, k
     await world.advance("2027-01-05T03:10:00Z")  # near a cutoff, which a list warns of
     damage(world, (DAMAGE | SEALED_DAMAGE)[kind])
     service, staff = world.service(None), world.operator
-    for listed in (await service.payments(), await staff.all("/payments", date="2027-01-06")):
-        assert "good" in {each["user_id"] for each in listed}
+    assert "good" in {each["user_id"] for each in await service.payments()}
+    assert {each["user_id"] for each in await staff.all("/payments", date="2027-01-06")} == {*BOTH}
     searched = await staff.all("/users", q="Ana", limit=1)
     for listed in (await service.all("/v1/users", limit=1), searched):
         assert "good" in {each["id"] for each in listed}
+
+
+async def test_a_payment_that_cannot_be_read_at_all_ends_no_list_early(world):
+    for name in ("bad", "good", "better"):
+        await world.service(name).pay(value_date="2027-01-05")
+    await world.jump("2027-01-12T17:00:00Z")
+    await world.settle()
+    for name in ("bad", "good", "better"):  # since the order of one list is that of the ids
+        damage(world, "update payments set amended = '{}'")
+        damage(world, f"update payments set amended = '{{NULL}}' where user_id = '{name}'")
+        assert len(await world.operator.all("/parked", limit=1)) == 2
+        assert len(await world.operator.all("/payments", date="2027-01-05", limit=1)) == 2
 
 
 async def test_a_damaged_notice_hides_none_of_the_older_ones(world):
@@ -279,3 +291,18 @@ async def test_a_restore_hold_stays_while_a_damaged_row_keeps_a_payment_from_bei
     refusal = await world.operator.post("/hold/lift", {"reason": "Restored"}, 409)
     assert "bad is damaged, in metadata" in refusal["detail"]
     assert await world.is_held()
+
+
+async def test_an_alert_names_a_stray_that_a_lost_time_zone_keeps_from_being_adopted(world):
+    card = await world.service("bad").add_card()
+    backup = world.database.dump()
+    payment = await world.service("bad").pay(using=card)
+    await world.settle()
+    await world.stop()
+    world.database.restore(backup)
+    damage(world, f"update users set time_zone = 'Mars/Olympus'; {EXPIRE_ALL}")
+    await world.start()
+    await eventually(world.is_held)
+    await world.operator.post("/hold/lift", {"reason": "Restored"}, 409)
+    (alert,) = [each for each in await world.operator.all("/alerts") if each["kind"] == "bad_rows"]
+    assert payment["id"] in str(alert["examples"])

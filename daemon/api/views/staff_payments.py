@@ -1,9 +1,11 @@
 """A payment as staff see it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date, datetime
 from uuid import UUID
 
+import structlog
 from pydantic import BaseModel, Field
 
 from actors.rules.money_back.sending import last_day_to_reverse
@@ -11,20 +13,24 @@ from daemon.api.services import Moment
 from daemon.api.views import notices
 from daemon.api.views.notices import NoticeOut
 from daemon.api.views.payments import DisputeOut, PaymentOut, views
+from storage.crypto.vault import Unreadable, Vault
 from storage.model.methods import MethodStatus, MethodType
 from storage.model.operator.core import CoreStep, Instruction
 from storage.model.payments import Payment, PaymentKind, State
 from storage.model.users import UserStatus
 from storage.postgres.database import Connection
+from storage.postgres.failures import note_bad_row
 from storage.tables.core import core_transfers
 from storage.tables.installation import installation
 from storage.tables.operations.audit_log import StaffAction
-from storage.tables.payments import disputes, originals
+from storage.tables.payments import disputes, originals, payments
 from storage.tables.payments import schedules as stored_schedules
 from storage.tables.rails import ach_entries, rail_holds
 from storage.tables.users import methods, sanctions, users
 from timers.local import local_date
 from timers.rails import RAIL_ZONE, Rail
+
+log = structlog.get_logger()
 
 _NOTICES = 50
 
@@ -112,9 +118,11 @@ async def staff_views(
     sent, today = await originals.several(conn, entries), local_date(moment.now, RAIL_ZONE)
     held = {hold.rail for hold in await rail_holds.in_force(conn)}
     all_are_held, shown = (await installation.status(conn)).held, []
-    for payment, view in zip(found, await views(conn, moment, found), strict=True):
+    without_remittance = [replace(payment, sealed_remittance=None) for payment in found]
+    for payment, view in zip(found, await views(conn, moment, without_remittance), strict=True):
         is_whole = payment.id in sent and view.remaining_cents == payment.amount_cents
         more = {
+            "remittance": _remittance(moment.vault, payment),
             "user_status": statuses[payment.user_id],
             "method": saved.get(payment.payment_method_id),
             "may_be_skipped": is_a_schedules_date(payment) and payment.state is State.WAREHOUSED,
@@ -130,6 +138,16 @@ async def staff_views(
         }
         shown.append(StaffPaymentOut.model_validate(dict(view) | more))
     return shown
+
+
+def _remittance(vault: Vault, payment: Payment) -> str | None:
+    """Open the remittance. Staff must still see a payment whose remittance is damaged."""
+    try:
+        return payments.open_remittance(vault, payment)
+    except Unreadable:
+        log.exception("a remittance cannot be read", payment_id=str(payment.id))
+        note_bad_row(payment.user_id, payment.id)
+        return "(This cannot be read.)"
 
 
 async def detail(

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from storage.model.payments import Payment
 from storage.postgres.database import Connection
+from storage.postgres.rows import from_row
 from storage.tables.payments.listing import Position
 from storage.tables.payments.payments import despite_damage
 
@@ -38,8 +39,8 @@ class SearchFilter:
 
 async def find(
     conn: Connection, search_filter: SearchFilter, before: Position | None, limit: int
-) -> list[Payment]:
-    """Return the matching payments, latest value date first.
+) -> tuple[list[Payment], Position | None]:
+    """Return a page of the matching payments, latest value date first, and its end if more follow.
 
     Each combination of fields has a statement, and so an index, of its own.
     """
@@ -57,8 +58,11 @@ async def find(
     )
     sql = f"select * from ({' union all '.join(each)}) found {_LATEST_FIRST}"
     position = (before.value_date, before.captured_at, before.id) if before else _AFTER_ALL
-    return despite_damage(await conn.rows(sql, *position, limit, *given.values()))
+    rows = await conn.rows(sql, *position, limit + 1, *given.values())
+    last = from_row(Position, rows[limit - 1]) if rows[limit:] else None
+    return despite_damage(rows[:limit]), last
 
 
 async def by_id(conn: Connection, payment_id: UUID) -> Payment | None:
-    return next(iter(await find(conn, SearchFilter(payment_id), None, 1)), None)
+    found, _ = await find(conn, SearchFilter(payment_id), None, 1)
+    return next(iter(found), None)

@@ -128,8 +128,10 @@ def despite_damage(rows: list[Row]) -> list[Payment]:
 
 async def parked(
     conn: Connection, after: UUID | None, limit: int, reason: str | None = None
-) -> list[Payment]:
-    return despite_damage(await conn.rows(_SQL["parked"], after, limit, reason))
+) -> tuple[list[Payment], UUID | None]:
+    """Return a page of parked payments, and its last id if more follow."""
+    rows = await conn.rows(_SQL["parked"], after, limit + 1, reason)
+    return despite_damage(rows[:limit]), rows[limit - 1]["id"] if rows[limit:] else None
 
 
 async def credits_use(conn: Connection, user_id: str, method_id: UUID, since: date) -> bool:

@@ -13,7 +13,7 @@ from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Conflict, Invalid, Missing
 from daemon.api.admin.staff import LOOKS, NoteIn, Operator, ReasonIn, Staff, staff_router
 from daemon.api.middleware import Ack, TheServices, reply
-from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, as_cursor, cut_page, position
+from daemon.api.pagination import DEFAULT_LIMIT, Cursor, Limit, Page, as_cursor, position
 from daemon.api.services import Moment, Services
 from daemon.api.user.documents import pdf_reply
 from daemon.api.views.payments import PaymentOut, view, views_of_many_users
@@ -31,7 +31,6 @@ from storage.postgres.database import Connection
 from storage.tables.operations import audit_log, search
 from storage.tables.operations.search import SearchFilter
 from storage.tables.payments import payments
-from storage.tables.payments.listing import Position
 from storage.tables.users import people, users
 
 router = staff_router(tag="payments")
@@ -71,13 +70,12 @@ async def find_payments(
         wanted = SearchFilter(
             id, user_id, receipt_number, reference, trace_number, amount_cents, date
         )
-        found = await search.find(conn, wanted, before, limit + 1)
+        found, last = await search.find(conn, wanted, before, limit)
         planned = [] if before else await _planned(conn, moment, wanted)
         stored = {payment.id for payment in found}
-        shown = [*(each for each in planned if each.id not in stored), *found[:limit]]
+        shown = [*(each for each in planned if each.id not in stored), *found]
         data = await views_of_many_users(partial(staff_views, conn, moment), shown)
-    next_cursor = as_cursor(Position.of(found[limit - 1]), search.ORDER) if found[limit:] else None
-    return reply(Page(data=data, next_cursor=next_cursor))
+    return reply(Page(data=data, next_cursor=as_cursor(last, search.ORDER) if last else None))
 
 
 async def _planned(conn: Connection, moment: Moment, wanted: SearchFilter) -> list[Payment]:
@@ -155,10 +153,10 @@ async def list_parked(
     cursor: Cursor = None,
 ) -> Response:
     async with services.store.database.connection() as conn:
-        found, next_cursor = cut_page(await payments.parked(conn, cursor, limit + 1, reason), limit)
+        found, last = await payments.parked(conn, cursor, limit, reason)
         show = partial(staff_views, conn, await services.moment(conn))
         data = await views_of_many_users(show, found)
-    return reply(Page(data=data, next_cursor=next_cursor))
+    return reply(Page(data=data, next_cursor=str(last) if last else None))
 
 
 @router.post("/parked/{id}/release", operation_id="releaseParked", response_model=PaymentOut)
