@@ -22,12 +22,14 @@ from tests.rig.postgres import TestDatabase
 from tests.simulation.plan import draw_plan
 from tests.simulation.run import Verdict, simulate
 
-_LONGEST_SECONDS = 600
+_LONGEST_SECONDS = 600  # for a seed that has a core to itself
 
 
 def run_seed(url, options, seed):
+    longest_seconds = _LONGEST_SECONDS * max(options.jobs / os.cpu_count(), 1)
+
     async def run(folder):
-        with trio.fail_after(_LONGEST_SECONDS):
+        with trio.fail_after(longest_seconds):
             return await simulate(
                 draw_plan(seed, options.schedules, options.weeks), database, folder
             )
@@ -39,6 +41,9 @@ def run_seed(url, options, seed):
         tune_garbage_collector()
         try:
             return trio.run(run, Path(folder))
+        except trio.TooSlowError:
+            finding = f"It had not ended after {longest_seconds:.0f} s. Is the machine busy?"
+            return Verdict(seed, 0, 0, Counter(), [finding])
         except Exception as error:
             return Verdict(seed, 0, 0, Counter(), _tracebacks(error))
         finally:
