@@ -30,6 +30,10 @@ _SERVER = {
     "max_connections": "300",
 }
 _numbers = count()
+# A copy with its original's stamp would hold every payment. A peer's database has no stamp.
+_FORGET_STAMP = """
+do $$ begin if to_regclass('stamp') is not null then delete from stamp; end if; end $$
+"""
 
 
 @contextmanager
@@ -60,7 +64,7 @@ class Server:
         database.admin(f"create database {database.name} {template}")
         released = like.released if like else released
         if like and not released:  # or the restore guard would hold the copy, which is meant to run
-            database.query("delete from stamp")
+            database.query(_FORGET_STAMP)
         with ExitStack() as stack:
             stack.callback(database.drop)
             site = Site(self, database, stack.enter_context(open_stub()), released)
