@@ -1,10 +1,15 @@
 // An OAuth server that is not Duly's: node oauth_server.mjs NODE_MODULES PORT [REDIRECT_URI]
 // Each start makes a new signing key. It grants any scope, and only grace, hal and sam have roles.
-import { generateKeyPairSync, randomUUID } from "node:crypto";
+import { createPrivateKey, generateKeyPairSync, randomUUID } from "node:crypto";
 
 const [modules, port, redirect] = process.argv.slice(2);
 const { default: Provider } = await import(`${modules}/oidc-provider/lib/index.js`);
-const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
+// By way of PEM, since Node 20 can deadlock in exporting a key that it generated as a JWK.
+const { privateKey: pem } = generateKeyPairSync("rsa", {
+  modulusLength: 2048,
+  privateKeyEncoding: { type: "pkcs8", format: "pem" },
+});
+const key = createPrivateKey(pem).export({ format: "jwk" });
 const scope = "service operator support";
 const roles = { grace: "operator", hal: "operator", sam: "support" };
 
