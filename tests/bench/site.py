@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
@@ -51,7 +51,10 @@ class Server:
         self.url, self.folder = url, folder
 
     def cpu_seconds(self):
-        return sum(sum(process.cpu_times()[:4]) for process in cluster_processes(self.folder))
+        """A backend that ends meanwhile leaves its time to its parent, so all are read again."""
+        while True:
+            with suppress(psutil.NoSuchProcess):
+                return sum(sum(each.cpu_times()[:4]) for each in cluster_processes(self.folder))
 
     @contextmanager
     def site(self, like=None, released=None):
