@@ -93,6 +93,7 @@ def start_and_idle(site):
     began, daemon = time.time(), site.start()
     site.until_paid(earlier + 1)
     print(f"Start to first payment: {site.stub.ask('confirms', after=earlier)[0][1] - began:.1f} s")
+    until(lambda: site.figure("last_position from feed_progress"))  # which first takes the imports
     time.sleep(5)
     before = cpu_seconds([daemon]), site.server.cpu_seconds()
     time.sleep(20)
