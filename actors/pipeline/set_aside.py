@@ -15,6 +15,7 @@ from storage.model.payments import IN_FLIGHT, State
 from storage.model.reasons import Reason
 from storage.model.writes import Writes
 from storage.postgres.database import Transaction
+from storage.postgres.failures import note_bad_row
 from storage.tables.payments import in_flight, payments, warehouse
 from storage.tables.payments.warehouse import DuePayment
 from storage.tables.payments.writes import flush
@@ -67,9 +68,12 @@ async def _park(deps: Dependencies, tx: Transaction, due: DuePayment, with_sched
 
 async def _park_unread(tx: Transaction, due: DuePayment, with_notice: bool) -> None:
     """Park a payment whose own row is damaged. The columns that a notice needs may be sound."""
-    for payment in await warehouse.set_aside_unread(tx, due, _again_at(due, tx.now)):
-        if with_notice and payment.state is State.PARKED:
-            await flush(tx, Writes(notices=notices_for(payment)))
+    note_bad_row(due.user_id, due.id)
+    is_parked = await warehouse.set_aside_unread(tx, due, _again_at(due, tx.now))
+    if not (is_parked and with_notice):
+        return
+    if payment := await payments.get_despite_damage(tx, due.user_id, due.id):
+        await flush(tx, Writes(notices=notices_for(payment)))
 
 
 def _again_at(due: DuePayment, now: datetime) -> datetime:

@@ -306,3 +306,14 @@ async def test_an_alert_names_a_stray_that_a_lost_time_zone_keeps_from_being_ado
     await world.operator.post("/hold/lift", {"reason": "Restored"}, 409)
     (alert,) = [each for each in await world.operator.all("/alerts") if each["kind"] == "bad_rows"]
     assert payment["id"] in str(alert["examples"])
+
+
+async def test_a_payment_with_a_date_past_the_year_9999_is_parked_and_named(world):
+    bad = await world.service("bad").pay(value_date="2027-01-05", amount_cents=100)
+    await world.service("good").pay(value_date="2027-01-05", amount_cents=200)
+    await world.advance("2027-01-04T12:00:00Z")
+    damage(world, "update payments set due_date = '20270-01-05' where user_id = 'bad'")
+    await world.advance("2027-01-05")
+    assert (world.charged(), await world.count("parked")) == ([200], 1)
+    alerts = {alert["kind"]: alert["examples"] for alert in await world.operator.all("/alerts")}
+    assert alerts["bad_rows"] == [bad["id"]]

@@ -126,6 +126,10 @@ def despite_damage(rows: list[Row]) -> list[Payment]:
     return from_sound_rows(Payment, rows, timing=timing, line_items=(), funding=None, metadata={})
 
 
+async def get_despite_damage(conn: Connection, user_id: str, payment_id: UUID) -> Payment | None:
+    return next(iter(despite_damage(await conn.rows(_SQL["get"], user_id, payment_id))), None)
+
+
 async def parked(
     conn: Connection, after: UUID | None, limit: int, reason: str | None = None
 ) -> tuple[list[Payment], UUID | None]:

@@ -11,7 +11,6 @@ from storage.model.schedules import Schedule
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
 from storage.postgres.rows import from_rows, from_sound_rows
-from storage.tables.payments.payments import despite_damage
 from timers.rails import Rail
 from timers.timetable import Window
 
@@ -176,10 +175,10 @@ async def payrolls(conn: Connection, user_ids: Collection[str], day: date) -> li
     return from_rows(Payroll, rows)
 
 
-async def set_aside_unread(tx: Transaction, due: DuePayment, check_at: datetime) -> list[Payment]:
+async def set_aside_unread(tx: Transaction, due: DuePayment, check_at: datetime) -> bool:
     """Park a payment whose row cannot be read or, if it is in flight, leave it until then.
 
-    Return it as far as it can be read, which may be not at all.
+    Return whether this parked it.
     """
     key = (due.user_id, due.id, due.version)
-    return despite_damage(await tx.rows(_SQL["set_aside_unread"], *key, check_at))
+    return bool(await tx.value(_SQL["set_aside_unread"], *key, check_at))

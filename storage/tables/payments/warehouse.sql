@@ -205,4 +205,4 @@ set state = case state when 'warehoused' then 'parked' else state end,
     reason = case state when 'warehoused' then 'error' else reason end,
     check_at = case when state <> 'warehoused' then $4::timestamptz end
 where user_id = $1 and id = $2 and version = $3
-returning *;
+returning state = 'parked';
