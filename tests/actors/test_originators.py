@@ -2,6 +2,7 @@
 
 import pytest
 
+from actors.commands.originators import waking
 from tests.actors.test_nacha_decisions import claim_without_filing, sent
 from tests.rig.nacha import FILES, MONDAY_NIGHT, in_one_file, payroll
 
@@ -181,3 +182,29 @@ async def test_a_file_that_begins_with_a_reversal_is_still_held_to_the_limit(emp
     await service.put("/v1/user", {"exposure_limit_cents": 5999})
     await world.advance("2027-01-06")
     assert len(world.provider.transfers()) == len(WAGES) + 1
+
+
+async def test_a_moved_batch_that_is_partly_held_as_room_appears_keeps_all_its_room(
+    world, monkeypatch
+):
+    async def not_yet(*_):
+        pass
+
+    service = world.service()
+    await service.put("/v1/user", {"exposure_limit_cents": 6000})
+    moved = await service.send_file(payroll(WAGES, "270106"))
+    later = await service.send_file(payroll(OTHERS[:1], "270106", "2701010901"))
+    its_entries = f"batch_id = '{moved['batch_id']}'"
+    with monkeypatch.context() as patched:
+        patched.setattr(waking, "wake_held", not_yet)
+        await world.sql(f"update payments set amended = '{{value_date}}' where {its_entries}")
+        await world.sql(
+            "update payments set reason = 'over_exposure_limit', window_date = null, "
+            "window_name = null, release_at = release_at + interval '3 days' "
+            f"where {its_entries} and amount_cents = 1000"
+        )
+        await world.advance("2027-01-05T15:00:00Z")
+        assert sorted(each["amount"] for each in world.provider.transfers()) == [2000, 3000]
+    await world.advance("2027-01-06T05:00:00Z")
+    assert await states_of(service, moved) == ({"acknowledged": 3}, None)
+    assert await states_of(service, later) == ({"warehoused": 1}, "exposure")

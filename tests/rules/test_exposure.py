@@ -28,7 +28,7 @@ def test_a_limit_of_a_dollar_keeps_room_for_a_batch_and_is_not_passed_by_its_ame
 ):
     unchanged, amended = (sum(c for k, c in due if k == kind) for kind in (UNCHANGED, AMENDED))
     user_id, day = credit().user_id, credit().timing.target
-    sums = (exposed, unchanged + amended, unchanged, amended)
+    sums = (exposed, unchanged + amended, unchanged, amended, 0)
     exposure = Exposure({user_id: 100}, [ExposureGroup(user_id, OTHER_ID, day, *sums, has_begun)])
     gone = []
     for kind, cents in due:
@@ -40,3 +40,31 @@ def test_a_limit_of_a_dollar_keeps_room_for_a_batch_and_is_not_passed_by_its_ame
         else:
             exposure.hold(entry)
     assert gone == released
+
+
+@pytest.mark.parametrize(
+    ("exposed", "has_begun", "fits"),
+    [
+        (0, False, [True, False]),  # the batch goes whole, though part of it is still held
+        (0, True, [True, False]),
+        (1, False, [False, True]),
+        (1, True, [True, True]),
+    ],
+)
+def test_room_is_kept_for_a_batchs_held_entries_once_they_all_fit(exposed, has_begun, fits):
+    entry = credit(amount_cents=60, amended=("value_date",), batch_id=OTHER_ID)
+    batch = ExposureGroup(
+        entry.user_id,
+        OTHER_ID,
+        entry.timing.target,
+        exposed_cents=exposed,
+        waiting_cents=100,
+        unchanged_cents=0,
+        amended_cents=60,
+        held_cents=40,
+        has_begun=has_begun,
+    )
+    exposure = Exposure({entry.user_id: 100}, [batch])
+    if entry_fits := exposure.fits(entry):
+        exposure.take(entry)
+    assert [entry_fits, exposure.fits(credit(amount_cents=1))] == fits

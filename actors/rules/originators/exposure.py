@@ -4,7 +4,8 @@ The operator is exposed to a credit until it settles, and to a debit until its r
 
 Once a batch has begun, room is kept for the rest of it. An entry that has been amended or dated
 again may have been smaller, or parked, when its batch was found to fit. So it must fit by itself,
-though it may use the room that is kept for such entries.
+though it may use the room that is kept for such entries. While they are held, room is kept for
+them only if they all fit.
 """
 
 from collections import Counter
@@ -51,6 +52,11 @@ class Exposure:
             if group.batch_id:
                 self._taken_cents[group.user_id] += _kept_cents(group) * group.has_begun
                 self._batches[group.user_id, group.batch_id, group.day] = group
+        for key, batch in self._batches.items():
+            if self._taken_cents[batch.user_id] + batch.held_cents <= self._limits[batch.user_id]:
+                self._taken_cents[batch.user_id] += batch.held_cents * batch.has_begun
+                amended_cents = batch.amended_cents + batch.held_cents
+                self._batches[key] = replace(batch, amended_cents=amended_cents, held_cents=0)
 
     def fits(self, payment: Payment) -> bool:
         limit_cents, batch = self._limits.get(payment.user_id), self._batch_of(payment)

@@ -16,6 +16,7 @@ class ExposureGroup:
     waiting_cents: int
     unchanged_cents: int  # what waits in entries that have never been amended or dated again
     amended_cents: int  # what waits in the others, unless they have been held for not fitting
+    held_cents: int  # what waits in those that are held, and not yet parked
     has_begun: bool
 
 

@@ -22,6 +22,9 @@ select user_id, batch_id, case when batch_id is not null then (timing ->> 'targe
        coalesce(sum(amount_cents) filter (
            where is_waiting and amended <> '{}' and reason is distinct from 'over_exposure_limit'), 0)::bigint
            as amended_cents,
+       coalesce(sum(amount_cents) filter (
+           where is_waiting and amended <> '{}' and reason = 'over_exposure_limit' and state = 'warehoused'),
+           0)::bigint as held_cents,
        bool_or(attempt_count > 0) as has_begun
 from payments,
 lateral (select attempt_count = 0 and (state = 'warehoused' or reason = 'over_exposure_limit')) w (is_waiting)
