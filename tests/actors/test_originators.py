@@ -208,3 +208,17 @@ async def test_a_moved_batch_that_is_partly_held_as_room_appears_keeps_all_its_r
     await world.advance("2027-01-06T05:00:00Z")
     assert await states_of(service, moved) == ({"acknowledged": 3}, None)
     assert await states_of(service, later) == ({"warehoused": 1}, "exposure")
+
+
+async def test_a_held_retry_that_does_not_fit_keeps_no_first_try_of_its_batch_waiting(world):
+    service = world.service()
+    await service.put("/v1/user", {"exposure_limit_cents": 4000})
+    await service.send_file(payroll(WAGES[1:], "270106"))
+    await world.advance("2027-01-05T15:00:00Z")
+    assert [each["waiting_for"] for each in await service.payments()] == ["exposure"] * 2
+    world.database.query(
+        "set session_replication_role = replica; update payments "
+        "set amended = '{value_date}', attempt_count = (amount_cents = 2000)::int"
+    )
+    await world.advance("2027-01-05T16:00:00Z")
+    assert [each["amount"] for each in world.provider.transfers()] == [3000]

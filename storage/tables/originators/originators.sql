@@ -30,7 +30,7 @@ from payments,
 lateral (select attempt_count = 0 and (state = 'warehoused' or reason = 'over_exposure_limit')) w (is_waiting)
 where user_id = any($1) and value_date between $2::date - 14 and $2::date + 21
   and rail = 'ach' and kind = 'payment'
-group by 1, 2, 3;
+group by 1, 2, 3 order by min(capture_order);
 
 -- name: users_held
 select distinct user_id from payments
@@ -38,11 +38,14 @@ where state = 'warehoused' and reason in ('awaiting_approval', 'over_exposure_li
 
 -- name: held
 -- The smallest payment stands for each batch and date, in the order in which they were asked for.
+-- Retries need room of their own, so they stand apart from first tries.
 select * from (
-    select distinct on (user_id, coalesce(batch_id, id), reason, timing ->> 'target') * from payments
+    select distinct on (user_id, coalesce(batch_id, id), reason, timing ->> 'target', attempt_count > 0) *
+    from payments
     where state = 'warehoused' and reason in ('awaiting_approval', 'over_exposure_limit')
       and user_id = $1
-    order by user_id, coalesce(batch_id, id), reason, timing ->> 'target', amount_cents) held
+    order by user_id, coalesce(batch_id, id), reason, timing ->> 'target', attempt_count > 0,
+             amount_cents) held
 order by capture_order;
 
 -- name: held_with
