@@ -262,3 +262,17 @@ async def test_a_series_that_has_not_begun_can_be_given_a_start_in_the_past(worl
     await world.advance("2027-01-12")
     edited = await user.patch(schedule, {"start": "2027-01-08"})
     assert next_dates(edited) == ["2027-02-08", "2027-03-08", "2027-04-08"]
+
+
+async def test_a_new_day_given_as_a_paused_date_comes_due_pays_the_next_period_once(empty_world):
+    world = empty_world
+    await world.start(shard=0, shards=64)  # not this user's, so the edit meets the date first
+    user = world.user()
+    schedule = await user.monthly("2027-01-10")
+    await user.post(f"{schedule}/pause")
+    await world.jump("2027-01-10T17:00:00Z")
+    await user.patch(schedule, on_day(25))
+    await user.post(f"{schedule}/resume")
+    await world.start()
+    await world.advance("2027-02-28")
+    assert world.provider.paid_dates() == ["2027-02-25"]

@@ -202,8 +202,7 @@ class SchedulePlan:
         if next(self._free_dates(since), None) == old.due_date:
             self.taken.add(old.due_date)
             return
-        self.writes.dropped_payments[old.id] = self.payments.pop(old.id)
-        self._count(-old.amount_cents)
+        self._drop(old)
         self._advance(since)
         amended = tuple(name for name in old.amended if name != "value_date")
         if amended and (new := self.head):
@@ -214,6 +213,14 @@ class SchedulePlan:
                 route = {"same_day": old.timing.same_day, "window": old.timing.window}
                 new = dated(replace(new, rail=old.rail), self.timetable, (), **route)
             self.put(new)
+
+    def _drop(self, payment: Payment) -> None:
+        """Take a payment out of the plan. One that has no row yet must not be given one."""
+        self._count(-payment.amount_cents)
+        del self.payments[payment.id]
+        self.writes.payments.pop(payment.id, None)
+        if self.writes.new_payments.pop(payment.id, None) is None:
+            self.writes.dropped_payments[payment.id] = payment
 
     def _advance(self, since: date) -> None:
         schedule, left_cents = self.schedule, self.schedule.left_cents
