@@ -360,6 +360,8 @@ async def _changing(
     plan = await lock_plan(user_tx.tx, user_tx.timetable, user_tx.user.id, schedule_id, since)
     if plan is None:
         raise no_such_schedule()
+    edits.skip_what_the_pause_passed(plan, user_tx.tx.now)
+    await _write(user_tx, plan)  # so that what the caller reads from the database agrees with it
     yield plan
     await _write(user_tx, plan)
 

@@ -276,3 +276,14 @@ async def test_a_new_day_given_as_a_paused_date_comes_due_pays_the_next_period_o
     await world.start()
     await world.advance("2027-02-28")
     assert world.provider.paid_dates() == ["2027-02-25"]
+
+
+async def test_a_debit_brought_forward_as_a_paused_date_comes_due_is_told(empty_world):
+    world = empty_world
+    await world.start(shard=0, shards=64)
+    service = world.service()
+    schedule = await service.monthly("2027-01-28")
+    await service.post(f"{schedule}/pause", {"until": "2027-01-30"})
+    await world.jump("2027-01-28T17:00:00Z")
+    assert next_dates(await service.patch(schedule, on_day(1)))[0] == "2027-02-01"
+    assert len(await service.told("date_changed")) == 1

@@ -107,3 +107,31 @@ async def test_a_last_payment_that_no_card_could_take_is_refused(world):
     terms = {"amount_cents": 300, "total_cents": 320}
     refusal = await world.service().schedule("2027-01-05", WEEKLY, 422, **terms)
     assert fields_of(refusal) == ["total_cents"]
+
+
+@pytest.mark.parametrize("amended_cents", [50, 550])
+async def test_a_new_total_does_not_count_a_paused_date_that_has_just_come(
+    empty_world, amended_cents
+):
+    world = empty_world
+    await world.start(shard=0, shards=64)  # not this user's, so the edit meets the date first
+    path, coming = await loan(service := world.service(), 900)
+    amendment = {"amount_cents": amended_cents, "payer_agreed": True}
+    await service.patch(f"/v1/payments/{coming[0]['id']}", amendment)
+    await service.post(f"{path}/pause")
+    await world.jump("2027-01-05T17:00:00Z")
+    await service.patch(path, {"total_cents": 1000, "payer_agreed": True})
+    await service.post(f"{path}/resume")
+    await world.start()
+    await world.advance("2027-02-20")
+    assert (world.charged(), await world.findings()) == ([300, 300, 300, 100], [])
+
+
+async def test_the_audit_finds_a_miscounted_total_until_it_is_sent_again(world):
+    path, _ = await loan(service := world.service())
+    await world.advance("2027-01-06")
+    await world.sql("update schedules set planned_cents = planned_cents - 250")
+    assert await world.findings() == ["total_miscounted"]
+    await service.patch(path, {"total_cents": 1000})
+    await world.advance("2027-02-20")
+    assert (world.charged(), await world.findings()) == ([300, 300, 300, 100], [])

@@ -48,7 +48,6 @@ _NOT_PAUSED: dict[str, Any] = {
 
 def edit(plan: SchedulePlan, changed: Mapping[str, Any], now: datetime) -> None:
     """Apply `changed`, new values for fields of `intake.Terms`, to a schedule and its payments."""
-    _skip_what_the_pause_passed(plan, now)
     old = plan.schedule
     if changed.keys() == {"metadata"}:  # which is no term, so even a closed schedule takes it
         plan.set(replace(old, **changed))
@@ -262,7 +261,6 @@ def _set_pause(plan: SchedulePlan, now: datetime, **pause: Any) -> None:
     closed = plan.schedule.status is ScheduleStatus.CLOSED
     if closed or not (plan.waiting() or plan.schedule.paused):
         _check_open(plan.schedule)
-    _skip_what_the_pause_passed(plan, now)
     plan.set(replace(plan.schedule, **pause))
     for was in plan.waiting():
         plan.put(payment := pauses.marked(was, plan.schedule, plan.timetable, now))
@@ -270,10 +268,11 @@ def _set_pause(plan: SchedulePlan, now: datetime, **pause: Any) -> None:
             plan.writes.notices += notices_for(payment, was)
 
 
-def _skip_what_the_pause_passed(plan: SchedulePlan, now: datetime) -> None:
+def skip_what_the_pause_passed(plan: SchedulePlan, now: datetime) -> None:
     """Record as skipped the dates that have come during the pause.
 
-    A running daemon has done this already. After an outage, resuming must not pay them.
+    This comes before any other change. A running daemon has done it already, but after an outage,
+    resuming must not pay those dates, and an edit must not start from them.
     """
 
     def passed(payment: Payment) -> bool:

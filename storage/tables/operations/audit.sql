@@ -196,6 +196,14 @@ with audited as not materialized (
         where p.user_id = s.user_id and p.schedule_id = s.id and p.due_date = s.next_due
           and p.state = 'warehoused')
     union all
+    select 'total_miscounted', s.user_id, s.id::text,
+           format('It has counted %s cents towards its total, and its payments come to %s',
+                  s.planned_cents, its.cents)
+    from schedules s,
+    lateral (select coalesce(sum(amount_cents), 0) as cents from payments
+             where user_id = s.user_id and schedule_id = s.id and state <> 'cancelled') its
+    where s.total_cents is not null and s.status <> 'closed' and s.planned_cents <> its.cents
+    union all
     select 'core_differs', i.user_id, i.instruction_id::text,
            format('Its credits need %s cents from the core, and %s were drawn. Its debits brought %s, '
                   'and %s were credited', needs.credit_cents, moved.drawn, needs.debit_cents, moved.credited)
