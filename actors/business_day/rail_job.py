@@ -155,7 +155,7 @@ class RailJob:
             today = timetable.previous_date(self._rail, today)
         if first >= today:
             return []
-        until = min(today, await rail_days.first_busy_date(tx, self._rail, first) or today)
+        until = await rail_days.first_busy_date(tx, self._rail, first, today)
         quiet: list[date] = []
         while first < until and len(quiet) < _QUIET_DAYS_AT_ONCE:
             quiet.append(first)

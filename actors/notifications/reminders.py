@@ -57,7 +57,7 @@ class Reminders:
     async def run_once(self, _job: Job) -> datetime:
         return await self.look() + _EVERY
 
-    async def next_at(self) -> datetime | None:
+    async def next_at(self) -> datetime:
         """Return when there will next be something to tell a user."""
         async with self._database.connection() as conn:
             looked_at = await installation.watermark(conn, NAME)
@@ -68,7 +68,7 @@ class Reminders:
         async with self._database.connection() as conn:
             now = (await installation.status(conn)).now
             since = await installation.watermark(conn, NAME)
-        if (next_at := await self.next_at()) and next_at <= now:
+        if await self.next_at() <= now:
             await wake_funded(self._database, self._reference_cache)
             await self._remind(max(since + self._lead, now), now + self._lead)
             await self._check_cards(_card_day(since), _card_day(now))

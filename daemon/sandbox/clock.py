@@ -106,13 +106,13 @@ async def _until_done(
     while True:
         async with database.connection() as conn:
             pending = await warehouse.pending_work(conn)
-            paying = pending.next_payment_at is not None and pending.next_payment_at <= pending.now
+            paying = pending.next_payment_at <= pending.now
             awaited = {*names, *pending.rails_awaited} & {*pending.jobs_due}
             if not (paying or awaited):
                 return pending
             if pause == _LONGEST_POLL_SECONDS:
                 progress = (
-                    pending.next_payment_at,
+                    paying and pending.next_payment_at,
                     awaited,
                     [(b.due, b.in_flight) for b in await monitoring.backlog(conn, pending.now)],
                 )

@@ -9,10 +9,9 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import asyncpg
-import orjson
 import trio
 
-from storage.postgres import migration_files
+from storage.postgres import codecs, migration_files
 from storage.postgres.asyncio_bridge import Bridge
 from storage.postgres.failures import FailureLog
 
@@ -91,13 +90,7 @@ class ConnectionPool:
                     server_settings=_SETTINGS if self._is_pooled else _DIRECT_SETTINGS,
                 )
                 self.opened += 1
-                await connection.set_type_codec(
-                    "jsonb",
-                    schema="pg_catalog",
-                    format="binary",
-                    encoder=_to_jsonb,
-                    decoder=_from_jsonb,
-                )
+                await codecs.install(connection)
         except _CONNECTION_ERRORS as error:
             if connection:
                 connection.terminate()
@@ -123,19 +116,3 @@ async def _is_pooled(url: str) -> bool:
         return bool(differs)
     finally:
         connection.terminate()
-
-
-def _to_jsonb(value: object) -> bytes:
-    return b"\x01" + orjson.dumps(value, default=_as_text)
-
-
-def _from_jsonb(data: bytes) -> Any:
-    return orjson.loads(data[1:])
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, bytes):
-        return "\\x" + value.hex()
-    if isinstance(value, asyncpg.pgproto.pgproto.UUID):
-        return str(value)
-    raise TypeError

@@ -317,3 +317,30 @@ async def test_a_payment_with_a_date_past_the_year_9999_is_parked_and_named(worl
     assert (world.charged(), await world.count("parked")) == ([200], 1)
     alerts = {alert["kind"]: alert["examples"] for alert in await world.operator.all("/alerts")}
     assert alerts["bad_rows"] == [bad["id"]]
+
+
+@pytest.mark.parametrize(
+    ("table", "typed"),
+    [
+        ("payments", "value_date = '20270-01-13'"),
+        ("payments", "window_date = '20270-01-13'"),
+        ("payments", "release_at = '20270-01-13'"),
+        ("payments", "release_at = 'infinity'"),
+        ("payments", """metadata = '{"a": 1e999}'"""),
+        ("schedules", "bill_expected_at = '20270-01-13'"),
+    ],
+)
+async def test_a_value_that_python_cannot_hold_stops_nobody_else(world, table, typed):
+    await debit_both(world, value_date="2027-01-13")
+    await world.service("bad").schedule("2027-01-13", MONTHLY)
+    damage(world, f"update {table} set {typed} where user_id = 'bad'")
+    await world.operator.post("/calendars/ach/changes", CLOSE)
+    await world.advance("2027-01-16")
+    await world.jump("2027-01-25T17:00:00Z")  # so that the rail has quiet dates to catch up on
+    await world.advance("2027-01-26")
+    good = world.service("good")
+    assert await good.states() == {"2027-01-13": ("settled", None)}
+    assert {"date_changed", "reminder", "paid"} <= {each["kind"] for each in await good.told()}
+    assert (await world.day("ach", "2027-01-22"))["closed_at"]
+    for path in ("/metrics", "/", "/console/parked", "/forecast"):
+        assert (await world.operator.request("GET", path)).status_code == 200, path

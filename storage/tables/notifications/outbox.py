@@ -101,10 +101,10 @@ async def take_due_summaries(tx: Transaction, limit: int) -> list[Summary]:
     )
 
 
-async def fan_out_due(conn: Connection) -> tuple[bool, datetime | None]:
-    """Return whether anything is to be fanned out now, and when something first is."""
+async def fan_out_due(conn: Connection) -> tuple[bool, datetime]:
+    """Return whether anything is to be fanned out now, and when to look again if not."""
     ((now, due_at),) = await conn.rows(_SQL["fan_out_due"])
-    return due_at is not None and due_at <= now, due_at
+    return due_at <= now, due_at
 
 
 async def increases(

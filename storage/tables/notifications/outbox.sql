@@ -52,7 +52,7 @@ returning *;
 
 -- name: fan_out_due
 select now, case when exists (select from outbox where not fanned_out) then now
-                 else (select min(due_at) from summaries_due) end as due_at
+                 else least((select min(due_at) from summaries_due), now + interval '1 year') end as due_at
 from business_now() as now;
 
 -- name: increases

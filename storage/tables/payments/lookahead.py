@@ -20,9 +20,9 @@ _LAST_IN_ORDER = 2**63 - 1
 
 async def next_at(
     conn: Connection, looked_at: datetime, lead: timedelta, days_before_expiry: Sequence[int]
-) -> datetime | None:
-    """Return when there is next something to look at."""
-    at: datetime | None = await conn.value(_SQL["next_at"], looked_at, lead, days_before_expiry)
+) -> datetime:
+    """Return when there is next something to look at, or a year from now if that is sooner."""
+    at: datetime = await conn.value(_SQL["next_at"], looked_at, lead, days_before_expiry)
     return at
 
 

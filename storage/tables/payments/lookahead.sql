@@ -1,5 +1,6 @@
 -- name: next_at
 select least(
+    business_now() + interval '1 year',
     (select min(first.release_at) - $2::interval from queues q,
      lateral (select release_at from payments
               where state = 'warehoused'

@@ -58,7 +58,7 @@ class PendingWork:
     """What the running processes have to do."""
 
     now: datetime
-    next_payment_at: datetime | None
+    next_payment_at: datetime  # or a year from now, if that is sooner
     jobs_due: list[str]
     rails_awaited: list[str]  # by payments that are due
 

@@ -109,6 +109,7 @@ with served as (
 )
 select now,
     least(
+        now + interval '1 year',
         (select min(first.release_at)
          from served join queues q using (shard),
          lateral (select release_at from payments

@@ -185,8 +185,9 @@ async def count_waiting(conn: Connection, window: Window, due_by: datetime) -> i
     return int(await conn.value(_SQL["count_waiting"], *key, due_by))
 
 
-async def first_busy_date(conn: Connection, rail: Rail, since: date) -> date | None:
-    day: date | None = await conn.value(_SQL["first_busy_date"], rail, since)
+async def first_busy_date(conn: Connection, rail: Rail, since: date, until: date) -> date:
+    """Return the first date from `since` that has attempts or waiting payments, or else `until`."""
+    day: date = await conn.value(_SQL["first_busy_date"], rail, since, until)
     return day
 
 

@@ -96,6 +96,7 @@ where state = 'warehoused' and rail = $1 and window_date = $2 and window_name = 
 
 -- name: first_busy_date
 select least(
+    $3::date,
     (select min(business_date) from attempts where rail = $1 and business_date >= $2),
     (select min(window_date) from payments
      where state = 'warehoused' and rail = $1 and window_date >= $2));
