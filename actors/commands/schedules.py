@@ -103,6 +103,8 @@ async def create(user_tx: UserTransaction, terms: intake.Terms, key: str | None)
     may_edit = schedule.payer_may_edit or user_tx.by_payer
     schedule = replace(schedule, request_digest=digest, payer_may_edit=may_edit)
     taken = (await schedules.prior(tx, [(user.id, schedule_id, terms.name)]))[schedule_id].taken
+    if taken and schedule.total_cents:
+        schedule = replace(schedule, planned_cents=await schedules.planned_cents(tx, schedule))
     plan = SchedulePlan.begin(schedule, user_tx.timetable, Writes(), taken)
     if head := plan.head:
         plan.put(await user_tx.admitted(head, method, plan.writes))

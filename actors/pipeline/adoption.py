@@ -101,7 +101,7 @@ async def write_in(
             and payment.rail is sent.rail
         ):
             attempt = attempts[-1]
-        elif payment.state in _ADOPTABLE or _was_asked_for_again(payment):
+        elif payment.state in _ADOPTABLE or _is_cancelled_but_adoptable(payment):
             attempt = await _release(user_tx, locked, payment, sent, method)
     if attempt:
         outcome, attempt = StrayOutcome.ADOPTED, replace(attempt, provider_ref=sent.ref)
@@ -113,9 +113,15 @@ async def write_in(
     return outcome, attempt
 
 
-def _was_asked_for_again(payment: Payment) -> bool:
-    """An entry has one reversal, so one that was cancelled is sent as that very payment."""
-    return payment.state is State.CANCELLED and payment.kind is PaymentKind.REVERSAL
+def _is_cancelled_but_adoptable(payment: Payment) -> bool:
+    """Whether a payment that is cancelled here can rightly have been sent.
+
+    An entry has one reversal, so one that is asked for again is sent as that very payment. And a
+    schedule's total, if it was raised after the backup, is used up by the strays adopted first.
+    """
+    return payment.state is State.CANCELLED and (
+        payment.kind is PaymentKind.REVERSAL or payment.reason is Reason.SCHEDULE_ENDED
+    )
 
 
 async def _recreate(
@@ -238,6 +244,8 @@ async def _release(
     sent: SentPayment,
     method: PaymentMethod | None,
 ) -> Attempt:
+    if locked.plan:  # so that one which was cancelled is counted towards the total again
+        locked.plan.payments.setdefault(payment.id, payment)
     payment = replace(
         payment,
         state=State.WAREHOUSED,

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.actors.test_restore_guard import lift, restore
 from tests.rig.clients import NO_FUNDS, fields_of
 
 WEEKLY = {"every": "week"}
@@ -135,3 +136,34 @@ async def test_the_audit_finds_a_miscounted_total_until_it_is_sent_again(world):
     await service.patch(path, {"total_cents": 1000})
     await world.advance("2027-02-20")
     assert (world.charged(), await world.findings()) == ([300, 300, 300, 100], [])
+
+
+@pytest.mark.parametrize("lost_until", ["2027-01-06", "2027-01-27"])
+async def test_a_schedule_sent_again_after_a_restore_counts_what_it_has_paid(world, lost_until):
+    service = world.service()
+    body = {"name": "Loan", "start": "2027-01-05", "repeat": WEEKLY, "amount_cents": 300}
+    body |= {"total_cents": 1000, "payment_method_id": await service.add_card()}
+    backup = world.database.dump()
+    await service.post("/v1/schedules", body, key="loan")
+    await world.advance(lost_until)
+    await restore(world, backup, on=lost_until)
+    await world.service().post("/v1/schedules", body, key="loan")
+    await lift(world)
+    await world.advance("2027-02-28")
+    assert (world.charged(), await world.findings()) == ([300, 300, 300, 100], [])
+
+
+@pytest.mark.parametrize("backed_up_on", ["2027-01-02", "2027-01-06", "2027-01-13"])
+async def test_what_was_paid_under_a_total_that_the_backup_never_knew_is_adopted(
+    world, backed_up_on
+):
+    path, _ = await loan(service := world.service(), 400)
+    await world.advance(backed_up_on)
+    backup = world.database.dump()
+    await service.patch(path, {"total_cents": 1300, "payer_agreed": True})
+    await world.advance("2027-02-10")
+    await restore(world, backup, on="2027-02-10")
+    await lift(world)
+    await world.advance("2027-03-10")
+    settled = [each["amount_cents"] for each in await world.service().payments(state="settled")]
+    assert (sum(world.charged()), settled, await world.findings()) == (1300, world.charged(), [])

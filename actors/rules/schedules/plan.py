@@ -174,11 +174,11 @@ class SchedulePlan:
     def fit_to_total(self, *, had_total: bool = False) -> None:
         """Give the head what the others leave of the total, and then cut the latest if need be."""
         head, left_cents = self.head, self.schedule.left_cents
-        if head and not head.attempt_count and (left_cents is not None or had_total):
+        if head and _can_be_cut(head) and (left_cents is not None or had_total):
             usual_cents = self.schedule.amount_on(head.due_date)[0]
             self._fit(head, head.amount_cents if "amount_cents" in head.amended else usual_cents)
         while (self.schedule.left_cents or 0) < 0 and (
-            untried := [each for each in self.waiting() if not each.attempt_count]
+            untried := [each for each in self.waiting() if _can_be_cut(each)]
         ):
             latest = max(untried, key=lambda each: each.due_date)
             self._fit(latest, latest.amount_cents)
@@ -242,6 +242,11 @@ class SchedulePlan:
 
     def _free_dates(self, since: date, through: date = LAST_DATE) -> Iterator[date]:
         return (day for day in self.schedule.series.dates(since, through) if day not in self.taken)
+
+
+def _can_be_cut(payment: Payment) -> bool:
+    """Whether its amount is still open. One that is being adopted has already been sent."""
+    return not payment.attempt_count and payment.reason is not Reason.ADOPTED
 
 
 def _counted_cents(payment: Payment) -> int:
