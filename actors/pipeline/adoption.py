@@ -4,6 +4,8 @@ The payment takes the ordinary steps, all in one commit, so its history, receipt
 those of any other. Its id comes back from the provider, so its schedule cannot plan it again.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from uuid import UUID
@@ -101,7 +103,7 @@ async def write_in(
             and payment.rail is sent.rail
         ):
             attempt = attempts[-1]
-        elif payment.state in _ADOPTABLE or _is_cancelled_but_adoptable(payment):
+        elif payment.state in _ADOPTABLE or _was_asked_for_again(payment):
             attempt = await _release(user_tx, locked, payment, sent, method)
     if attempt:
         outcome, attempt = StrayOutcome.ADOPTED, replace(attempt, provider_ref=sent.ref)
@@ -113,15 +115,9 @@ async def write_in(
     return outcome, attempt
 
 
-def _is_cancelled_but_adoptable(payment: Payment) -> bool:
-    """Whether a payment that is cancelled here can rightly have been sent.
-
-    An entry has one reversal, so one that is asked for again is sent as that very payment. And a
-    schedule's total, if it was raised after the backup, is used up by the strays adopted first.
-    """
-    return payment.state is State.CANCELLED and (
-        payment.kind is PaymentKind.REVERSAL or payment.reason is Reason.SCHEDULE_ENDED
-    )
+def _was_asked_for_again(payment: Payment) -> bool:
+    """An entry has one reversal, so one that was cancelled is sent as that very payment."""
+    return payment.state is State.CANCELLED and payment.kind is PaymentKind.REVERSAL
 
 
 async def _recreate(
@@ -167,7 +163,8 @@ async def _recreate(
         else:
             locked.plan.add(payment)
             _park_same_period(locked.plan, sent.due_date)
-            locked.plan.fit_to_total()
+            with _parking_the_excess(locked.plan):
+                locked.plan.fit_to_total()
     else:
         locked.writes.new_payments[payment.id] = payment
         await _park_its_reimport(
@@ -237,6 +234,24 @@ def _park_same_period(plan: SchedulePlan, paid_for: date) -> None:
             return
 
 
+@contextmanager
+def _parking_the_excess(plan: SchedulePlan) -> Iterator[None]:
+    """Park the payments that the block would cancel as over their schedule's total.
+
+    The total may have been raised after the backup, so they may be owed, or be strays too.
+    """
+    waiting = plan.waiting()
+    yield
+    for was in waiting:
+        if plan.payments[was.id].state is not State.CANCELLED:
+            continue
+        if was.state is State.PARKED:
+            plan.put(was)
+        else:
+            plan.put(excess := parked(was, Reason.PAID_ELSEWHERE))
+            plan.writes.notices += notices_for(excess)
+
+
 async def _release(
     user_tx: UserTransaction,
     locked: LockedPayment,
@@ -244,8 +259,6 @@ async def _release(
     sent: SentPayment,
     method: PaymentMethod | None,
 ) -> Attempt:
-    if locked.plan:  # so that one which was cancelled is counted towards the total again
-        locked.plan.payments.setdefault(payment.id, payment)
     payment = replace(
         payment,
         state=State.WAREHOUSED,
@@ -256,6 +269,9 @@ async def _release(
         payment_method_id=method.id if method else None,
         core_account_id=sent.core_account_id or payment.core_account_id,
     )
+    if locked.plan:
+        with _parking_the_excess(locked.plan):
+            locked.plan.put(payment)
     await locked.save(user_tx.tx, payment)
     payment = replace(
         released(payment, user_tx.timetable, user_tx.tx.now),

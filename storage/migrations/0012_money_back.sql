@@ -121,16 +121,13 @@ declare
     -- A payment has one reversal, so asking for it again takes up that very row.
     reversed_after_all boolean := old.state = 'cancelled' and new.state = 'warehoused'
                                   and old.kind = 'reversal';
-    -- After a restore, its schedule's total was used up by later payments that were adopted first.
-    paid_after_all boolean := old.state = 'cancelled' and new.state = 'warehoused'
-                              and (old.reason = 'schedule_ended' and new.reason = 'adopted') is true;
     -- The provider refused it for trouble with the operator's own account.
     put_back boolean := old.state in ('submitted', 'acknowledged') and new.state = 'warehoused'
                         and (new.reason in ('account_trouble', 'short_balance')) is true;
     fault text := case
         when old.state <> new.state and not is_legal_move(old.state, new.state)
              and not (withdrawn or retry_called_off or owed_again or taken_over or reversed_after_all
-                      or paid_after_all or put_back)
+                      or put_back)
             then format('cannot move from %s to %s', old.state, new.state)
         when (old.user_id, old.id, old.cause, old.kind, old.original_payment_id)
              is distinct from (new.user_id, new.id, new.cause, new.kind, new.original_payment_id)

@@ -167,3 +167,38 @@ async def test_what_was_paid_under_a_total_that_the_backup_never_knew_is_adopted
     await world.advance("2027-03-10")
     settled = [each["amount_cents"] for each in await world.service().payments(state="settled")]
     assert (sum(world.charged()), settled, await world.findings()) == (1300, world.charged(), [])
+
+
+async def test_a_payment_that_strays_leave_no_room_for_is_parked_and_told(world):
+    path, coming = await loan(service := world.service(), 400)
+    backup = world.database.dump()
+    await service.patch(path, {"total_cents": 1300, "payer_agreed": True})
+    await service.patch(f"/v1/payments/{coming[0]['id']}", {"value_date": "2027-01-29"})
+    await world.advance("2027-01-20")
+    await restore(world, backup, on="2027-01-20")
+    await lift(world)
+    await world.advance("2027-02-10")
+    assert (await world.service().states())["2027-01-05"] == ("parked", "paid_elsewhere")
+    assert len(await world.service().told("on_hold")) == 1
+    assert (world.charged(), await world.findings()) == ([300, 300], [])
+
+
+async def test_a_lower_amount_still_reaches_the_total_when_the_last_payment_was_moved(world):
+    path, coming = await loan(service := world.service(), 600)
+    await world.advance("2027-01-06")
+    await service.patch(f"/v1/payments/{coming[1]['id']}", {"value_date": "2027-01-14"})
+    assert (await service.patch(path, {"name": "Car"}))["status"] == "active"
+    await service.patch(path, {"amount_cents": 100})
+    await world.advance("2027-02-10")
+    assert (world.charged(), await world.findings()) == ([300, 100, 100, 100], [])
+
+
+async def test_renaming_a_schedule_that_finished_short_of_its_total_debits_nothing(world):
+    path, coming = await loan(service := world.service(), 600)
+    await service.patch(f"/v1/payments/{coming[0]['id']}", {"value_date": "2027-01-20"})
+    await world.advance("2027-01-13")
+    await service.post(f"{path}/skip", {"due_date": "2027-01-05"})
+    await world.advance("2027-02-10")
+    await service.patch(path, {"name": "Paid off", "total_cents": 600})
+    await world.advance("2027-03-01")
+    assert (world.charged(), await world.findings()) == ([300], [])

@@ -80,11 +80,13 @@ def edit(plan: SchedulePlan, changed: Mapping[str, Any], now: datetime) -> None:
         owed_from = head.due_date + ONE_DAY if head else old.next_due
         progress = Progress(today, max(owed_from, today), plan.taken)
     revision = revise(old.series, wanted, new.at, progress)
-    new = replace(new, series=revision.series)
+    goes_on = old.is_open or not old.total_cents or _has_another_end(old, new, wanted)
+    new = replace(new, series=revision.series) if goes_on else new
     if new.series != old.series or _how_timed(new) != _how_timed(old):
         new = replace(new, retimed_at=now)
     plan.set(new)
-    plan.replan(revision.owed_from, keep_head=keep_head)
+    if goes_on:
+        plan.replan(revision.owed_from, keep_head=keep_head)
 
     for payment_id in [each.id for each in plan.waiting()]:
         if (payment := plan.payments[payment_id]).state not in WAITING:
@@ -97,6 +99,12 @@ def edit(plan: SchedulePlan, changed: Mapping[str, Any], now: datetime) -> None:
         if (plan.head and plan.head.due_date == due_date) or plan.projected_on(due_date):
             skip(plan, due_date)
     plan.fit_to_total(had_total=old.total_cents is not None)
+
+
+def _has_another_end(old: Schedule, new: Schedule, wanted: Series) -> bool:
+    """Whether an edit changes the dates or the total, and so may reopen a finished schedule."""
+    dates = (old.series.start, old.series.repeat)
+    return (wanted.start, wanted.repeat) != dates or new.total_cents != old.total_cents
 
 
 def earlier_amounts(

@@ -195,7 +195,7 @@ class SchedulePlan:
         """Make the first free date from `since` the head, after the series has changed."""
         old = self.head
         if old is None or keep_head:
-            if old is None or any(self._free_dates(since)):
+            if old is None or any(self.projected(since)):
                 self._advance(since)
             return
         self.taken.remove(old.due_date)
