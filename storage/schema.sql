@@ -295,7 +295,7 @@ create table schedules (
     purpose text check (purpose in ('bill_payment', 'purchase')),
     sealed_remittance bytea,
     total_cents bigint check (total_cents > 0), -- at which it stops
-    planned_cents bigint not null default 0, -- with a total, the sum of its uncancelled payments
+    planned_cents bigint not null default 0, -- with a total, what its payments count towards that
     core_account_id uuid,
     primary key (user_id, id),
     foreign key (user_id, payment_method_id) references payment_methods

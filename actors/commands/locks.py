@@ -49,6 +49,7 @@ async def lock_plan(
     (plan,) = await read_plans(tx, timetable, [schedule], min(since, yesterday))
     if await _withdraw_unfiled(tx, plan.payments.values()):
         (plan,) = await read_plans(tx, timetable, [schedule], min(since, yesterday))
+    plan.now = tx.now
     return plan
 
 
@@ -111,7 +112,9 @@ async def change_unlocked(
     plans: dict[UUID | None, SchedulePlan] = {}
     for schedule in their_schedules.values():
         (plan,) = await read_plans(tx, timetable, [schedule], date.max)
-        plans[schedule.id] = SchedulePlan(schedule, timetable, writes, plan.payments.values())
+        plans[schedule.id] = SchedulePlan(
+            schedule, timetable, writes, plan.payments.values(), now=tx.now
+        )
     for was in locked.values():
         if (payment := change(was)) != was:
             put(writes, plans.get(was.schedule_id), payment)

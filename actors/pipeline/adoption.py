@@ -4,8 +4,6 @@ The payment takes the ordinary steps, all in one commit, so its history, receipt
 those of any other. Its id comes back from the provider, so its schedule cannot plan it again.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from uuid import UUID
@@ -20,7 +18,7 @@ from actors.commands.money_back import breaks as money_back_breaks
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.notices import notices_for
 from actors.rules.release import released
-from actors.rules.schedules.plan import SchedulePlan
+from actors.rules.schedules.plan import SchedulePlan, planned_payment
 from actors.rules.timing.dating import parked
 from gateway.bank import BankAccount
 from storage.errors import Unavailable
@@ -163,8 +161,7 @@ async def _recreate(
         else:
             locked.plan.add(payment)
             _park_same_period(locked.plan, sent.due_date)
-            with _parking_the_excess(locked.plan):
-                locked.plan.fit_to_total()
+            _park_excess(locked.plan)
     else:
         locked.writes.new_payments[payment.id] = payment
         await _park_its_reimport(
@@ -220,13 +217,15 @@ def _park_same_period(plan: SchedulePlan, paid_for: date) -> None:
 
     A due date that the schedule does not have means an edit that the backup missed.
     """
-    series = plan.schedule.series
+    schedule, series = plan.schedule, plan.schedule.series
     first, last = series.rule.period(paid_for) if series.rule else (FIRST_DATE, LAST_DATE)
     if paid_for in series or paid_for < first:
         return
     for due_date in series.dates(first, last):
-        planned = plan.projected_on(due_date)
-        duplicate = plan.add(planned) if planned else plan.on(due_date)
+        # Even a date beyond the total is parked, since parking another makes room for it.
+        if schedule.is_open and due_date >= schedule.next_due and due_date not in plan.taken:
+            plan.add(planned_payment(schedule, due_date, plan.timetable))
+        duplicate = plan.on(due_date)
         if duplicate and duplicate.state is State.WAREHOUSED:
             duplicate = parked(duplicate, Reason.PAID_ELSEWHERE)
             plan.put(duplicate)
@@ -234,22 +233,9 @@ def _park_same_period(plan: SchedulePlan, paid_for: date) -> None:
             return
 
 
-@contextmanager
-def _parking_the_excess(plan: SchedulePlan) -> Iterator[None]:
-    """Park the payments that the block would cancel as over their schedule's total.
-
-    The total may have been raised after the backup, so they may be owed, or be strays too.
-    """
-    waiting = plan.waiting()
-    yield
-    for was in waiting:
-        if plan.payments[was.id].state is not State.CANCELLED:
-            continue
-        if was.state is State.PARKED:
-            plan.put(was)
-        else:
-            plan.put(excess := parked(was, Reason.PAID_ELSEWHERE))
-            plan.writes.notices += notices_for(excess)
+def _park_excess(plan: SchedulePlan) -> None:
+    for excess in plan.park_excess():
+        plan.writes.notices += notices_for(excess)
 
 
 async def _release(
@@ -270,8 +256,8 @@ async def _release(
         core_account_id=sent.core_account_id or payment.core_account_id,
     )
     if locked.plan:
-        with _parking_the_excess(locked.plan):
-            locked.plan.put(payment)
+        locked.plan.put(payment)
+        _park_excess(locked.plan)
     await locked.save(user_tx.tx, payment)
     payment = replace(
         released(payment, user_tx.timetable, user_tx.tx.now),

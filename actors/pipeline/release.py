@@ -158,7 +158,9 @@ class _LockedGroup:
             timetable=timetable,
             writes=writes,
             due=due,
-            plans={s.id: SchedulePlan(s, timetable, writes) for s in schedules.values()},
+            plans={
+                s.id: SchedulePlan(s, timetable, writes, now=tx.now) for s in schedules.values()
+            },
             standings=standings,
             methods=saved,
             limit_sums=await limit_sums.read(tx, timetable, due.values(), standings, orders),

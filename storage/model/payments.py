@@ -8,7 +8,7 @@ from uuid import UUID
 
 from storage.model.conditions import Funding
 from storage.model.methods import PaymentMethod
-from storage.model.reasons import OUT_OF_LINE, AnyReason
+from storage.model.reasons import OUT_OF_LINE, AnyReason, Reason
 from storage.model.users import Metadata, UserStatus
 from timers.rails import Rail
 from timers.timetable import Timing
@@ -136,6 +136,16 @@ class Payment:
     def is_out_of_line(self) -> bool:
         """Whether it has come due, and waits apart from the queue for something to wake it."""
         return self.state is State.WAREHOUSED and self.reason in OUT_OF_LINE
+
+    @property
+    def is_paid_elsewhere(self) -> bool:
+        """Whether a restore has parked it, as one that others have probably paid already."""
+        return self.state is State.PARKED and self.reason is Reason.PAID_ELSEWHERE
+
+    @property
+    def counted_cents(self) -> int:
+        """What it counts towards its schedule's total."""
+        return 0 if self.state is State.CANCELLED or self.is_paid_elsewhere else self.amount_cents
 
     @property
     def instruction_id(self) -> UUID:

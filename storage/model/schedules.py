@@ -81,7 +81,7 @@ class Schedule:
     purpose: Purpose | None = None
     sealed_remittance: bytes | None = None
     total_cents: int | None = None  # at which it stops
-    planned_cents: int = 0  # if it has a total, what its payments that are not cancelled come to
+    planned_cents: int = 0  # if it has a total, what its payments count towards that
     core_account_id: UUID | None = None
 
     @property

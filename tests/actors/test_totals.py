@@ -202,3 +202,168 @@ async def test_renaming_a_schedule_that_finished_short_of_its_total_debits_nothi
     await service.patch(path, {"name": "Paid off", "total_cents": 600})
     await world.advance("2027-03-01")
     assert (world.charged(), await world.findings()) == ([300], [])
+
+
+async def with_its_last_payment_moved(world):
+    """A loan of 600 on 21 January. Its last payment, due on the 12th, is now for the 29th."""
+    path, coming = await loan(service := world.service(), 600)
+    await world.advance("2027-01-06")
+    await service.patch(last := f"/v1/payments/{coming[1]['id']}", {"value_date": "2027-01-29"})
+    await world.advance("2027-01-21")
+    return path, last
+
+
+@pytest.mark.parametrize(
+    ("target", "change", "paid"),
+    [
+        ("schedule", {"total_cents": 900}, {"01-12": 300, "01-26": 300}),
+        ("schedule", {"amount_cents": 200}, {"01-12": 200, "01-26": 100}),
+        ("payment", {"amount_cents": 200}, {"01-12": 200, "01-26": 100}),
+        ("skip", {"due_date": "2027-01-12"}, {"01-26": 300}),
+    ],
+)
+async def test_a_date_that_passed_while_the_total_was_used_up_is_never_debited(
+    world, target, change, paid
+):
+    service, (path, last) = world.service(), await with_its_last_payment_moved(world)
+    if target == "skip":
+        await service.post(f"{path}/skip", change)
+    else:
+        await service.patch(path if target == "schedule" else last, change)
+    await world.advance("2027-02-20")
+    charged = [(c["metadata"]["duly_due_date"][5:], c["amount"]) for c in world.provider.charges()]
+    assert (sorted(charged), await world.findings()) == ([("01-05", 300), *paid.items()], [])
+
+
+async def test_a_moved_last_payment_that_a_pause_skips_is_made_up_on_a_date_to_come(world):
+    path, _ = await with_its_last_payment_moved(world)
+    await world.service().post(f"{path}/pause", {"until": "2027-01-30"})
+    await world.advance("2027-02-20")
+    assert world.provider.paid_dates() == ["2027-01-05", "2027-02-02"]
+    assert (await world.service().told("on_hold"), await world.findings()) == ([], [])
+
+
+async def test_a_lower_amount_does_not_leave_a_finished_schedule_short(world):
+    path, coming = await loan(service := world.service(), 600)
+    await service.patch(f"/v1/payments/{coming[0]['id']}", {"value_date": "2027-01-20"})
+    await world.advance("2027-01-13")
+    await service.patch(path, {"amount_cents": 100})
+    await world.advance("2027-02-20")
+    assert (world.charged(), await world.findings()) == ([300, 100, 100, 100], [])
+
+
+async def test_a_schedule_that_a_miscount_finished_goes_on_when_its_total_is_sent_again(world):
+    path, _ = await loan(service := world.service(), 900)
+    await world.sql("update schedules set planned_cents = planned_cents + 300")
+    await world.advance("2027-01-22")
+    assert await world.findings() == ["total_miscounted"]
+    await service.patch(path, {"total_cents": 900})
+    await world.advance("2027-02-20")
+    assert (world.charged(), await world.findings()) == ([300, 300, 300], [])
+
+
+async def test_a_payment_that_strays_parked_is_paid_whole_once_its_total_has_room(world):
+    repeat, terms = WEEKLY | {"count": 5}, {"amount_cents": 300, "total_cents": 400}
+    made = await (service := world.service()).schedule("2027-01-05", repeat, **terms)
+    path, first = f"/v1/schedules/{made['id']}", made["next_payments"][0]["id"]
+    backup = world.database.dump()
+    await service.patch(path, {"total_cents": 1500})
+    await service.patch(f"/v1/payments/{first}", {"value_date": "2027-01-29"})
+    await world.advance("2027-01-20")
+    await restore(world, backup, on="2027-01-20")
+
+    release = (f"/parked/{first}/release", {"reason": "It is still owed"})
+    assert "total" in str(await world.operator.post(*release, status=409))
+    assert (await world.service().patch(path, {"name": "Car"}))["total_left_cents"] == 0
+    await world.service().patch(path, {"total_cents": 1500})
+    await world.operator.post(*release)
+    await lift(world)
+    await world.advance("2027-02-20")
+    assert (world.charged(), await world.findings()) == ([300] * 5, [])
+
+
+async def test_a_duplicate_that_a_restore_parked_does_not_count_towards_the_total(world):
+    service, terms = world.service(), {"amount_cents": 300, "total_cents": 900}
+    made = await service.schedule("2027-01-20", {"every": "month"}, **terms)
+    await world.advance("2027-01-21")
+    backup = world.database.dump()
+    await service.patch(f"/v1/schedules/{made['id']}", {"repeat": {"every": "month", "days": [10]}})
+    await world.advance("2027-02-11")
+    await restore(world, backup, on="2027-02-11")
+    await lift(world)
+    await world.advance("2027-04-30")
+    assert world.provider.paid_dates() == ["2027-01-20", "2027-02-10", "2027-03-20"]
+    assert await world.findings() == []
+
+
+async def test_a_cancel_that_a_restore_lost_cannot_overpay_the_total(world):
+    _, coming = await loan(service := world.service(), 600)
+    await service.patch(first := f"/v1/payments/{coming[0]['id']}", {"value_date": "2027-01-29"})
+    backup = world.database.dump()
+    await service.delete(first)
+    await world.advance("2027-01-20")
+    await restore(world, backup, on="2027-01-20")
+    await lift(world)
+    await world.advance("2027-02-20")
+    assert (await world.service().states())["2027-01-05"] == ("parked", "paid_elsewhere")
+    assert (world.charged(), await world.findings()) == ([300, 300], [])
+
+
+async def test_a_date_that_an_edit_puts_before_a_moved_last_payment_is_paid(world):
+    service, monthly = world.service(), {"every": "month", "days": [15, 25], "count": 1}
+    made = await service.schedule("2027-01-01", monthly)
+    first = f"/v1/payments/{made['next_payments'][0]['id']}"
+    await service.patch(first, {"value_date": "2027-01-16"})
+    change = {"repeat": monthly | {"days": [5, 10], "count": 2}, "payer_agreed": True}
+    await service.patch(f"/v1/schedules/{made['id']}", change)
+    await world.advance("2027-02-20")
+    assert world.provider.paid_dates() == ["2027-01-10", "2027-01-15"]
+
+
+async def test_a_higher_count_does_not_debit_a_date_that_has_passed(world):
+    made = await (service := world.service()).schedule("2027-01-05", WEEKLY | {"count": 2})
+    await world.advance("2027-01-06")
+    last = f"/v1/payments/{made['next_payments'][1]['id']}"
+    await service.patch(last, {"value_date": "2027-01-29"})
+    await world.advance("2027-01-21")
+    await service.patch(f"/v1/schedules/{made['id']}", {"repeat": WEEKLY | {"count": 3}})
+    await world.advance("2027-02-20")
+    assert world.provider.paid_dates() == ["2027-01-05", "2027-01-12"]
+    assert await world.findings() == []
+
+
+async def test_a_new_rule_keeps_the_end_that_was_asked_for_and_not_the_totals(world):
+    repeat = WEEKLY | {"count": 4, "until": "2027-12-31"}
+    terms = {"amount_cents": 300, "total_cents": 300}
+    made = await (service := world.service()).schedule("2027-01-05", repeat, **terms)
+    await world.advance("2027-01-06")
+    change = {"repeat": {"rrule": "FREQ=WEEKLY"}, "total_cents": 3000}
+    await service.patch(f"/v1/schedules/{made['id']}", change)
+    await world.advance("2027-02-20")
+    assert world.charged() == [300] * 4
+
+
+async def test_a_total_that_was_paid_off_in_other_amounts_restores_with_nothing_parked(world):
+    _, coming = await loan(service := world.service(), 600)
+    backup = world.database.dump()
+    await service.patch(f"/v1/payments/{coming[0]['id']}", {"amount_cents": 100})
+    await world.advance("2027-01-20")
+    await restore(world, backup, on="2027-01-20")
+    await lift(world)
+    await world.advance("2027-02-20")
+    assert (world.charged(), await world.service().told("on_hold")) == ([100, 300, 200], [])
+
+
+async def test_the_room_that_a_parked_duplicate_leaves_does_not_pay_a_month_twice(world):
+    service, terms = world.service(), {"amount_cents": 300, "total_cents": 700}
+    made = await service.schedule("2027-01-20", {"every": "month"}, **terms)
+    await world.advance("2027-01-21")
+    backup = world.database.dump()
+    change = {"amount_cents": 100, "repeat": {"every": "month", "days": [10]}}
+    await service.patch(f"/v1/schedules/{made['id']}", change)
+    await world.advance("2027-03-11")
+    await restore(world, backup, on="2027-03-11")
+    await lift(world)
+    await world.advance("2027-05-31")
+    assert [day[5:] for day in world.provider.paid_dates()] == ["01-20", "02-10", "03-10", "04-20"]
+    assert (sum(world.charged()), await world.findings()) == (700, [])

@@ -85,7 +85,9 @@ async def check_ahead_of_files(
             funds = (await LockedFunds.lock(tx, locked.values())).funds
             short = [p for p in locked.values() if funds.has_balance_for(p) and not funds.cover(p)]
             known = await warehouse.standings(tx, short)
-            plans = {s.id: SchedulePlan(s, timetable, writes) for s in schedules.values()}
+            plans = {
+                s.id: SchedulePlan(s, timetable, writes, now=tx.now) for s in schedules.values()
+            }
             for was in (payment for payment in short if payment.reason is not Reason.PAUSED):
                 if payment := short_ahead_of_file(was, funds, timetable, tx.now):
                     if plan := plans.get(was.schedule_id or was.id):

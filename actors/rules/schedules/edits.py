@@ -12,7 +12,7 @@ from actors.rules.notices import notices_for
 from actors.rules.refusals import Conflict, Invalid
 from actors.rules.schedules import pauses
 from actors.rules.schedules.plan import SchedulePlan, cancelled
-from actors.rules.schedules.revision import Progress, revise
+from actors.rules.schedules.revision import Progress, Revision, revise
 from actors.rules.timing.dating import dated
 from storage.model.conditions import watched_by
 from storage.model.payments import WAITING, Direction, Payment, State
@@ -73,20 +73,19 @@ def edit(plan: SchedulePlan, changed: Mapping[str, Any], now: datetime) -> None:
     today, head = local_date(now, new.time_zone), plan.head
     # A date that the user gave this one payment stands, unless they now give its one-off another.
     redated = old.series.repeat is None and wanted.start != old.series.start
-    keep_head = head is not None and "value_date" in head.amended and not redated
+    is_moved = head is not None and "value_date" in head.amended and not redated
+    keep_head = is_moved or (head is not None and plan.ended_early)
     if head and not keep_head:
         progress = Progress(today, head.due_date, plan.taken - {head.due_date})
     else:
         owed_from = head.due_date + ONE_DAY if head else old.next_due
         progress = Progress(today, max(owed_from, today), plan.taken)
     revision = revise(old.series, wanted, new.at, progress)
-    goes_on = old.is_open or not old.total_cents or _has_another_end(old, new, wanted)
-    new = replace(new, series=revision.series) if goes_on else new
-    if new.series != old.series or _how_timed(new) != _how_timed(old):
-        new = replace(new, retimed_at=now)
-    plan.set(new)
+    plan.set(new if _how_timed(new) == _how_timed(old) else replace(new, retimed_at=now))
+    is_over = not old.is_open and old.total_cents is not None
+    goes_on = not is_over or _has_new_dates_or_total(old, new, wanted)
     if goes_on:
-        plan.replan(revision.owed_from, keep_head=keep_head)
+        _take_dates(plan, revision, now, keep_head=keep_head)
 
     for payment_id in [each.id for each in plan.waiting()]:
         if (payment := plan.payments[payment_id]).state not in WAITING:
@@ -99,10 +98,20 @@ def edit(plan: SchedulePlan, changed: Mapping[str, Any], now: datetime) -> None:
         if (plan.head and plan.head.due_date == due_date) or plan.projected_on(due_date):
             skip(plan, due_date)
     plan.fit_to_total(had_total=old.total_cents is not None)
+    # A lower amount or a new count of the payments may have left more of the total to pay. What a
+    # finished schedule was already short by is no reason to go on.
+    short_cents = 0 if goes_on else max(old.left_cents or 0, 0)
+    if not plan.schedule.is_open and (plan.schedule.left_cents or 0) > short_cents:
+        _take_dates(plan, revision, now, keep_head=False)
 
 
-def _has_another_end(old: Schedule, new: Schedule, wanted: Series) -> bool:
-    """Whether an edit changes the dates or the total, and so may reopen a finished schedule."""
+def _take_dates(plan: SchedulePlan, revision: Revision, now: datetime, *, keep_head: bool) -> None:
+    if revision.series != plan.schedule.series:
+        plan.set(replace(plan.schedule, series=revision.series, retimed_at=now))
+    plan.replan(revision.owed_from, keep_head=keep_head)
+
+
+def _has_new_dates_or_total(old: Schedule, new: Schedule, wanted: Series) -> bool:
     dates = (old.series.start, old.series.repeat)
     return (wanted.start, wanted.repeat) != dates or new.total_cents != old.total_cents
 

@@ -5,15 +5,17 @@ head. Whatever takes the head out of line (a claim, a cancel, a parking, a new d
 one in the same commit, so no payment ever holds up its successor.
 
 A schedule with a trigger has no dates, and so no head. One with a total counts each payment that is
-not cancelled, and its head is never for more than the others leave.
+owed or paid, and its head is never for more than the others leave. Once the total is used up, its
+series is ended, so a date that passes after that is never owed, even if the schedule goes on later.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
 
+from actors.rules.refusals import Conflict
 from actors.rules.schedules import pauses
-from actors.rules.timing.dating import dated
+from actors.rules.timing.dating import dated, parked
 from storage.model import identity
 from storage.model.payments import WAITING, Payment, State
 from storage.model.reasons import Reason
@@ -84,8 +86,14 @@ class SchedulePlan:
         writes: Writes,
         payments: Iterable[Payment] = (),
         taken: Iterable[date] = (),
+        *,
+        now: datetime | None = None,
     ) -> None:
-        """Between them, `payments` and `taken` cover every row from `next_due` on."""
+        """Between them, `payments` and `taken` cover every row from `next_due` on.
+
+        A plan needs `now` if it has dates and is to be changed.
+        """
+        self.now = now
         self.schedule = schedule
         self.timetable = timetable
         self.writes = writes
@@ -98,7 +106,7 @@ class SchedulePlan:
     ) -> "SchedulePlan":
         """Return the plan of a new schedule, with its first payment if it has dates."""
         writes.new_schedules[schedule.id] = schedule
-        plan = cls(schedule, timetable, writes, taken=taken)
+        plan = cls(schedule, timetable, writes, taken=taken, now=schedule.captured_at)
         if schedule.trigger is None:
             plan._advance(schedule.next_due)
         return plan
@@ -109,6 +117,18 @@ class SchedulePlan:
         has_dates = self.schedule.is_open and self.schedule.trigger is None
         payment = self.on(self.schedule.next_due) if has_dates else None
         return payment if payment and payment.state is State.WAREHOUSED else None
+
+    @property
+    def ended_early(self) -> bool:
+        """Whether its total has ended the series before the date that `count` and `until` give."""
+        schedule, series = self.schedule, self.schedule.series
+        return schedule.total_cents is not None and series.last < series.ended(schedule.at).last
+
+    @property
+    def room_cents(self) -> int | None:
+        """What its total leaves for another payment, if the head is cut to make room."""
+        left_cents, head = self.schedule.left_cents, self.head
+        return left_cents if left_cents is None or head is None else left_cents + head.amount_cents
 
     def on(self, due_date: date) -> Payment | None:
         return self.payments.get(identity.scheduled_payment(self.schedule.id, due_date))
@@ -145,7 +165,7 @@ class SchedulePlan:
 
     def add(self, payment: Payment) -> Payment:
         """Record a new payment."""
-        self._count(_counted_cents(payment))
+        self._count(payment.counted_cents)
         self.writes.new_payments[payment.id] = self.payments[payment.id] = payment
         self.taken.add(payment.due_date)
         return payment
@@ -153,35 +173,63 @@ class SchedulePlan:
     def put(self, payment: Payment) -> None:
         """Record a change to a payment, and plan the next if it takes the head out of line."""
         was = self.payments.get(payment.id)
-        change = _counted_cents(payment) - (_counted_cents(was) if was else payment.amount_cents)
+        change = payment.counted_cents - (was.counted_cents if was else payment.amount_cents)
+        by_a_restore = payment.reason in (Reason.ADOPTED, Reason.PAID_ELSEWHERE)
+        if was and was.is_paid_elsewhere and not by_a_restore:
+            self._check_room(change)
         self._count(change)
         self.writes.payments[payment.id] = self.payments[payment.id] = payment
         schedule = self.schedule
         if not schedule.is_open or schedule.trigger:
             return
-        if payment.due_date != schedule.next_due:
-            if change:
-                self.fit_to_total()
-            return
-        after = payment.due_date + ONE_DAY
-        # A last payment that has only moved stays the head, so that its schedule stays open.
-        has_no_window = payment.rail.has_windows and payment.window_date is None
-        is_waiting = payment.awaiting_funds or payment.is_out_of_line
-        moved = "value_date" in payment.amended or is_waiting or has_no_window
-        if (moved and any(self.projected(after))) or payment.state is not State.WAREHOUSED:
-            self._advance(after)
+        if payment.due_date == schedule.next_due:
+            self._follow(payment)
+        elif change and not by_a_restore:  # a restore calls `park_excess` instead
+            self.fit_to_total()
 
     def fit_to_total(self, *, had_total: bool = False) -> None:
         """Give the head what the others leave of the total, and then cut the latest if need be."""
         head, left_cents = self.head, self.schedule.left_cents
         if head and _can_be_cut(head) and (left_cents is not None or had_total):
-            usual_cents = self.schedule.amount_on(head.due_date)[0]
-            self._fit(head, head.amount_cents if "amount_cents" in head.amended else usual_cents)
-        while (self.schedule.left_cents or 0) < 0 and (
-            untried := [each for each in self.waiting() if _can_be_cut(each)]
+            self._fit(head, self._uncut_cents(head))
+        while excess := self._excess():
+            self._fit(excess, excess.amount_cents)
+        if (head := self.head) and self.ended_early:
+            self._follow(head)
+
+    def park_excess(self) -> list[Payment]:
+        """Fit the payments to the total, but park and return any that this would cancel.
+
+        The total may have been raised after a backup, so they may be owed in full, or be strays.
+        """
+        found = []
+        while (excess := self._excess()) and excess.amount_cents <= -(
+            self.schedule.left_cents or 0
         ):
-            latest = max(untried, key=lambda each: each.due_date)
-            self._fit(latest, latest.amount_cents)
+            uncut = replace(excess, amount_cents=self._uncut_cents(excess))
+            found.append(parked(uncut, Reason.PAID_ELSEWHERE))
+            self.put(found[-1])
+        if excess:
+            self._fit(excess, excess.amount_cents)
+        self.fit_to_total()
+        return found
+
+    def _excess(self) -> Payment | None:
+        """Return the latest payment that can be cut, if the payments come to over the total."""
+        untried = filter(_can_be_cut, self.waiting()) if (self.schedule.left_cents or 0) < 0 else ()
+        return max(untried, key=lambda each: each.due_date, default=None)
+
+    def _uncut_cents(self, payment: Payment) -> int:
+        usual_cents = self.schedule.amount_on(payment.due_date)[0]
+        return payment.amount_cents if "amount_cents" in payment.amended else usual_cents
+
+    def _check_room(self, cents: int) -> None:
+        if (room_cents := self.room_cents) is not None and cents > max(room_cents, 0):
+            raise Conflict(
+                None,
+                f"Its schedule's total leaves {max(room_cents, 0)} cents for this payment. "
+                "Raise the schedule's `total_cents` or lower the payment first, or cancel it.",
+            )
 
     def _fit(self, payment: Payment, cents: int) -> None:
         if (left_cents := self.schedule.left_cents) is not None:
@@ -195,8 +243,7 @@ class SchedulePlan:
         """Make the first free date from `since` the head, after the series has changed."""
         old = self.head
         if old is None or keep_head:
-            if old is None or any(self.projected(since)):
-                self._advance(since)
+            self._go_on(since)
             return
         self.taken.remove(old.due_date)
         if next(self._free_dates(since), None) == old.due_date:
@@ -222,11 +269,44 @@ class SchedulePlan:
         if self.writes.new_payments.pop(payment.id, None) is None:
             self.writes.dropped_payments[payment.id] = payment
 
+    def _follow(self, head: Payment) -> None:
+        """Plan the payment after this head, if it has gone or is waiting out of its turn.
+
+        If the total had ended the series and now has room, the series goes on from today.
+        """
+        has_no_window = head.rail.has_windows and head.window_date is None
+        is_waiting = head.awaiting_funds or head.is_out_of_line
+        moved = "value_date" in head.amended or is_waiting or has_no_window
+        if head.state is State.WAREHOUSED and not moved:
+            return
+        since, schedule = head.due_date + ONE_DAY, self.schedule
+        if self._has_room and self.ended_early:
+            assert self.now
+            since = max(since, local_date(self.now, schedule.time_zone))
+            series = schedule.series.ended(schedule.at)
+            self.set(replace(schedule, series=series, retimed_at=self.now))
+        self._go_on(since)
+
+    def _go_on(self, since: date) -> None:
+        """Plan the next payment. If none is owed, a head that still waits ends the series."""
+        head = self.head
+        if head is None or (self._has_room and any(self._free_dates(since))):
+            self._advance(since)
+        elif any(self._free_dates(head.due_date + ONE_DAY)):
+            self._end_series(head.due_date)
+
+    @property
+    def _has_room(self) -> bool:
+        return (left_cents := self.schedule.left_cents) is None or left_cents > 0
+
+    def _end_series(self, last: date) -> None:
+        series = self.schedule.series
+        self.set(replace(self.schedule, series=replace(series, last=min(series.last, last))))
+
     def _advance(self, since: date) -> None:
+        if not self._has_room:
+            self._end_series(since - ONE_DAY)
         schedule, left_cents = self.schedule, self.schedule.left_cents
-        if left_cents is not None and left_cents <= 0:  # so the dates after this are not owed
-            last = min(schedule.series.last, since - ONE_DAY)
-            self.set(schedule := replace(schedule, series=replace(schedule.series, last=last)))
         if due_date := next(self._free_dates(since), None):
             self.set(replace(schedule, next_due=due_date, status=ScheduleStatus.ACTIVE))
             head = planned_payment(self.schedule, due_date, self.timetable)
@@ -245,12 +325,9 @@ class SchedulePlan:
 
 
 def _can_be_cut(payment: Payment) -> bool:
-    """Whether its amount is still open. One that is being adopted has already been sent."""
-    return not payment.attempt_count and payment.reason is not Reason.ADOPTED
-
-
-def _counted_cents(payment: Payment) -> int:
-    return 0 if payment.state is State.CANCELLED else payment.amount_cents
+    """Whether it counts, and its amount is still open. One that is being adopted has been sent."""
+    is_sent = payment.attempt_count or payment.reason is Reason.ADOPTED
+    return not (is_sent or payment.is_paid_elsewhere)
 
 
 def put(writes: Writes, plan: SchedulePlan | None, payment: Payment) -> None:

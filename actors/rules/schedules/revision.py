@@ -89,7 +89,8 @@ def with_its_end(repeat: Repeat, old: Schedule, removed: Collection[str]) -> Rep
     if not (count or until):
         return repeat
     # An RRULE cannot have both, so it gets the date that the two came to.
-    end = f"UNTIL={old.series.last if count else until:%Y%m%d}" if until else f"COUNT={count}"
+    last = old.series.ended(old.at).last  # whether or not a total has ended it sooner
+    end = f"UNTIL={last if count else until:%Y%m%d}" if until else f"COUNT={count}"
     return replace(repeat, rrule=f"{repeat.rrule.strip().rstrip(';')};{end}")
 
 

@@ -95,7 +95,7 @@ def _next(payment: Payment, now: datetime) -> NextPayment:
 def _left_cents(plan: SchedulePlan) -> int | None:
     if (unplanned_cents := plan.schedule.left_cents) is None:
         return None
-    return max(unplanned_cents, 0) + sum(p.amount_cents for p in plan.waiting() if not p.tries)
+    return max(unplanned_cents, 0) + sum(p.counted_cents for p in plan.waiting() if not p.tries)
 
 
 def view(plan: SchedulePlan, moment: Moment) -> ScheduleOut:

@@ -118,7 +118,7 @@ async def lookalike(conn: Connection, new: Schedule, since: date, due_date: date
 
 
 async def planned_cents(conn: Connection, schedule: Schedule) -> int:
-    """Return what the schedule's payments come to, apart from those that were cancelled."""
+    """Return the sum of `Payment.counted_cents` over all the schedule's payments."""
     return int(await conn.value(_SQL["planned_cents"], schedule.user_id, schedule.id))
 
 

@@ -143,7 +143,8 @@ limit 1;
 
 -- name: planned_cents
 select coalesce(sum(amount_cents), 0)::bigint from payments
-where user_id = $1 and schedule_id = $2 and state <> 'cancelled';
+where user_id = $1 and schedule_id = $2 and state <> 'cancelled'
+  and (state, reason) is distinct from ('parked', 'paid_elsewhere');
 
 -- name: by_id
 select * from schedules where id = $1;
