@@ -27,7 +27,6 @@ from storage.tables.users import api_replies
 
 KEY_HEADER = "Idempotency-Key"
 NEEDS_A_KEY = {"x-needs-idempotency-key": True}  # marks a route that calls `need_key`
-_IDLE_SECONDS = 600
 
 ForUser = Annotated[UserId | None, Query(description="The user whom the service acts for.")]
 ForAnyUser = Annotated[UserId | None, Query(description="By default, the service gets all users'.")]
@@ -122,8 +121,6 @@ class Call:
         """
         store = self.services.store
         async with store.database.transaction(self.actor, long=long) as tx:
-            if long:
-                await tx.end_if_idle(_IDLE_SECONDS)
             if self.key and not await api_replies.try_lock(tx, self._key_digest):
                 raise Conflict(KEY_HEADER, "A request with this key is still running. Try again.")
             if replayed := await self.replay(tx):

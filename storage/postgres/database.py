@@ -34,6 +34,7 @@ select set_config('duly.actor', $1, true),
        set_config('idle_in_transaction_session_timeout', $2, true),
        pg_postmaster_start_time() as server
 """
+_LONGEST_IDLE_SECONDS = 600
 _IDLE_TIMEOUT = "select set_config('idle_in_transaction_session_timeout', $1, true)"
 _BEGINNING = f"""{_SETTINGS}, business_now(), (select reference_stamp from installation),
        array(select id from unnest($3::uuid[]) as remembered (id)
@@ -206,10 +207,14 @@ class Database:
     async def transaction(self, actor: str, *, long: bool = False) -> AsyncIterator[Transaction]:
         """Open a transaction whose history rows name `actor`.
 
-        A `long` one has no timeouts, and must not touch leases.
+        A `long` one's statements have no timeout, and it must not touch leases. The server still
+        ends it once it has been idle for ten minutes, or a frozen process would keep its locks.
         """
         async with self._transaction(actor, long, _BEGINNING, self.recent_commits.ids()) as began:
-            yield (tx := self._checked(*began))
+            tx = self._checked(*began)
+            if long:
+                await tx.end_if_idle(_LONGEST_IDLE_SECONDS)
+            yield tx
             if commit := await tx._commit(uuid4()):
                 self.recent_commits.remember(commit)
         for callback in tx.after_commit:

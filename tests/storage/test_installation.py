@@ -70,6 +70,13 @@ async def test_a_missing_or_newer_schema_is_refused(pool, database):
         await migrate(pool)
 
 
+async def test_a_long_transaction_may_be_slow_but_may_not_idle_for_ever(pool):
+    await migrate(pool)
+    async with pool.transaction("import", long=True) as tx:
+        assert await tx.value("show statement_timeout") == "0"
+        assert await tx.value("show idle_in_transaction_session_timeout") == "10min"
+
+
 async def test_the_server_ends_the_transaction_of_a_process_that_has_frozen(pool, database):
     await migrate(pool)
     locked = "select count(*) from (select from leases for update skip locked) free"
