@@ -9,7 +9,7 @@ import trio
 from daemon.web import open_port, serving
 from tests.actors.test_sanctions import write_list
 from tests.rig.world import START, instant, open_world
-from tests.simulation import auditor, backend, damage, staff, stoppages
+from tests.simulation import auditor, backend, damage, staff, stalls, stoppages
 from tests.simulation.careless import tell
 from tests.simulation.diary import Diary
 from tests.simulation.network import Network
@@ -49,6 +49,7 @@ async def simulate(plan, database, folder):
                 site = Site(world, network, relays, plan.by_files)
                 if site.bank:
                     nursery.start_soon(site.play_the_bank)
+                nursery.start_soon(stalls.watch, site)
                 await nursery.start(site.run)
                 await _live_through(plan, site, Timeline(site, nursery), diary)
                 own = await world.services.engine.audit()

@@ -26,6 +26,7 @@ class Site:
         self.world, self.network, self._nursery = world, network, nursery
         self.bank = SimulatedBank(world.folder / "bank", network.now, True) if by_files else None
         self.bank_is_late = False
+        self.advances = 0
         self._token = world.token("simulation", "service", "operator")
         self._daemon = self._link = None
         self._up = trio.Event()
@@ -103,6 +104,7 @@ class Site:
             response = await self.ask("POST", "/clock", {"advance_to": instant.isoformat()})
             assert response.status_code != 409, response.text
             if response.is_success:
+                self.advances += 1
                 self.network.observe(datetime.fromisoformat(response.json()["now"]))
                 return instant
             instant = await self.now()
