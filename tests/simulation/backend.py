@@ -3,10 +3,11 @@
 
 async def read_the_feed(site, diary):
     """Read to the end. If the cursor is refused, catch up as the refusal says."""
-    seen, has_more = diary.feed, True
+    seen, has_more, refusals = diary.feed, True, diary.feed.refusals
     while has_more:
         response = await site.ask("GET", "/v1/feed", cursor=seen.cursor, type="payment.*")
         if response.status_code == 410:
+            assert seen.refusals < refusals + 3, f"The feed refuses its own cursor: {response.text}"
             await _catch_up(site, seen)
             continue
         page = response.raise_for_status().json()

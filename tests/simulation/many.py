@@ -27,23 +27,14 @@ _LONGEST_SECONDS = 600  # for a seed that has a core to itself
 
 def run_seed(url, options, seed):
     longest_seconds = _LONGEST_SECONDS * max(options.jobs / os.cpu_count(), 1)
-
-    async def run(folder):
-        with trio.fail_after(longest_seconds):
-            return await simulate(
-                draw_plan(seed, options.schedules, options.weeks), database, folder
-            )
-
+    plan = draw_plan(seed, options.schedules, options.weeks)
     (database := TestDatabase(url, f"seed_{seed}")).create()
     log = options.logs / f"seed-{seed}.log" if options.logs else Path(os.devnull)
     with TemporaryDirectory() as folder, log.open("w") as file, redirect_stderr(file):
         configure_logs("info")
         tune_garbage_collector()
         try:
-            return trio.run(run, Path(folder))
-        except trio.TooSlowError:
-            finding = f"It had not ended after {longest_seconds:.0f} s. Is the machine busy?"
-            return Verdict(seed, 0, 0, Counter(), [finding])
+            return trio.run(simulate, plan, database, Path(folder), longest_seconds)
         except Exception as error:
             return Verdict(seed, 0, 0, Counter(), _tracebacks(error))
         finally:

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import time, timedelta
+from math import inf
 
 import trio
 
@@ -37,7 +38,7 @@ class Verdict:
         return "\n".join([f"{head}, {tail}", *self.findings[:10]])
 
 
-async def simulate(plan, database, folder):
+async def simulate(plan, database, folder, most_seconds=inf):
     write_list(folder / "ofac")
     diary = Diary()
     with open_port("127.0.0.1:0", "the simulation's providers") as port:
@@ -49,7 +50,7 @@ async def simulate(plan, database, folder):
                 site = Site(world, network, relays, plan.by_files)
                 if site.bank:
                     nursery.start_soon(site.play_the_bank)
-                nursery.start_soon(stalls.watch, site)
+                nursery.start_soon(stalls.watch, site, most_seconds)
                 await nursery.start(site.run)
                 await _live_through(plan, site, Timeline(site, nursery), diary)
                 own = await world.services.engine.audit()

@@ -1,4 +1,4 @@
-"""Ending a seed whose clock has stopped, with a report of what each task was waiting for."""
+"""Ending a seed that has stalled or run out of time, with a report of who is waiting."""
 
 from collections import Counter
 from pathlib import Path
@@ -12,15 +12,17 @@ _BUSY_CONNECTIONS = """
     where datname = current_database() and state <> 'idle' and pid <> pg_backend_pid()"""
 
 
-async def watch(site, longest_seconds=_LONGEST_SECONDS):
-    while True:
-        advances = site.advances
-        await trio.sleep(longest_seconds)
-        if site.advances == advances:
-            waits = Counter(map(_place_of, _tasks_under(trio.lowlevel.current_root_task())))
-            report = [f"{count} at {place}" for place, count in waits.items() if place]
-            stall = f"The clock has stood at {site.network.now()} for {longest_seconds} s."
-            raise AssertionError("\n".join([stall, *report, await site.sql(_BUSY_CONNECTIONS)]))
+async def watch(site, most_seconds):
+    advances, why = None, f"It had not ended after {most_seconds:.0f} s. Is the machine busy?"
+    with trio.move_on_after(most_seconds):
+        while advances != site.advances:
+            advances = site.advances
+            await trio.sleep(_LONGEST_SECONDS)
+        why = f"Its clock has not been moved for {_LONGEST_SECONDS} s."
+    waits = Counter(map(_place_of, _tasks_under(trio.lowlevel.current_root_task())))
+    report = [f"{why} It had reached {site.network.now()}."]
+    report += [f"{count} at {place}" for place, count in waits.items() if place]
+    raise AssertionError("\n".join([*report, await site.sql(_BUSY_CONNECTIONS)]))
 
 
 def _tasks_under(task):

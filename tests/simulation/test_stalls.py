@@ -1,4 +1,4 @@
-"""The report of a seed whose clock has stopped."""
+"""The report of a seed that has stalled or run out of time."""
 
 from types import SimpleNamespace
 
@@ -8,7 +8,12 @@ import trio
 from tests.simulation import stalls
 
 
-async def test_a_clock_that_stops_ends_the_seed_and_says_who_is_waiting(nursery, autojump_clock):
+@pytest.mark.parametrize(
+    ("most_seconds", "why", "ends_by"), [(900, "not been moved", 840), (300, "not ended", 300)]
+)
+async def test_a_seed_that_does_not_end_says_who_is_waiting(
+    nursery, autojump_clock, most_seconds, why, ends_by
+):
     async def sql(_):
         return "idle in transaction"
 
@@ -19,6 +24,6 @@ async def test_a_clock_that_stops_ends_the_seed_and_says_who_is_waiting(nursery,
 
     site = SimpleNamespace(advances=0, sql=sql, network=SimpleNamespace(now=lambda: "noon"))
     nursery.start_soon(advance_for_ten_minutes)
-    with pytest.raises(AssertionError, match=r"(?s)at noon.*advance_for_ten.*idle in transaction"):
-        await stalls.watch(site)
-    assert 600 < trio.current_time() <= 840
+    with pytest.raises(AssertionError, match=rf"(?s){why}.*noon.*advance_for_ten.*idle in"):
+        await stalls.watch(site, most_seconds)
+    assert ends_by - 240 < trio.current_time() <= ends_by

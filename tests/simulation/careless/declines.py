@@ -7,6 +7,7 @@ from tests.simulation.timeline import AT_RELEASE, BEFORE_MIDNIGHT, MORNING
 
 _YEARLY = {"every": "year"}
 _IN_FLIGHT = ("released", "submitted", "acknowledged")
+_MOST_DAYS_IN_FLIGHT = 21
 
 
 async def post_a_one_off_twice(person):
@@ -124,8 +125,13 @@ async def replace_a_closed_account(person):
 
 
 async def _is_declined(person):
-    """Returns the payment, if it has been declined and no retry of it is about to go."""
-    while (payment := await person.first_payment())["state"] in _IN_FLIGHT:
+    """Returns the payment, if it has been declined and no retry of it is about to go.
+
+    One that stays in flight is left to the operator, who acts once all the stories have ended.
+    """
+    for _ in range(_MOST_DAYS_IN_FLIGHT):
+        if (payment := await person.first_payment())["state"] not in _IN_FLIGHT:
+            break
         await person.wait_until(await person.today() + timedelta(1), MORNING)
     soon = await person.site.now() + timedelta(minutes=10)
     waits = (
