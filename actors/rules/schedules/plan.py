@@ -203,9 +203,7 @@ class SchedulePlan:
         The total may have been raised after a backup, so they may be owed in full, or be strays.
         """
         found = []
-        while (excess := self._excess()) and excess.amount_cents <= -(
-            self.schedule.left_cents or 0
-        ):
+        while (excess := self._excess()) and excess.amount_cents <= self._over_cents:
             uncut = replace(excess, amount_cents=self._uncut_cents(excess))
             found.append(parked(uncut, Reason.PAID_ELSEWHERE))
             self.put(found[-1])
@@ -214,9 +212,13 @@ class SchedulePlan:
         self.fit_to_total()
         return found
 
+    @property
+    def _over_cents(self) -> int:
+        return max(-(self.schedule.left_cents or 0), 0)
+
     def _excess(self) -> Payment | None:
         """Return the latest payment that can be cut, if the payments come to over the total."""
-        untried = filter(_can_be_cut, self.waiting()) if (self.schedule.left_cents or 0) < 0 else ()
+        untried = filter(_can_be_cut, self.waiting()) if self._over_cents else ()
         return max(untried, key=lambda each: each.due_date, default=None)
 
     def _uncut_cents(self, payment: Payment) -> int:
