@@ -374,11 +374,9 @@ async def _for_amount(user_tx: UserTransaction, payment: Payment, cents: int) ->
 
 def _check_within_total(locked: LockedPayment, was: Payment, payment: Payment) -> None:
     plan = locked.plan
-    if plan is None or (left_cents := plan.schedule.left_cents) is None:
+    if plan is None or (room_cents := plan.room_for(was)) is None:
         return
-    if (head := plan.head) and head.id != was.id:  # which will be cut to make room
-        left_cents += head.amount_cents
-    if payment.amount_cents > (most_cents := was.amount_cents + max(left_cents, 0)):
+    if payment.amount_cents > (most_cents := was.amount_cents + room_cents):
         raise Invalid(
             "amount_cents",
             f"Its schedule's total leaves {most_cents} cents for it. Give that or less, or raise "

@@ -5,8 +5,8 @@ head. Whatever takes the head out of line (a claim, a cancel, a parking, a new d
 one in the same commit, so no payment ever holds up its successor.
 
 A schedule with a trigger has no dates, and so no head. One with a total counts each payment that is
-owed or paid, and its head is never for more than the others leave. Once the total is used up, its
-series is ended, so a date that passes after that is never owed, even if the schedule goes on later.
+owed or paid, and its head is never for more than the others leave. Its series is ended once the
+total's last payment has gone or been moved, and a date that passes after that is never owed.
 """
 
 from collections.abc import Iterable, Iterator
@@ -124,11 +124,13 @@ class SchedulePlan:
         schedule, series = self.schedule, self.schedule.series
         return schedule.total_cents is not None and series.last < series.ended(schedule.at).last
 
-    @property
-    def room_cents(self) -> int | None:
-        """What its total leaves for another payment, if the head is cut to make room."""
-        left_cents, head = self.schedule.left_cents, self.head
-        return left_cents if left_cents is None or head is None else left_cents + head.amount_cents
+    def room_for(self, payment: Payment) -> int | None:
+        """Return how many more cents a payment may count, if the head is cut to make room."""
+        if (left_cents := self.schedule.left_cents) is None:
+            return None
+        if (head := self.head) and head.id != payment.id:
+            left_cents += head.amount_cents
+        return max(left_cents, 0)
 
     def on(self, due_date: date) -> Payment | None:
         return self.payments.get(identity.scheduled_payment(self.schedule.id, due_date))
@@ -176,7 +178,7 @@ class SchedulePlan:
         change = payment.counted_cents - (was.counted_cents if was else payment.amount_cents)
         by_a_restore = payment.reason in (Reason.ADOPTED, Reason.PAID_ELSEWHERE)
         if was and was.is_paid_elsewhere and not by_a_restore:
-            self._check_room(change)
+            self._check_room(was, change)
         self._count(change)
         self.writes.payments[payment.id] = self.payments[payment.id] = payment
         schedule = self.schedule
@@ -225,11 +227,11 @@ class SchedulePlan:
         usual_cents = self.schedule.amount_on(payment.due_date)[0]
         return payment.amount_cents if "amount_cents" in payment.amended else usual_cents
 
-    def _check_room(self, cents: int) -> None:
-        if (room_cents := self.room_cents) is not None and cents > max(room_cents, 0):
+    def _check_room(self, payment: Payment, cents: int) -> None:
+        if (room_cents := self.room_for(payment)) is not None and cents > room_cents:
             raise Conflict(
                 None,
-                f"Its schedule's total leaves {max(room_cents, 0)} cents for this payment. "
+                f"Its schedule's total leaves {room_cents} cents for this payment. "
                 "Raise the schedule's `total_cents` or lower the payment first, or cancel it.",
             )
 
