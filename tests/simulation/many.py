@@ -23,18 +23,27 @@ from tests.simulation.plan import draw_plan
 from tests.simulation.run import Verdict, simulate
 
 _LONGEST_SECONDS = 600  # for a seed that has a core to itself
+_TO_REPORT_SECONDS = 15
 
 
 def run_seed(url, options, seed):
     longest_seconds = _LONGEST_SECONDS * max(options.jobs / os.cpu_count(), 1)
     plan = draw_plan(seed, options.schedules, options.weeks)
+
+    async def run(folder):
+        with trio.fail_after(longest_seconds):  # which also bounds its start and its stop
+            return await simulate(plan, database, folder, longest_seconds - _TO_REPORT_SECONDS)
+
     (database := TestDatabase(url, f"seed_{seed}")).create()
     log = options.logs / f"seed-{seed}.log" if options.logs else Path(os.devnull)
     with TemporaryDirectory() as folder, log.open("w") as file, redirect_stderr(file):
         configure_logs("info")
         tune_garbage_collector()
         try:
-            return trio.run(simulate, plan, database, Path(folder), longest_seconds)
+            return trio.run(run, Path(folder))
+        except trio.TooSlowError:
+            finding = f"It had not stopped after {longest_seconds:.0f} s."
+            return Verdict(seed, 0, 0, Counter(), [finding])
         except Exception as error:
             return Verdict(seed, 0, 0, Counter(), _tracebacks(error))
         finally:
