@@ -143,7 +143,7 @@ async def amend(
     """Change a waiting payment, and tell its payer of a new amount or an earlier debit."""
     if amendment.metadata is not None and amendment == Amendment(metadata=amendment.metadata):
         return await _set_metadata(user_tx, payment_id, amendment.metadata)
-    locked = await _lock(user_tx, payment_id)
+    locked = await _lock_to_change(user_tx, payment_id)
     if locked.payment is None and _planned_date(locked, payment_id):
         raise Conflict(
             None, "Only a schedule's next payment can be amended. Edit the schedule, or skip this."
@@ -209,7 +209,7 @@ async def amend(
 
 async def cancel(user_tx: UserTransaction, payment_id: UUID) -> Payment:
     """Cancel a waiting payment, or skip the date of one that is only planned."""
-    locked = await _lock(user_tx, payment_id)
+    locked = await _lock_to_change(user_tx, payment_id)
     if locked.payment is None and locked.plan and (due := _planned_date(locked, payment_id)):
         return (await schedules.skip(user_tx, locked.plan.schedule.id, due)).payments[payment_id]
     if user_tx.by_payer and locked.payment:
@@ -284,6 +284,14 @@ async def _park_retries_that_it_may_pay(user_tx: UserTransaction, new: Payment) 
 
 async def _lock(user_tx: UserTransaction, payment_id: UUID) -> LockedPayment:
     return await lock_payment(user_tx.tx, user_tx.timetable, user_tx.user.id, payment_id)
+
+
+async def _lock_to_change(user_tx: UserTransaction, payment_id: UUID) -> LockedPayment:
+    locked = await _lock(user_tx, payment_id)
+    if locked.plan and locked.plan.schedule.total_cents:
+        await schedules.end_at_overdue_total(user_tx, locked.plan)
+        return await _lock(user_tx, payment_id)
+    return locked
 
 
 async def _check_payer_may(

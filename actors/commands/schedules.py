@@ -26,6 +26,7 @@ from storage.model.methods import MethodStatus, PaymentMethod
 from storage.model.payments import Payment, State
 from storage.model.schedules import Schedule
 from storage.model.writes import Writes
+from storage.tables.installation import restore_holds
 from storage.tables.notifications import outbox
 from storage.tables.payments import payments, schedules
 from storage.tables.payments.writes import flush
@@ -354,6 +355,16 @@ def _route(
     return {"rail": rail, "same_day": same_day, "window_name": window}
 
 
+async def end_at_overdue_total(user_tx: UserTransaction, plan: SchedulePlan) -> None:
+    """Write down where an overdue total has ended a series, before a user changes its schedule.
+
+    Under a restore hold nothing is known to be overdue, since it may have been paid.
+    """
+    if plan.schedule.total_cents and not await restore_holds.is_in_force(user_tx.tx):
+        edits.end_at_overdue_total(plan, user_tx.tx.now)
+        await _write(user_tx, plan)
+
+
 @asynccontextmanager
 async def _changing(
     user_tx: UserTransaction, schedule_id: UUID, since: date = date.max
@@ -363,6 +374,7 @@ async def _changing(
     if plan is None:
         raise no_such_schedule()
     edits.skip_what_the_pause_passed(plan, user_tx.tx.now)
+    await end_at_overdue_total(user_tx, plan)
     await _write(user_tx, plan)  # so that what the caller reads from the database agrees with it
     yield plan
     await _write(user_tx, plan)

@@ -218,6 +218,8 @@ def _park_same_period(plan: SchedulePlan, paid_for: date) -> None:
     A due date that the schedule does not have means an edit that the backup missed.
     """
     schedule, series = plan.schedule, plan.schedule.series
+    if schedule.is_open and plan.ended_early:  # it goes on if its total comes to have room
+        series = series.ended(schedule.at)
     first, last = series.rule.period(paid_for) if series.rule else (FIRST_DATE, LAST_DATE)
     if paid_for in series or paid_for < first:
         return

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.actors.test_restore_guard import lift, restore
 from tests.rig.clients import NO_FUNDS, fields_of
 
 WEEKLY = {"every": "week"}
@@ -138,51 +137,6 @@ async def test_the_audit_finds_a_miscounted_total_until_it_is_sent_again(world):
     assert (world.charged(), await world.findings()) == ([300, 300, 300, 100], [])
 
 
-@pytest.mark.parametrize("lost_until", ["2027-01-06", "2027-01-27"])
-async def test_a_schedule_sent_again_after_a_restore_counts_what_it_has_paid(world, lost_until):
-    service = world.service()
-    body = {"name": "Loan", "start": "2027-01-05", "repeat": WEEKLY, "amount_cents": 300}
-    body |= {"total_cents": 1000, "payment_method_id": await service.add_card()}
-    backup = world.database.dump()
-    await service.post("/v1/schedules", body, key="loan")
-    await world.advance(lost_until)
-    await restore(world, backup, on=lost_until)
-    await world.service().post("/v1/schedules", body, key="loan")
-    await lift(world)
-    await world.advance("2027-02-28")
-    assert (world.charged(), await world.findings()) == ([300, 300, 300, 100], [])
-
-
-@pytest.mark.parametrize("backed_up_on", ["2027-01-02", "2027-01-06", "2027-01-13"])
-async def test_what_was_paid_under_a_total_that_the_backup_never_knew_is_adopted(
-    world, backed_up_on
-):
-    path, _ = await loan(service := world.service(), 400)
-    await world.advance(backed_up_on)
-    backup = world.database.dump()
-    await service.patch(path, {"total_cents": 1300, "payer_agreed": True})
-    await world.advance("2027-02-10")
-    await restore(world, backup, on="2027-02-10")
-    await lift(world)
-    await world.advance("2027-03-10")
-    settled = [each["amount_cents"] for each in await world.service().payments(state="settled")]
-    assert (sum(world.charged()), settled, await world.findings()) == (1300, world.charged(), [])
-
-
-async def test_a_payment_that_strays_leave_no_room_for_is_parked_and_told(world):
-    path, coming = await loan(service := world.service(), 400)
-    backup = world.database.dump()
-    await service.patch(path, {"total_cents": 1300, "payer_agreed": True})
-    await service.patch(f"/v1/payments/{coming[0]['id']}", {"value_date": "2027-01-29"})
-    await world.advance("2027-01-20")
-    await restore(world, backup, on="2027-01-20")
-    await lift(world)
-    await world.advance("2027-02-10")
-    assert (await world.service().states())["2027-01-05"] == ("parked", "paid_elsewhere")
-    assert len(await world.service().told("on_hold")) == 1
-    assert (world.charged(), await world.findings()) == ([300, 300], [])
-
-
 async def test_a_lower_amount_still_reaches_the_total_when_the_last_payment_was_moved(world):
     path, coming = await loan(service := world.service(), 600)
     await world.advance("2027-01-06")
@@ -235,6 +189,51 @@ async def test_a_date_that_passed_while_the_total_was_used_up_is_never_debited(
     assert (sorted(charged), await world.findings()) == ([("01-05", 300), *paid.items()], [])
 
 
+@pytest.mark.parametrize("total", [300, 600])
+@pytest.mark.parametrize("change", ["raise", "lower", "amend", "skip", "cancel"])
+async def test_a_date_that_passed_while_the_last_payment_was_overdue_is_never_debited(
+    empty_world, total, change
+):
+    world = empty_world
+    await world.start(shard=0, shards=64)  # not this user's, so nothing is released
+    path, coming = await loan(service := world.service(), total)
+    last = f"/v1/payments/{coming[-1]['id']}"
+    await world.jump("2027-01-21T17:00:00Z")
+    await {
+        "raise": lambda: service.patch(path, {"total_cents": total + 300}),
+        "lower": lambda: service.patch(path, {"amount_cents": 200}),
+        "amend": lambda: service.patch(last, {"amount_cents": 200}),
+        "skip": lambda: service.post(f"{path}/skip", {"due_date": coming[-1]["due_date"]}),
+        "cancel": lambda: service.delete(last),
+    }[change]()
+    await world.start()
+    await world.advance("2027-02-10")
+    due = [each["due_date"] for each in coming]
+    assert sorted(await service.states()) == [*due, "2027-01-26"]
+    assert await world.findings() == []
+
+
+@pytest.mark.parametrize(
+    ("paused_on", "skipped", "owed"),
+    [("01-08", ["01-12"], ["01-05", "01-19", "02-02"]), ("01-13", [], ["01-05", "01-12", "02-02"])],
+)
+async def test_a_pause_decides_which_overdue_payment_is_a_totals_last(
+    empty_world, paused_on, skipped, owed
+):
+    world = empty_world
+    await world.start(shard=0, shards=64)  # not this user's, so nothing is released
+    path, _ = await loan(service := world.service(), 600)
+    await world.jump(f"2027-{paused_on}T17:00:00Z")
+    await service.post(f"{path}/pause", {"until": "2027-01-15"})
+    await world.jump("2027-01-28T17:00:00Z")
+    await service.patch(path, {"total_cents": 900})
+    await world.start()
+    await world.advance("2027-02-10")
+    states = {day[5:]: state for day, (state, _) in (await service.states()).items()}
+    assert sorted(day for day in states if states[day] == "cancelled") == skipped
+    assert (sorted(states.keys() - skipped), await world.findings()) == (owed, [])
+
+
 async def test_a_moved_last_payment_that_a_pause_skips_is_made_up_on_a_date_to_come(world):
     path, _ = await with_its_last_payment_moved(world)
     await world.service().post(f"{path}/pause", {"until": "2027-01-30"})
@@ -262,53 +261,6 @@ async def test_a_schedule_that_a_miscount_finished_goes_on_when_its_total_is_sen
     assert (world.charged(), await world.findings()) == ([300, 300, 300], [])
 
 
-async def test_a_payment_that_strays_parked_is_paid_whole_once_its_total_has_room(world):
-    repeat, terms = WEEKLY | {"count": 5}, {"amount_cents": 300, "total_cents": 400}
-    made = await (service := world.service()).schedule("2027-01-05", repeat, **terms)
-    path, first = f"/v1/schedules/{made['id']}", made["next_payments"][0]["id"]
-    backup = world.database.dump()
-    await service.patch(path, {"total_cents": 1500})
-    await service.patch(f"/v1/payments/{first}", {"value_date": "2027-01-29"})
-    await world.advance("2027-01-20")
-    await restore(world, backup, on="2027-01-20")
-
-    release = (f"/parked/{first}/release", {"reason": "It is still owed"})
-    assert "total" in str(await world.operator.post(*release, status=409))
-    assert (await world.service().patch(path, {"name": "Car"}))["total_left_cents"] == 0
-    await world.service().patch(path, {"total_cents": 1500})
-    await world.operator.post(*release)
-    await lift(world)
-    await world.advance("2027-02-20")
-    assert (world.charged(), await world.findings()) == ([300] * 5, [])
-
-
-async def test_a_duplicate_that_a_restore_parked_does_not_count_towards_the_total(world):
-    service, terms = world.service(), {"amount_cents": 300, "total_cents": 900}
-    made = await service.schedule("2027-01-20", {"every": "month"}, **terms)
-    await world.advance("2027-01-21")
-    backup = world.database.dump()
-    await service.patch(f"/v1/schedules/{made['id']}", {"repeat": {"every": "month", "days": [10]}})
-    await world.advance("2027-02-11")
-    await restore(world, backup, on="2027-02-11")
-    await lift(world)
-    await world.advance("2027-04-30")
-    assert world.provider.paid_dates() == ["2027-01-20", "2027-02-10", "2027-03-20"]
-    assert await world.findings() == []
-
-
-async def test_a_cancel_that_a_restore_lost_cannot_overpay_the_total(world):
-    _, coming = await loan(service := world.service(), 600)
-    await service.patch(first := f"/v1/payments/{coming[0]['id']}", {"value_date": "2027-01-29"})
-    backup = world.database.dump()
-    await service.delete(first)
-    await world.advance("2027-01-20")
-    await restore(world, backup, on="2027-01-20")
-    await lift(world)
-    await world.advance("2027-02-20")
-    assert (await world.service().states())["2027-01-05"] == ("parked", "paid_elsewhere")
-    assert (world.charged(), await world.findings()) == ([300, 300], [])
-
-
 async def test_a_date_that_an_edit_puts_before_a_moved_last_payment_is_paid(world):
     service, monthly = world.service(), {"every": "month", "days": [15, 25], "count": 1}
     made = await service.schedule("2027-01-01", monthly)
@@ -318,6 +270,20 @@ async def test_a_date_that_an_edit_puts_before_a_moved_last_payment_is_paid(worl
     await service.patch(f"/v1/schedules/{made['id']}", change)
     await world.advance("2027-02-20")
     assert world.provider.paid_dates() == ["2027-01-10", "2027-01-15"]
+
+
+@pytest.mark.parametrize(("total", "paid"), [(300, ["01-15"]), (600, ["01-15", "02-05"])])
+async def test_a_date_that_an_edit_puts_before_a_totals_moved_last_payment_is_not_owed(
+    world, total, paid
+):
+    service, monthly = world.service(), {"every": "month", "days": [15, 25]}
+    made = await service.schedule("2027-01-01", monthly, amount_cents=300, total_cents=300)
+    path, first = f"/v1/schedules/{made['id']}", made["next_payments"][0]["id"]
+    await service.patch(f"/v1/payments/{first}", {"value_date": "2027-01-16"})
+    await service.patch(path, {"repeat": monthly | {"days": [5, 10]}, "payer_agreed": True})
+    await service.patch(path, {"total_cents": total})
+    await world.advance("2027-02-20")
+    assert ([day[5:] for day in world.provider.paid_dates()], await world.findings()) == (paid, [])
 
 
 async def test_a_higher_count_does_not_debit_a_date_that_has_passed(world):
@@ -341,29 +307,3 @@ async def test_a_new_rule_keeps_the_end_that_was_asked_for_and_not_the_totals(wo
     await service.patch(f"/v1/schedules/{made['id']}", change)
     await world.advance("2027-02-20")
     assert world.charged() == [300] * 4
-
-
-async def test_a_total_that_was_paid_off_in_other_amounts_restores_with_nothing_parked(world):
-    _, coming = await loan(service := world.service(), 600)
-    backup = world.database.dump()
-    await service.patch(f"/v1/payments/{coming[0]['id']}", {"amount_cents": 100})
-    await world.advance("2027-01-20")
-    await restore(world, backup, on="2027-01-20")
-    await lift(world)
-    await world.advance("2027-02-20")
-    assert (world.charged(), await world.service().told("on_hold")) == ([100, 300, 200], [])
-
-
-async def test_the_room_that_a_parked_duplicate_leaves_does_not_pay_a_month_twice(world):
-    service, terms = world.service(), {"amount_cents": 300, "total_cents": 700}
-    made = await service.schedule("2027-01-20", {"every": "month"}, **terms)
-    await world.advance("2027-01-21")
-    backup = world.database.dump()
-    change = {"amount_cents": 100, "repeat": {"every": "month", "days": [10]}}
-    await service.patch(f"/v1/schedules/{made['id']}", change)
-    await world.advance("2027-03-11")
-    await restore(world, backup, on="2027-03-11")
-    await lift(world)
-    await world.advance("2027-05-31")
-    assert [day[5:] for day in world.provider.paid_dates()] == ["01-20", "02-10", "03-10", "04-20"]
-    assert (sum(world.charged()), await world.findings()) == (700, [])

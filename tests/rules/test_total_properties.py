@@ -22,6 +22,12 @@ from timers.repeat import Repeat
 from timers.timetable import Timetable
 
 FIRST = date(2027, 1, 1)
+RULES = [
+    Repeat(Unit.DAY),
+    Repeat(Unit.WEEK),
+    Repeat(Unit.WEEK, weekdays=("mon", "tue")),
+    Repeat(Unit.WEEK, weekdays=("thu", "sun")),
+]
 changes = st.one_of(
     st.tuples(st.just("move"), st.integers(1, 25)),
     st.tuples(st.just("move"), st.integers(10, 25)),
@@ -29,6 +35,8 @@ changes = st.one_of(
     st.tuples(st.just("amount_cents"), st.sampled_from([200, 300, 500])),
     st.tuples(st.just("total_cents"), st.sampled_from([400, 600, 1000])),
     st.tuples(st.just("name"), st.just("Car")),
+    st.tuples(st.just("repeat"), st.sampled_from(RULES)),
+    st.tuples(st.just("start"), st.integers(0, 6).map(lambda days: FIRST + timedelta(days))),
 )
 
 
@@ -63,24 +71,32 @@ def change(plan, what, value):
             plan.put(dated(payment, plan.timetable, target=plan.now.date() + timedelta(value)))
 
 
+def note_version(plan, versions):
+    if plan.schedule.series != versions[-1].series:
+        versions.append(SeriesVersion(plan.now, plan.schedule.series))
+
+
 def paid_cents(plan):
     return sum(p.amount_cents for p in plan.payments.values() if p.state is State.RELEASED)
 
 
-@given(st.dictionaries(st.integers(0, 30), changes, min_size=3))
-def test_no_changes_backdate_a_payment_or_miss_the_total(actions):
+@given(st.dictionaries(st.integers(0, 30), changes, min_size=3), st.integers(0, 40))
+def test_no_changes_backdate_a_payment_or_miss_the_total(actions, down_from):
     plan = loan()
     versions, may_end_short = [SeriesVersion(plan.now, plan.schedule.series)], False
     for number in range(130):
-        today, known, paid_before = FIRST + timedelta(number), set(plan.payments), paid_cents(plan)
+        today, paid_before = FIRST + timedelta(number), paid_cents(plan)
         plan.now = noon(today)
+        known = {*plan.payments, *(each.id for each in plan.projected(FIRST))}
         if number in actions:
+            edits.end_at_overdue_total(plan, plan.now)
+            note_version(plan, versions)
             may_end_short |= actions[number][0] in ("skip", "lower") and not plan.schedule.is_open
             change(plan, *actions[number])
-        while due := [each for each in plan.waiting() if each.release_at <= plan.now]:
+        is_up = not down_from <= number < down_from + 20
+        while is_up and (due := [each for each in plan.waiting() if each.release_at <= plan.now]):
             plan.put(released(due[0], plan.timetable, plan.now))
-        if plan.schedule.series != versions[-1].series:
-            versions.append(SeriesVersion(plan.now, plan.schedule.series))
+        note_version(plan, versions)
         assert all(p.due_date >= today for p in plan.payments.values() if p.id not in known)
         assert plan.schedule.planned_cents == sum(p.counted_cents for p in plan.payments.values())
         assert paid_cents(plan) <= max(plan.schedule.total_cents, paid_before)

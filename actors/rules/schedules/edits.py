@@ -302,6 +302,24 @@ def skip_what_the_pause_passed(plan: SchedulePlan, now: datetime) -> None:
         plan.put(cancelled(head, Reason.SKIPPED))
 
 
+def end_at_overdue_total(plan: SchedulePlan, now: datetime) -> None:
+    """End the series of a schedule with a total, if dates have passed since its last was due.
+
+    This comes before any other change. A running daemon has ended it already, but after an outage
+    or a hold, a change that leaves more to pay must not make those dates owed.
+    """
+    skip_what_the_pause_passed(plan, now)
+    if (head := plan.head) is None:
+        return
+    yesterday = local_date(now, plan.schedule.time_zone) - ONE_DAY
+    owed = [each.due_date for each in (head, *plan.projected(head.due_date, yesterday))]
+    if first_unowed := next(plan.free_dates(owed[-1] + ONE_DAY, yesterday), None):
+        for due_date in (*owed, first_unowed):
+            if due_date > plan.schedule.next_due:
+                plan.replan(due_date, keep_head=True)
+                skip_what_the_pause_passed(plan, now)
+
+
 def _check_open(schedule: Schedule) -> None:
     if not schedule.is_open:
         raise Conflict(None, f"This schedule is {schedule.status}, and has no dates to come.")

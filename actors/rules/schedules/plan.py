@@ -6,7 +6,7 @@ one in the same commit, so no payment ever holds up its successor.
 
 A schedule with a trigger has no dates, and so no head. One with a total counts each payment that is
 owed or paid, and its head is never for more than the others leave. Its series is ended once the
-total's last payment has gone or been moved, and a date that passes after that is never owed.
+total's last payment has gone, been moved or is overdue. No date that passes after that is owed.
 """
 
 from collections.abc import Iterable, Iterator
@@ -144,13 +144,16 @@ class SchedulePlan:
         if not schedule.is_open or schedule.trigger:
             return
         if (left_cents := schedule.left_cents) is None:
-            for due_date in self._free_dates(max(since, schedule.next_due), through):
+            for due_date in self.free_dates(max(since, schedule.next_due), through):
                 yield planned_payment(schedule, due_date, self.timetable)
             return
-        for due_date in self._free_dates(schedule.next_due, through):
+        for due_date in self.free_dates(schedule.next_due, through):
             if (cents := min(schedule.amount_on(due_date)[0], left_cents)) <= 0:
                 return
-            left_cents -= 0 if schedule.is_paused_on(due_date) else cents
+            is_skipped = schedule.is_paused_on(due_date) and pauses.skips(
+                planned_payment(schedule, due_date, self.timetable), schedule
+            )
+            left_cents -= 0 if is_skipped else cents
             if due_date >= since:
                 yield replace(
                     planned_payment(schedule, due_date, self.timetable), amount_cents=cents
@@ -250,7 +253,7 @@ class SchedulePlan:
             self._go_on(since)
             return
         self.taken.remove(old.due_date)
-        if next(self._free_dates(since), None) == old.due_date:
+        if next(self.free_dates(since), None) == old.due_date:
             self.taken.add(old.due_date)
             return
         self._drop(old)
@@ -281,7 +284,7 @@ class SchedulePlan:
         has_no_window = head.rail.has_windows and head.window_date is None
         is_waiting = head.awaiting_funds or head.is_out_of_line
         moved = "value_date" in head.amended or is_waiting or has_no_window
-        if head.state is State.WAREHOUSED and not moved:
+        if head.state is State.WAREHOUSED and not (moved or self.ended_early):
             return
         since, schedule = head.due_date + ONE_DAY, self.schedule
         if self._has_room and self.ended_early:
@@ -294,9 +297,15 @@ class SchedulePlan:
     def _go_on(self, since: date) -> None:
         """Plan the next payment. If none is owed, a head that still waits ends the series."""
         head = self.head
-        if head is None or (self._has_room and any(self._free_dates(since))):
+        if head is None or (self._has_room and any(self.free_dates(since))):
             self._advance(since)
-        elif any(self._free_dates(head.due_date + ONE_DAY)):
+            return
+        # A new rule may have moved a date to before the head, and the total has no room for it.
+        if unowed := set(self.free_dates(since, head.due_date)):
+            series = self.schedule.series
+            kept = tuple(day for day in series.kept if day not in unowed)
+            self.set(replace(self.schedule, series=replace(series, kept=kept)))
+        if any(self.free_dates(head.due_date + ONE_DAY)):
             self._end_series(head.due_date)
 
     @property
@@ -311,7 +320,7 @@ class SchedulePlan:
         if not self._has_room:
             self._end_series(since - ONE_DAY)
         schedule, left_cents = self.schedule, self.schedule.left_cents
-        if due_date := next(self._free_dates(since), None):
+        if due_date := next(self.free_dates(since), None):
             self.set(replace(schedule, next_due=due_date, status=ScheduleStatus.ACTIVE))
             head = planned_payment(self.schedule, due_date, self.timetable)
             if left_cents is not None:
@@ -324,7 +333,7 @@ class SchedulePlan:
         if cents and (schedule := self.schedule).total_cents is not None:
             self.set(replace(schedule, planned_cents=schedule.planned_cents + cents))
 
-    def _free_dates(self, since: date, through: date = LAST_DATE) -> Iterator[date]:
+    def free_dates(self, since: date, through: date = LAST_DATE) -> Iterator[date]:
         return (day for day in self.schedule.series.dates(since, through) if day not in self.taken)
 
 

@@ -76,6 +76,10 @@ async def place(conn: Connection, evidence: Evidence | None = None) -> bool:
     return placed
 
 
+async def is_in_force(conn: Connection) -> bool:
+    return bool(await conn.value(_SQL["is_in_force"]))
+
+
 async def lift(tx: Transaction, because: str) -> bool:
     """Lift the restore hold, or return False if none is in force."""
     return await tx.value(_SQL["lift"], because) is not None

@@ -18,6 +18,9 @@ from unnest($1::text[], $2::uuid[], $3::integer[], $4::text[])
 -- name: place
 insert into restore_holds (evidence) values ($1) on conflict do nothing returning id;
 
+-- name: is_in_force
+select exists (select from restore_holds where lifted_at is null);
+
 -- name: lift
 update restore_holds set lifted_at = business_now(), lifted_by = current_actor(), lifted_because = $1
 where lifted_at is null returning id;
