@@ -55,7 +55,7 @@ def _could_not_be_sent_again(payment, evidence):
     """A transfer's request was lost. Before it could be repeated, that was no longer allowed."""
     diary, claimed_at = evidence.diary, payment.claims[-1].claimed_at
     debt, order = diary.debt_of(payment.amount_cents), diary.schedules.get(payment.schedule_id)
-    return (
+    return bool(
         any(
             abs(s.began_at - claimed_at) < _TO_CATCH_UP
             and s.ended_at - payment.release_at > _LATEST
