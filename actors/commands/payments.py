@@ -290,7 +290,7 @@ async def _lock_to_change(user_tx: UserTransaction, payment_id: UUID) -> LockedP
     locked = await _lock(user_tx, payment_id)
     if locked.plan and locked.plan.schedule.total_cents:
         await schedules.end_at_overdue_total(user_tx, locked.plan)
-        return await _lock(user_tx, payment_id)
+        locked.payment = await payments.get(user_tx.tx, user_tx.user.id, payment_id)
     return locked
 
 
