@@ -102,6 +102,7 @@ async def unpark(user_tx: UserTransaction, payment_id: UUID) -> Payment:
         raise Conflict(None, "Its payer has said that it is not to be tried again. Cancel it.")
     if locked.payment.reason is Reason.REVIEW and not await _clear_matches(user_tx, locked.payment):
         return locked.payment
+    await _check_total_covers(user_tx, locked, locked.payment)
     payment = rewarehoused(locked.payment, user_tx.timetable, user_tx.tx.now, Reason.OPERATOR)
     if locked.payment.reason is Reason.AMOUNT_LOWERED:  # or its claim would only park it again
         payment = replace(payment, agreed_cents=payment.amount_cents)
@@ -134,6 +135,7 @@ async def _try_again(
     tx = user_tx.tx
     intake.check_user(user_tx.user)
     await given_back.check_is_still_owed(tx, payment)
+    await _check_total_covers(user_tx, locked, payment)
     if method_id is None and (method := await _replacement(user_tx, locked, payment)):
         method_id = method.id
     earliest = max(tx.now, payment.release_after or tx.now)
@@ -149,6 +151,18 @@ async def _try_again(
                 "This card has had all the retries allowed. Give another method.",
             )
     return await locked.save(tx, payment)
+
+
+async def _check_total_covers(
+    user_tx: UserTransaction, locked: LockedPayment, payment: Payment
+) -> None:
+    plan = locked.plan
+    if plan and await stored_schedules.is_beyond_total(user_tx.tx, plan.schedule, payment):
+        raise Conflict(
+            None,
+            "Its schedule's total has been lowered, and no longer covers it. Raise the schedule's "
+            "`total_cents` first, or make a single payment for what is owed.",
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -204,6 +204,8 @@ async def amend(
         locked.writes.notices += notices_for(payment, was)
     save = locked.stop_retrying if amendment.retry is False else locked.save
     await submitters.of_payment(user_tx, payment := await save(user_tx.tx, payment), was)
+    if locked.plan and payment.amount_cents != was.amount_cents:
+        intake.check_last_payment(locked.plan.schedule, locked.plan.head, "amount_cents")
     return payment
 
 

@@ -139,7 +139,7 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         new = plan.schedule
         intake.check_trigger(new)
         if (old.amount_cents, old.total_cents) != (new.amount_cents, new.total_cents):
-            intake.check_last_payment(new)
+            intake.check_last_payment(new, plan.head)
         if (old.payment_method_id, old.core_account_id) != (method.id, new.core_account_id):
             await core_accounts.check(user_tx, new, method, old)
         await submitters.of_schedule(user_tx, new, old)
@@ -226,7 +226,8 @@ async def _check_is_no_repeat(
 ) -> None:
     """Refuse a schedule that has an open one's name, or seems to pay an earlier one's date.
 
-    A schedule that has finished or been closed frees its name, but not the date that it paid.
+    A schedule that has finished or been closed frees its name, but not the date that it paid. A
+    total would be collected afresh, so for one every date since its `start` counts.
     """
     tx, name = user_tx.tx, schedule.name
     for first in await schedules.page(tx, schedule.user_id, name=name, only_open=True, limit=1):
@@ -239,6 +240,8 @@ async def _check_is_no_repeat(
     if has_key or schedule.trigger or due_date is None:
         return
     since = _first_of_its_period(schedule.series, due_date)
+    if schedule.total_cents:
+        since = min(since, schedule.series.start)
     if earlier := await schedules.lookalike(tx, schedule, since, due_date):
         raise Conflict(
             "name",
@@ -287,11 +290,13 @@ async def _check_debits_brought_forward(
     method: PaymentMethod,
     soon_before: Sequence[Payment],
 ) -> None:
-    """Refuse a new date or method that cuts short the notice of an earlier increase."""
+    """Refuse a new date, method or total that cuts short the notice of an earlier increase."""
     schedule = plan.schedule
-    known = {(payment.value_date, payment.payment_method_id) for payment in soon_before}
+    known_cents = {(p.value_date, p.payment_method_id): p.amount_cents for p in soon_before}
     moved = [
-        p for p in _within_notice(user_tx, plan) if (p.value_date, p.payment_method_id) not in known
+        p
+        for p in _within_notice(user_tx, plan)
+        if p.amount_cents > known_cents.get((p.value_date, p.payment_method_id), 0)
     ]
     if moved:
         today = user_tx.today(schedule.time_zone)

@@ -6,7 +6,7 @@ schedule's next payment. Only then does the payment's processor hear of it. One 
 users' payments. The decision itself is pure, and is in `rules/release.py`.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -27,9 +27,11 @@ from actors.runtime.pacing import Pacer
 from storage.model.methods import PaymentMethod
 from storage.model.payments import Attempt, Direction, Original, Payment, State, UserStanding
 from storage.model.reasons import Reason
+from storage.model.schedules import Schedule
 from storage.model.writes import Writes
 from storage.postgres.database import Transaction
 from storage.tables.payments import originals, warehouse
+from storage.tables.payments import schedules as stored_schedules
 from storage.tables.payments.warehouse import DuePayment
 from storage.tables.payments.writes import flush
 from storage.tables.rails import rail_days, rail_holds, short_balances
@@ -130,6 +132,7 @@ class _LockedGroup:
     originals: dict[UUID | None, Original]
     available_cents: dict[Rail, int]
     matches: list[Match]
+    beyond_total: set[UUID]
     under_review: set[UUID] = field(default_factory=set)
 
     @classmethod
@@ -170,6 +173,7 @@ class _LockedGroup:
             originals=await originals.behind(tx, due.values()),
             available_cents=await _short_balances(tx, deps, due.values()),
             matches=await sanctions.uncleared(tx, matches),
+            beyond_total=await _beyond_total(tx, due.values(), schedules),
         )
 
     def decide(self, payment_id: UUID) -> Payment | None:
@@ -193,6 +197,7 @@ class _LockedGroup:
             original=self.originals.get(was.original_payment_id),
             available_cents=self.available_cents.get(was.rail),
             exposure=sums.exposure,
+            is_beyond_total=was.id in self.beyond_total,
         )
         if (payment := decide_release(was, context)) is None:
             return None
@@ -243,6 +248,19 @@ async def _lock_windows(tx: Transaction, due: Collection[Payment]) -> WindowStat
     days = {(payment.rail, payment.window_date) for payment in due if payment.window_date}
     rails, first = {rail for rail, _ in days}, min((day for _, day in days), default=None)
     return WindowStates(await rail_days.lock_sessions(tx, rails, first) if first else [], tx.now)
+
+
+async def _beyond_total(
+    tx: Transaction, due: Collection[Payment], schedules: Mapping[UUID, Schedule]
+) -> set[UUID]:
+    """Return the ids of the retries that their schedules' totals no longer cover."""
+    return {
+        payment.id
+        for payment in due
+        if payment.schedule_id
+        and (schedule := schedules.get(payment.schedule_id))
+        and await stored_schedules.is_beyond_total(tx, schedule, payment)
+    }
 
 
 async def _short_balances(

@@ -50,6 +50,7 @@ class ReleaseContext:
     original: Original | None = None  # of a refund or a reversal
     available_cents: int | None = None  # at its provider, while the operator's account is short
     exposure: Exposure = field(default_factory=Exposure)
+    is_beyond_total: bool = False  # it is a retry, and its schedule's total no longer covers it
 
 
 def decide_release(payment: Payment, context: ReleaseContext) -> Payment | None:
@@ -69,7 +70,7 @@ def _decide(payment: Payment, context: ReleaseContext) -> Payment | None:
         return cancelled(payment, Reason.CANCELLED)
     if schedule and (in_pause := pauses.applied(payment, schedule, now)):
         return in_pause
-    if schedule and retries.is_for_an_old_amount(payment, schedule):
+    if context.is_beyond_total or (schedule and retries.is_for_an_old_amount(payment, schedule)):
         return parked(payment, Reason.AMOUNT_LOWERED)
     if payment.is_out_of_line:
         reason = _UNMET.get(payment.reason, Reason.TOO_LATE)

@@ -88,8 +88,9 @@ def edit(plan: SchedulePlan, changed: Mapping[str, Any], now: datetime) -> None:
         _take_dates(plan, revision, now, keep_head=keep_head)
 
     for payment_id in [each.id for each in plan.waiting()]:
-        if (payment := plan.payments[payment_id]).state not in WAITING:
+        if payment_id not in plan.payments or plan.payments[payment_id].state not in WAITING:
             continue  # a rise in an earlier one has used up the total
+        payment = plan.payments[payment_id]
         if payment.due_date > revision.cut_off and not payment.attempt_count:
             plan.put(cancelled(payment, Reason.SCHEDULE_ENDED))
         else:

@@ -195,11 +195,18 @@ def check_schedule(
         raise
 
 
-def check_last_payment(schedule: Schedule) -> None:
-    last_cents = max(schedule.left_cents or 0, 0) % schedule.amount_cents
-    if schedule.rail is Rail.CARD and 0 < last_cents < cards.MIN_CENTS:
+def check_last_payment(
+    schedule: Schedule, head: Payment | None = None, field: str = "total_cents"
+) -> None:
+    """Refuse terms that leave less of a total for its last payment than a card can be charged."""
+    if schedule.left_cents is None or schedule.rail is not Rail.CARD:
+        return
+    last_cents = max(schedule.left_cents, 0) % schedule.amount_cents
+    if head and not schedule.left_cents:
+        last_cents = head.amount_cents
+    if 0 < last_cents < cards.MIN_CENTS:
         raise Invalid(
-            "total_cents",
+            field,
             f"This leaves a last payment of {dollars(last_cents)}, which is too little for a card. "
             "Change the total or the amount.",
         )

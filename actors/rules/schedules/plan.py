@@ -241,7 +241,11 @@ class SchedulePlan:
     def _fit(self, payment: Payment, cents: int) -> None:
         if (left_cents := self.schedule.left_cents) is not None:
             cents = min(cents, payment.amount_cents + left_cents)
-        if cents <= 0:
+        if cents <= 0 and payment == self.head and not payment.amended:
+            self._drop(payment)  # so that its date is paid after all if the total is put back
+            self.taken.remove(payment.due_date)
+            self._advance(payment.due_date)
+        elif cents <= 0:
             self.put(cancelled(payment, Reason.SCHEDULE_ENDED))
         elif cents != payment.amount_cents:
             self.put(replace(payment, amount_cents=cents))

@@ -15,6 +15,7 @@ from actors.rules.timing.dating import waiting_for, warnings
 from actors.rules.validation import core_field
 from daemon.api.fields.schedules import STOPS_AT
 from daemon.api.services import Moment
+from gateway.money import dollars
 from storage.model.conditions import Funding, Trigger
 from storage.model.payments import Direction, LineItem, Payment, Purpose, State
 from storage.model.schedules import Schedule, ScheduleStatus
@@ -98,6 +99,15 @@ def _left_cents(plan: SchedulePlan) -> int | None:
     return max(unplanned_cents, 0) + sum(p.counted_cents for p in plan.waiting() if not p.tries)
 
 
+def _total_warnings(schedule: Schedule) -> list[str]:
+    left_cents = schedule.left_cents or 0
+    if left_cents < 0:
+        return [f"Its payments already come to {dollars(-left_cents)} more than its total."]
+    if left_cents and schedule.status is ScheduleStatus.FINISHED:
+        return [f"It has finished {dollars(left_cents)} short of its total."]
+    return []
+
+
 def view(plan: SchedulePlan, moment: Moment) -> ScheduleOut:
     schedule, series, now = plan.schedule, plan.schedule.series, moment.now
     repeat = dataclasses.asdict(series.repeat) if series.repeat else None
@@ -120,6 +130,7 @@ def view(plan: SchedulePlan, moment: Moment) -> ScheduleOut:
     is_ahead = any(p.due_date < changes_on for p in plan.waiting())
     fields["effective_from"] = changes_on if is_ahead else None
     fields["warnings"] = warnings(plan.head, plan.timetable, now) if plan.head else []
+    fields["warnings"] += _total_warnings(schedule)
     today = local_date(now, schedule.time_zone)
     fields["status"] = schedule.shown_status(today)
     if not schedule.is_paused_on(today):

@@ -122,6 +122,15 @@ async def planned_cents(conn: Connection, schedule: Schedule) -> int:
     return int(await conn.value(_SQL["planned_cents"], schedule.user_id, schedule.id))
 
 
+async def is_beyond_total(conn: Connection, schedule: Schedule, payment: Payment) -> bool:
+    """Whether trying a payment again could collect more than its schedule's lowered total."""
+    if not payment.attempt_count or (schedule.left_cents or 0) >= 0:
+        return False
+    place = (schedule.user_id, schedule.id, payment.due_date)
+    ahead_cents = int(await conn.value(_SQL["cents_ahead_of"], *place))
+    return ahead_cents + payment.amount_cents > (schedule.total_cents or 0)
+
+
 async def by_id(conn: Connection, schedule_id: UUID) -> Schedule | None:
     """Return a schedule for staff, who may not know whose it is."""
     return next(iter(from_rows(Schedule, await conn.rows(_SQL["by_id"], schedule_id))), None)

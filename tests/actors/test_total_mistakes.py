@@ -1,0 +1,97 @@
+"""A schedule that stops at a total, in the hands of people who slip and change their minds."""
+
+import pytest
+
+from tests.actors.test_totals import WEEKLY, loan
+from tests.rig.clients import NO_FUNDS, fields_of
+
+
+async def test_a_lowered_total_parks_the_retry_that_it_no_longer_covers(world):
+    path, coming = await loan(service := world.service(), 600)
+    await world.advance("2027-01-06")
+    await service.patch(path, {"payment_method_id": await service.add_card(NO_FUNDS)})
+    await world.advance("2027-01-12T18:00:00Z")
+    await service.patch(path, {"total_cents": 300})
+    await world.advance("2027-01-14")
+    assert (await service.states())["2027-01-12"] == ("parked", "amount_lowered")
+    assert len(await service.told("on_hold")) == 1
+
+    last, good = coming[1]["id"], {"payment_method_id": await service.card()}
+    assert "total" in str(await service.post(f"/v1/payments/{last}/retry", good, 409))
+    assert "total" in str(await world.operator.post(f"/parked/{last}/release", status=409))
+    await service.patch(path, {"total_cents": 600})
+    await service.post(f"/v1/payments/{last}/retry", good)
+    await world.advance("2027-02-10")
+    assert (world.charged(), await world.findings()) == ([300, 300], [])
+
+
+@pytest.mark.parametrize(("total", "paid"), [(200, []), (300, [300]), (650, [300, 300])])
+async def test_a_new_card_collects_no_more_of_what_failed_than_a_lowered_total(world, total, paid):
+    service = world.service()
+    path, _ = await loan(service, 700, using=await service.add_card(NO_FUNDS), retry=True)
+    await world.advance("2027-01-30")
+    await service.patch(path, {"total_cents": total})
+    await service.patch(path, {"payment_method_id": await service.add_card()})
+    await world.advance("2027-02-20")
+    assert (world.charged(), await world.findings()) == (paid, [])
+
+
+async def test_a_later_payment_that_was_paid_leaves_no_room_for_an_earlier_retry(world):
+    service = world.service()
+    path, coming = await loan(service, 600, using=await service.add_card(NO_FUNDS), retry=False)
+    await world.advance("2027-01-06")
+    await service.patch(path, {"payment_method_id": await service.add_card()})
+    await world.advance("2027-01-13")
+    await service.patch(path, {"total_cents": 300})
+    await service.post(f"/v1/payments/{coming[0]['id']}/retry", status=409)
+    assert world.charged() == [300]
+
+
+@pytest.mark.parametrize("is_closed_early", [False, True])
+async def test_a_total_that_is_sent_again_later_is_not_collected_again(world, is_closed_early):
+    service = world.service()
+    body = {"name": "Loan", "start": "2027-01-05", "repeat": WEEKLY, "amount_cents": 300}
+    body |= {"total_cents": 600, "payment_method_id": await service.add_card()}
+    first = await service.post("/v1/schedules", body)
+    if is_closed_early:
+        await world.advance("2027-01-06")
+        await service.delete(f"/v1/schedules/{first['id']}")
+    await world.advance("2027-02-03")
+    assert first["id"] in str(await service.post("/v1/schedules", body, 409))
+    await service.post("/v1/schedules", body | {"start": "2027-02-09"}, 201)
+
+
+@pytest.mark.parametrize("effective_from", [None, "2027-01-12"])
+async def test_a_new_total_cannot_cut_short_the_notice_of_a_higher_amount(world, effective_from):
+    service = world.service()
+    path, _ = await loan(service, 400, using=await service.add_account())
+    await world.advance("2027-01-03" if effective_from else "2027-01-06")
+    rise = {"amount_cents": 9000, "effective_from": effective_from}
+    await service.patch(path, {name: value for name, value in rise.items() if value})
+    for total in (20_000, None):
+        assert fields_of(await service.patch(path, {"total_cents": total}, 422)) == ["payer_agreed"]
+    await service.patch(path, {"total_cents": 20_000, "payer_agreed": True})
+
+
+@pytest.mark.parametrize("repeat", [WEEKLY, WEEKLY | {"count": 3}])
+async def test_a_mistyped_total_that_is_put_right_loses_no_date(world, repeat):
+    terms = {"amount_cents": 300, "total_cents": 700}
+    made = await (service := world.service()).schedule("2027-01-05", repeat, **terms)
+    path = f"/v1/schedules/{made['id']}"
+    await world.advance("2027-01-06")
+    mistyped = await service.patch(path, {"total_cents": 7})
+    assert mistyped["warnings"] == ["Its payments already come to $2.93 more than its total."]
+    assert (await service.patch(path, {"total_cents": 700}))["warnings"] == []
+    await world.advance("2027-02-10")
+    assert world.provider.paid_dates() == ["2027-01-05", "2027-01-12", "2027-01-19"]
+    assert (world.charged(), await world.findings()) == ([300, 300, 100], [])
+
+
+@pytest.mark.parametrize("total", [300, 600])
+async def test_an_amendment_cannot_leave_a_last_payment_that_no_card_could_take(world, total):
+    _, coming = await loan(service := world.service(), total)
+    first = f"/v1/payments/{coming[0]['id']}"
+    await service.patch(first, {"value_date": "2027-01-07"})
+    assert fields_of(await service.patch(first, {"amount_cents": 280}, 422)) == ["amount_cents"]
+    await world.advance("2027-01-20")
+    assert sum(world.charged()) == total
