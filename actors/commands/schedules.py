@@ -69,6 +69,7 @@ class ScheduleEdit:
     ends_removed: Collection[str] = ()  # `count` or `until`, where the edit gives it as null
     effective_from: date | None = None
     payer_agreed: bool = False
+    reopen: bool = False  # if it has finished short of its total
 
 
 async def create(user_tx: UserTransaction, terms: intake.Terms, key: str | None) -> SchedulePlan:
@@ -135,7 +136,8 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         assert method
         if changed.get("total_cents"):
             changed["planned_cents"] = await schedules.planned_cents(tx, old)
-        edits.edit(plan, changed | _route(user_tx, old, changed, method), tx.now)
+        changed |= _route(user_tx, old, changed, method)
+        edits.edit(plan, changed, tx.now, reopen=asked.reopen)
         new = plan.schedule
         intake.check_trigger(new)
         if (old.amount_cents, old.total_cents) != (new.amount_cents, new.total_cents):
@@ -184,12 +186,16 @@ async def pause(
 async def resume(
     user_tx: UserTransaction, schedule_id: UUID, *, payer_agreed: bool = False
 ) -> SchedulePlan:
+    """End a pause. Whoever owns its total also reopens a schedule that finished short of it."""
     async with _changing(user_tx, schedule_id) as plan:
         await _check_pause_can_end(user_tx, plan.schedule, payer_agreed)
-        edits.resume(plan, user_tx.tx.now)
+        reopen = plan.can_reopen and await _owns_terms(user_tx, plan.schedule)
+        if plan.schedule.paused or not reopen:
+            edits.resume(plan, user_tx.tx.now)
         if not user_tx.by_payer:
             plan.set(replace(plan.schedule, in_a_loop=False))
-    return plan
+    asked = ScheduleEdit({}, payer_agreed=payer_agreed, reopen=True)
+    return await edit(user_tx, schedule_id, asked) if reopen else plan
 
 
 async def skip(user_tx: UserTransaction, schedule_id: UUID, due_date: date) -> SchedulePlan:
@@ -331,6 +337,12 @@ async def _pass_on_to_tried_payments(user_tx: UserTransaction, plan: SchedulePla
 
 async def _funds_credit(user_tx: UserTransaction, schedule: Schedule) -> bool:
     return await schedules.leads_to_credit(user_tx.tx, schedule.user_id, [schedule.id])
+
+
+async def _owns_terms(user_tx: UserTransaction, schedule: Schedule) -> bool:
+    if not user_tx.by_payer:
+        return True
+    return schedule.payer_may_edit and not await _funds_credit(user_tx, schedule)
 
 
 async def _check_pause_can_end(

@@ -26,6 +26,7 @@ from storage.model import identity
 from storage.model.methods import MethodStatus, PaymentMethod
 from storage.model.payments import Attempt, Direction, Payment, PaymentKind, State
 from storage.model.reasons import Reason
+from storage.model.schedules import ScheduleStatus
 from storage.model.writes import Writes
 from storage.tables.installation import restore_holds
 from storage.tables.installation.restore_holds import Stray, StrayOutcome
@@ -215,17 +216,16 @@ async def _method_of(user_tx: UserTransaction, sent: SentPayment) -> PaymentMeth
 def _park_same_period(plan: SchedulePlan, paid_for: date) -> None:
     """Park the payment with which the schedule would pay the same period again, on its old day.
 
-    A due date that the schedule does not have means an edit that the backup missed.
+    A due date that the schedule does not have means an edit that the backup missed. That edit may
+    also have put off its end, and will be entered again, so dates beyond the end count too.
     """
-    schedule, series = plan.schedule, plan.schedule.series
-    if schedule.is_open and plan.ended_early:  # it goes on if its total comes to have room
-        series = series.ended(schedule.at)
+    schedule, series = plan.schedule, plan.schedule.series.endless()
     first, last = series.rule.period(paid_for) if series.rule else (FIRST_DATE, LAST_DATE)
     if paid_for in series or paid_for < first:
         return
     for due_date in series.dates(first, last):
-        # Even a date beyond the total is parked, since parking another makes room for it.
-        if schedule.is_open and due_date >= schedule.next_due and due_date not in plan.taken:
+        is_to_come = due_date >= schedule.next_due and due_date not in plan.taken
+        if is_to_come and schedule.status is not ScheduleStatus.CLOSED:
             plan.add(planned_payment(schedule, due_date, plan.timetable))
         duplicate = plan.on(due_date)
         if duplicate and duplicate.state is State.WAREHOUSED:

@@ -24,13 +24,14 @@ from actors.rules.timing.open_windows import WindowStates
 from actors.runtime.group_commit import GroupCommit, PendingCommit
 from actors.runtime.leaseholder import Leaseholder
 from actors.runtime.pacing import Pacer
+from storage.model import identity
 from storage.model.methods import PaymentMethod
 from storage.model.payments import Attempt, Direction, Original, Payment, State, UserStanding
 from storage.model.reasons import Reason
 from storage.model.schedules import Schedule
 from storage.model.writes import Writes
 from storage.postgres.database import Transaction
-from storage.tables.payments import originals, warehouse
+from storage.tables.payments import originals, payments, warehouse
 from storage.tables.payments import schedules as stored_schedules
 from storage.tables.payments.warehouse import DuePayment
 from storage.tables.payments.writes import flush
@@ -155,6 +156,7 @@ class _LockedGroup:
             )
             matches += reference_data.matches(deps.vault, payment, method, profile)
         timetable, writes = reference_data.timetable, Writes()
+        heads = await _heads_behind_pauses(tx, due, schedules)
         orders = {each.id: each.capture_order for each in group}
         return cls(
             now=tx.now,
@@ -162,7 +164,8 @@ class _LockedGroup:
             writes=writes,
             due=due,
             plans={
-                s.id: SchedulePlan(s, timetable, writes, now=tx.now) for s in schedules.values()
+                s.id: SchedulePlan(s, timetable, writes, heads.get(s.id, ()), now=tx.now)
+                for s in schedules.values()
             },
             standings=standings,
             methods=saved,
@@ -248,6 +251,19 @@ async def _lock_windows(tx: Transaction, due: Collection[Payment]) -> WindowStat
     days = {(payment.rail, payment.window_date) for payment in due if payment.window_date}
     rails, first = {rail for rail, _ in days}, min((day for _, day in days), default=None)
     return WindowStates(await rail_days.lock_sessions(tx, rails, first) if first else [], tx.now)
+
+
+async def _heads_behind_pauses(
+    tx: Transaction, due: Mapping[UUID, Payment], schedules: Mapping[UUID, Schedule]
+) -> dict[UUID, list[Payment]]:
+    """Return, by schedule, the next payments that get more of a total if a pause skips one."""
+    heads = {}
+    for schedule_id in {p.schedule_id for p in due.values() if p.reason is Reason.PAUSED}:
+        if schedule_id and (schedule := schedules.get(schedule_id)) and schedule.total_cents:
+            head_id = identity.scheduled_payment(schedule.id, schedule.next_due)
+            if head_id not in due and (head := await payments.get(tx, schedule.user_id, head_id)):
+                heads[schedule_id] = [head]
+    return heads
 
 
 async def _beyond_total(

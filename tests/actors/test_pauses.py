@@ -109,3 +109,22 @@ async def test_a_card_that_was_claimed_and_not_sent_obeys_a_later_close_or_hold(
 
 async def counts(world, state, count):
     return await world.count(state) == count
+
+
+@pytest.mark.parametrize("total", [None, 600])
+async def test_a_date_in_the_pause_is_skipped_even_behind_an_overdue_payment(world, total):
+    service = world.service()
+    terms = {"using": await service.add_account(), "amount_cents": 300, "total_cents": total}
+    made = await service.schedule("2027-01-05", {"every": "day"}, **terms)
+    path, hold = f"/v1/schedules/{made['id']}", {"rail": "ach", "reason": "The bank asked"}
+    await world.operator.post("/rail-holds", hold)
+    await world.advance("2027-01-05T17:00:00Z")
+    await service.post(f"{path}/pause")
+    await world.advance("2027-01-06T17:00:00Z")
+    await service.post(f"{path}/resume")
+    await world.operator.post("/rail-holds/lift", hold)
+    await world.advance("2027-01-09")
+    states = await service.states()
+    assert states["2027-01-06"] == ("cancelled", "skipped")
+    assert [states[day][0] for day in ("2027-01-05", "2027-01-07")] == ["settled"] * 2
+    assert await world.findings() == []

@@ -95,3 +95,50 @@ async def test_an_amendment_cannot_leave_a_last_payment_that_no_card_could_take(
     assert fields_of(await service.patch(first, {"amount_cents": 280}, 422)) == ["amount_cents"]
     await world.advance("2027-01-20")
     assert sum(world.charged()) == total
+
+
+async def finished_with_its_first_payment_moved(world):
+    path, coming = await loan(service := world.service(), 600)
+    await service.patch(first := f"/v1/payments/{coming[0]['id']}", {"value_date": "2027-01-20"})
+    await world.advance("2027-01-13")
+    return path, first
+
+
+@pytest.mark.parametrize(
+    ("act", "short"), [("cancel", "$3.00"), ("lower", "$2.00"), ("pause", "$3.00")]
+)
+async def test_a_schedule_that_finished_short_says_so_and_goes_on_if_resumed(world, act, short):
+    service, (path, first) = world.service(), await finished_with_its_first_payment_moved(world)
+    await {
+        "cancel": lambda: service.delete(first),
+        "lower": lambda: service.patch(first, {"amount_cents": 100}),
+        "pause": lambda: service.post(f"{path}/pause"),
+    }[act]()
+    await world.advance("2027-02-03")
+    assert (await service.get(path))["warnings"] == [
+        f"It has finished {short} short of its total. To go on, resume it."
+    ]
+    for _ in range(2):
+        assert (await service.post(f"{path}/resume"))["status"] == "active"
+    await world.advance("2027-03-01")
+    assert (sum(world.charged()), world.provider.paid_dates()[-1]) == (600, "2027-02-09")
+    await service.post(f"{path}/resume", status=409)
+    assert await world.findings() == []
+
+
+async def test_neither_a_payer_nor_a_schedule_whose_name_is_taken_reopens_a_total(world):
+    service, (path, first) = world.service(), await finished_with_its_first_payment_moved(world)
+    await service.delete(first)
+    await world.user().post(f"{path}/resume", status=409)
+    await service.schedule("2027-06-01", name=(await service.get(path))["name"])
+    assert fields_of(await service.post(f"{path}/resume", status=409)) == ["name"]
+
+
+async def test_the_smaller_payment_still_comes_last_after_a_pause_by_ach(world):
+    service = world.service()
+    path, _ = await loan(service, 700, using=await service.add_account())
+    await world.advance("2027-01-08")
+    await service.post(f"{path}/pause", {"until": "2027-01-13"})
+    await world.advance("2027-02-10")
+    debits = [-transfer["amount"] for transfer in world.provider.transfers()]
+    assert (debits, await world.findings()) == ([300, 300, 100], [])

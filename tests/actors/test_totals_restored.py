@@ -150,3 +150,30 @@ async def test_the_room_that_a_parked_duplicate_leaves_does_not_pay_a_month_twic
     await world.advance("2027-05-31")
     assert [day[5:] for day in world.provider.paid_dates()] == ["01-20", "02-10", "03-10", "04-20"]
     assert (sum(world.charged()), await world.findings()) == (700, [])
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+@pytest.mark.parametrize("backed_up_on", ["2027-01-02", "2027-01-21"])
+@pytest.mark.parametrize("total", [300, None])
+async def test_an_edit_that_reopened_a_schedule_pays_no_month_twice_when_entered_again(
+    world, total, backed_up_on, is_held
+):
+    service, monthly = world.service(), {"every": "month"}
+    repeat = monthly if total else monthly | {"count": 1}
+    made = await service.schedule("2027-01-20", repeat, amount_cents=300, total_cents=total)
+    path = f"/v1/schedules/{made['id']}"
+    change = {"repeat": monthly | {"days": [10], "count": 4}, "total_cents": total and 1200}
+    await world.advance(backed_up_on)
+    backup = world.database.dump()
+    await world.advance("2027-01-22")
+    await service.patch(path, change)
+    await world.advance("2027-02-11")
+    await restore(world, backup, on="2027-02-11")
+    if not is_held:
+        await lift(world)
+    await world.service().patch(path, change)
+    if is_held:
+        await lift(world)
+    await world.advance("2027-03-22")
+    assert world.provider.paid_dates() == ["2027-01-20", "2027-02-10", "2027-03-10"]
+    assert await world.findings() == []

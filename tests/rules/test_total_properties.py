@@ -83,7 +83,7 @@ def paid_cents(plan):
 @given(st.dictionaries(st.integers(0, 30), changes, min_size=3), st.integers(0, 40))
 def test_no_changes_backdate_a_payment_or_miss_the_total(actions, down_from):
     plan = loan()
-    versions, may_end_short = [SeriesVersion(plan.now, plan.schedule.series)], False
+    versions = [SeriesVersion(plan.now, plan.schedule.series)]
     for number in range(130):
         today, paid_before = FIRST + timedelta(number), paid_cents(plan)
         plan.now = noon(today)
@@ -91,8 +91,10 @@ def test_no_changes_backdate_a_payment_or_miss_the_total(actions, down_from):
         if number in actions:
             edits.end_at_overdue_total(plan, plan.now)
             note_version(plan, versions)
-            may_end_short |= actions[number][0] in ("skip", "lower") and not plan.schedule.is_open
+            may_end_short = actions[number][0] in ("skip", "lower") and not plan.schedule.is_open
             change(plan, *actions[number])
+            if may_end_short and plan.can_reopen:
+                edits.edit(plan, {}, plan.now, reopen=True)
         is_up = not down_from <= number < down_from + 20
         while is_up and (due := [each for each in plan.waiting() if each.release_at <= plan.now]):
             plan.put(released(due[0], plan.timetable, plan.now))
@@ -101,5 +103,5 @@ def test_no_changes_backdate_a_payment_or_miss_the_total(actions, down_from):
         assert plan.schedule.planned_cents == sum(p.counted_cents for p in plan.payments.values())
         assert paid_cents(plan) <= max(plan.schedule.total_cents, paid_before)
     assert not plan.schedule.is_open
-    assert may_end_short or paid_cents(plan) >= plan.schedule.total_cents
+    assert paid_cents(plan) >= plan.schedule.total_cents
     assert set(due_dates.owed(versions, FIRST, plan.schedule.next_due)) <= plan.taken

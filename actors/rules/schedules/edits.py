@@ -46,8 +46,13 @@ _NOT_PAUSED: dict[str, Any] = {
 }
 
 
-def edit(plan: SchedulePlan, changed: Mapping[str, Any], now: datetime) -> None:
-    """Apply `changed`, new values for fields of `intake.Terms`, to a schedule and its payments."""
+def edit(
+    plan: SchedulePlan, changed: Mapping[str, Any], now: datetime, *, reopen: bool = False
+) -> None:
+    """Apply `changed`, new values for fields of `intake.Terms`, to a schedule and its payments.
+
+    With `reopen`, a schedule that has finished short of its total goes on to pay the rest.
+    """
     old = plan.schedule
     if changed.keys() == {"metadata"}:  # which is no term, so even a closed schedule takes it
         plan.set(replace(old, **changed))
@@ -83,7 +88,7 @@ def edit(plan: SchedulePlan, changed: Mapping[str, Any], now: datetime) -> None:
     revision = revise(old.series, wanted, new.at, progress)
     plan.set(new if _how_timed(new) == _how_timed(old) else replace(new, retimed_at=now))
     is_over = not old.is_open and old.total_cents is not None
-    goes_on = not is_over or _has_new_dates_or_total(old, new, wanted)
+    goes_on = reopen or not is_over or _has_new_dates_or_total(old, new, wanted)
     if goes_on:
         _take_dates(plan, revision, now, keep_head=keep_head)
 
@@ -289,8 +294,8 @@ def _set_pause(plan: SchedulePlan, now: datetime, **pause: Any) -> None:
 def skip_what_the_pause_passed(plan: SchedulePlan, now: datetime) -> None:
     """Record as skipped the dates that have come during the pause.
 
-    This comes before any other change. A running daemon has done it already, but after an outage,
-    resuming must not pay those dates, and an edit must not start from them.
+    This comes before any other change. A running daemon has done it already, but after an outage
+    or a hold, resuming must not pay those dates, and an edit must not start from them.
     """
 
     def passed(payment: Payment) -> bool:
@@ -301,6 +306,10 @@ def skip_what_the_pause_passed(plan: SchedulePlan, now: datetime) -> None:
         plan.put(cancelled(payment, Reason.SKIPPED))
     while (head := plan.head) and passed(head):
         plan.put(cancelled(head, Reason.SKIPPED))
+    if plan.schedule.paused:  # a head that was due before the pause hides the dates behind it
+        today = local_date(now, plan.schedule.time_zone)
+        for planned in list(filter(passed, plan.projected(date.min, today))):
+            plan.put(cancelled(plan.add(planned), Reason.SKIPPED))
 
 
 def end_at_overdue_total(plan: SchedulePlan, now: datetime) -> None:

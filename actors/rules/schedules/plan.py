@@ -124,6 +124,12 @@ class SchedulePlan:
         schedule, series = self.schedule, self.schedule.series
         return schedule.total_cents is not None and series.last < series.ended(schedule.at).last
 
+    @property
+    def can_reopen(self) -> bool:
+        """Whether it has finished short of its total, and has dates on which to pay the rest."""
+        is_finished = self.schedule.status is ScheduleStatus.FINISHED
+        return is_finished and self.ended_early and self._has_room
+
     def room_for(self, payment: Payment) -> int | None:
         """Return how many more cents a payment may count, if the head is cut to make room."""
         if (left_cents := self.schedule.left_cents) is None:

@@ -99,12 +99,13 @@ def _left_cents(plan: SchedulePlan) -> int | None:
     return max(unplanned_cents, 0) + sum(p.counted_cents for p in plan.waiting() if not p.tries)
 
 
-def _total_warnings(schedule: Schedule) -> list[str]:
-    left_cents = schedule.left_cents or 0
+def _total_warnings(plan: SchedulePlan) -> list[str]:
+    left_cents = plan.schedule.left_cents or 0
     if left_cents < 0:
         return [f"Its payments already come to {dollars(-left_cents)} more than its total."]
-    if left_cents and schedule.status is ScheduleStatus.FINISHED:
-        return [f"It has finished {dollars(left_cents)} short of its total."]
+    if left_cents and plan.schedule.status is ScheduleStatus.FINISHED:
+        remedy = "resume it" if plan.can_reopen else "give it a later end"
+        return [f"It has finished {dollars(left_cents)} short of its total. To go on, {remedy}."]
     return []
 
 
@@ -130,7 +131,7 @@ def view(plan: SchedulePlan, moment: Moment) -> ScheduleOut:
     is_ahead = any(p.due_date < changes_on for p in plan.waiting())
     fields["effective_from"] = changes_on if is_ahead else None
     fields["warnings"] = warnings(plan.head, plan.timetable, now) if plan.head else []
-    fields["warnings"] += _total_warnings(schedule)
+    fields["warnings"] += _total_warnings(plan)
     today = local_date(now, schedule.time_zone)
     fields["status"] = schedule.shown_status(today)
     if not schedule.is_paused_on(today):
