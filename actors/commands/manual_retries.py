@@ -44,7 +44,9 @@ async def retry(
         ownership.check_retry(payment)
     _check_can_be_retried(payment)
     if locked.schedule_is_stopped(user_tx.today(payment.captured_zone)):
-        raise Conflict(None, "Its schedule is closed or paused. Make a single payment instead.")
+        if locked.plan and locked.plan.schedule.paused:
+            raise Conflict(None, "Its schedule is paused. Resume that first.")
+        raise Conflict(None, "Its schedule is closed. Make a single payment instead.")
     if payment.schedule_id and not payment.cause:  # whatever its schedule's amount now is
         payment = replace(payment, agreed_cents=payment.amount_cents)
     retried = await _try_again(user_tx, locked, payment, method_id, why)

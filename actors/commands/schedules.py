@@ -54,6 +54,7 @@ _CHECKED = (
 )
 _AMOUNTS = ("amount_cents", "varies", "earlier_amounts")
 _IN_AN_ENTRY = (*_AMOUNTS, "total_cents", "payment_method_id", "core_account_id")
+_SET_THE_LAST_PAYMENT = ("amount_cents", "total_cents", "status")
 _NOTICE_SEARCHED = timedelta(days=400)  # for the first due date that has had enough notice
 
 
@@ -127,7 +128,7 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         changed = _as_stored(user_tx, old, changed)
         user_tx.check_has_name(changed.get("purpose"))
         if user_tx.by_payer:
-            names = ownership.changed_terms(old, changed)
+            names = ownership.changed_terms(old, changed) | ({"reopen"} if asked.reopen else set())
             ownership.check_edit(old, names, await _funds_credit(user_tx, old))
         method_id = changed.get("payment_method_id", old.payment_method_id)
         method = await methods.get(tx, old.user_id, method_id)
@@ -140,7 +141,7 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         edits.edit(plan, changed, tx.now, reopen=asked.reopen)
         new = plan.schedule
         intake.check_trigger(new)
-        if (old.amount_cents, old.total_cents) != (new.amount_cents, new.total_cents):
+        if any(getattr(old, name) != getattr(new, name) for name in _SET_THE_LAST_PAYMENT):
             intake.check_last_payment(new, plan.head)
         if (old.payment_method_id, old.core_account_id) != (method.id, new.core_account_id):
             await core_accounts.check(user_tx, new, method, old)
@@ -186,16 +187,12 @@ async def pause(
 async def resume(
     user_tx: UserTransaction, schedule_id: UUID, *, payer_agreed: bool = False
 ) -> SchedulePlan:
-    """End a pause. Whoever owns its total also reopens a schedule that finished short of it."""
     async with _changing(user_tx, schedule_id) as plan:
         await _check_pause_can_end(user_tx, plan.schedule, payer_agreed)
-        reopen = plan.can_reopen and await _owns_terms(user_tx, plan.schedule)
-        if plan.schedule.paused or not reopen:
-            edits.resume(plan, user_tx.tx.now)
+        edits.resume(plan, user_tx.tx.now)
         if not user_tx.by_payer:
             plan.set(replace(plan.schedule, in_a_loop=False))
-    asked = ScheduleEdit({}, payer_agreed=payer_agreed, reopen=True)
-    return await edit(user_tx, schedule_id, asked) if reopen else plan
+    return plan
 
 
 async def skip(user_tx: UserTransaction, schedule_id: UUID, due_date: date) -> SchedulePlan:
@@ -298,7 +295,8 @@ async def _check_debits_brought_forward(
 ) -> None:
     """Refuse a new date, method or total that cuts short the notice of an earlier increase."""
     schedule = plan.schedule
-    known_cents = {(p.value_date, p.payment_method_id): p.amount_cents for p in soon_before}
+    largest_last = sorted(soon_before, key=lambda payment: payment.amount_cents)
+    known_cents = {(p.value_date, p.payment_method_id): p.amount_cents for p in largest_last}
     moved = [
         p
         for p in _within_notice(user_tx, plan)
@@ -337,12 +335,6 @@ async def _pass_on_to_tried_payments(user_tx: UserTransaction, plan: SchedulePla
 
 async def _funds_credit(user_tx: UserTransaction, schedule: Schedule) -> bool:
     return await schedules.leads_to_credit(user_tx.tx, schedule.user_id, [schedule.id])
-
-
-async def _owns_terms(user_tx: UserTransaction, schedule: Schedule) -> bool:
-    if not user_tx.by_payer:
-        return True
-    return schedule.payer_may_edit and not await _funds_credit(user_tx, schedule)
 
 
 async def _check_pause_can_end(

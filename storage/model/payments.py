@@ -144,8 +144,9 @@ class Payment:
 
     @property
     def counted_cents(self) -> int:
-        """What it counts towards its schedule's total."""
-        return 0 if self.state is State.CANCELLED or self.is_paid_elsewhere else self.amount_cents
+        """What it counts towards its schedule's total. A dismissed one was paid in another way."""
+        is_put_off = self.state is State.CANCELLED and not self.dismissed
+        return 0 if is_put_off or self.is_paid_elsewhere else self.amount_cents
 
     @property
     def instruction_id(self) -> UUID:

@@ -80,7 +80,7 @@ async def test_a_mistyped_total_that_is_put_right_loses_no_date(world, repeat):
     path = f"/v1/schedules/{made['id']}"
     await world.advance("2027-01-06")
     mistyped = await service.patch(path, {"total_cents": 7})
-    assert mistyped["warnings"] == ["Its payments already come to $2.93 more than its total."]
+    assert mistyped["warnings"] == ["Its payments, paid or not, come to $2.93 more than its total."]
     assert (await service.patch(path, {"total_cents": 700}))["warnings"] == []
     await world.advance("2027-02-10")
     assert world.provider.paid_dates() == ["2027-01-05", "2027-01-12", "2027-01-19"]
@@ -104,34 +104,97 @@ async def finished_with_its_first_payment_moved(world):
     return path, first
 
 
-@pytest.mark.parametrize(
-    ("act", "short"), [("cancel", "$3.00"), ("lower", "$2.00"), ("pause", "$3.00")]
-)
-async def test_a_schedule_that_finished_short_says_so_and_goes_on_if_resumed(world, act, short):
+@pytest.mark.parametrize(("lowered_to", "short"), [(None, "$3.00"), (100, "$2.00")])
+async def test_a_schedule_that_finished_short_says_so_and_can_be_reopened(world, lowered_to, short):
     service, (path, first) = world.service(), await finished_with_its_first_payment_moved(world)
-    await {
-        "cancel": lambda: service.delete(first),
-        "lower": lambda: service.patch(first, {"amount_cents": 100}),
-        "pause": lambda: service.post(f"{path}/pause"),
-    }[act]()
+    await (service.patch(first, {"amount_cents": 100}) if lowered_to else service.delete(first))
     await world.advance("2027-02-03")
-    assert (await service.get(path))["warnings"] == [
-        f"It has finished {short} short of its total. To go on, resume it."
-    ]
+    (warning,) = (await service.get(path))["warnings"]
+    assert warning.startswith(f"It has finished {short} short of its total.")
+    assert "`reopen`" in warning
     for _ in range(2):
-        assert (await service.post(f"{path}/resume"))["status"] == "active"
+        assert (await service.patch(path, {"reopen": True}))["status"] == "active"
     await world.advance("2027-03-01")
     assert (sum(world.charged()), world.provider.paid_dates()[-1]) == (600, "2027-02-09")
-    await service.post(f"{path}/resume", status=409)
+    assert fields_of(await service.patch(path, {"reopen": True}, 409)) == ["reopen"]
     assert await world.findings() == []
+
+
+async def test_neither_resuming_nor_a_lower_total_collects_what_was_waived(world):
+    service, (path, first) = world.service(), await finished_with_its_first_payment_moved(world)
+    await service.patch(first, {"amount_cents": 100})
+    for action in ("pause", "resume", "resume"):
+        await service.post(f"{path}/{action}")
+    await service.patch(path, {"total_cents": 590})
+    await world.advance("2027-03-01")
+    assert (world.charged(), await world.findings()) == ([300, 100], [])
 
 
 async def test_neither_a_payer_nor_a_schedule_whose_name_is_taken_reopens_a_total(world):
     service, (path, first) = world.service(), await finished_with_its_first_payment_moved(world)
     await service.delete(first)
-    await world.user().post(f"{path}/resume", status=409)
+    assert fields_of(await world.user().patch(path, {"reopen": True}, 403)) == ["reopen"]
     await service.schedule("2027-06-01", name=(await service.get(path))["name"])
-    assert fields_of(await service.post(f"{path}/resume", status=409)) == ["name"]
+    assert fields_of(await service.patch(path, {"reopen": True}, 409)) == ["name"]
+    assert (await service.patch(path, {"reopen": True, "name": "The rest"}))["status"] == "active"
+
+
+async def test_a_schedule_whose_last_date_has_passed_asks_for_a_later_end(world):
+    service, (path, first) = world.service(), await finished_with_its_first_payment_moved(world)
+    await service.patch(path, {"repeat": WEEKLY | {"until": "2027-01-31"}})
+    await service.delete(first)
+    await world.advance("2027-02-03")
+    assert "a later end" in (await service.get(path))["warnings"][0]
+    assert "a later end" in str(await service.patch(path, {"reopen": True}, 409))
+    await service.patch(path, {"repeat": WEEKLY | {"until": "2027-03-31"}})
+    await world.advance("2027-03-01")
+    assert world.provider.paid_dates() == ["2027-01-12", "2027-02-09"]
+
+
+async def test_a_pause_parks_a_payment_that_a_finished_total_could_not_make_up(world):
+    service, (path, first) = world.service(), await finished_with_its_first_payment_moved(world)
+    await service.post(f"{path}/pause")
+    await world.advance("2027-01-25")
+    assert (await service.states())["2027-01-05"] == ("parked", "schedule_paused")
+    assert len(await service.told("on_hold")) == 1
+    assert "Resume" in str(await service.post(f"{first}/retry", status=409))
+    await service.post(f"{path}/resume")
+    await service.post(f"{first}/retry")
+    await world.advance("2027-03-01")
+    assert (world.charged(), await world.findings()) == ([300, 300], [])
+
+
+@pytest.mark.parametrize("is_parked", [False, True])
+@pytest.mark.parametrize("is_dismissed_first", [False, True])
+async def test_an_unpaid_payment_that_is_paid_another_way_and_cancelled_still_counts(
+    world, is_parked, is_dismissed_first
+):
+    service = world.service()
+    path, coming = await loan(service, 700, using=await service.add_card(NO_FUNDS), retry=True)
+    first = f"/v1/payments/{coming[0]['id']}"
+    await world.advance("2027-01-05T18:00:00Z")
+    if is_parked:
+        await service.post(f"{path}/pause")
+        await world.advance("2027-01-09")
+        await service.post(f"{path}/resume")
+    if is_dismissed_first:
+        await world.user().post(f"{first}/dismiss")
+    if is_parked or not is_dismissed_first:
+        await world.user().delete(first)
+    await service.patch(path, {"payment_method_id": await service.add_card(), "total_cents": 700})
+    await world.advance("2027-03-01")
+    assert (world.charged(), await world.findings()) == ([300, 100], [])
+
+
+async def test_a_remainder_that_no_date_would_collect_does_not_stop_a_reduction(world):
+    service, (path, first) = world.service(), await finished_with_its_first_payment_moved(world)
+    await service.patch(first, {"amount_cents": 280})
+    assert fields_of(await service.patch(path, {"reopen": True}, 422)) == ["total_cents"]
+    terms = {"name": "Two", "amount_cents": 300, "total_cents": 3000}
+    made = await service.schedule("2027-02-02", WEEKLY | {"count": 2}, **terms)
+    await service.patch(f"/v1/payments/{made['next_payments'][0]['id']}", {"amount_cents": 280})
+    await world.advance("2027-03-01")
+    assert world.charged() == [300, 280, 280, 300]
 
 
 async def test_the_smaller_payment_still_comes_last_after_a_pause_by_ach(world):

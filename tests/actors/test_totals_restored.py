@@ -177,3 +177,31 @@ async def test_an_edit_that_reopened_a_schedule_pays_no_month_twice_when_entered
     await world.advance("2027-03-22")
     assert world.provider.paid_dates() == ["2027-01-20", "2027-02-10", "2027-03-10"]
     assert await world.findings() == []
+
+
+async def test_a_stray_on_a_day_of_the_rule_beyond_its_end_does_not_pay_a_week_twice(world):
+    service, three = world.service(), {"every": "week", "count": 3}
+    made = await service.schedule("2027-01-05", three | {"weekdays": ["tue", "thu"]})
+    await world.advance("2027-01-08")
+    backup = world.database.dump()
+    await service.patch(f"/v1/schedules/{made['id']}", {"repeat": three | {"weekdays": ["thu"]}})
+    await world.advance("2027-01-14T18:00:00Z")
+    await restore(world, backup, on="2027-01-14T19:00:00Z")
+    await lift(world)
+    await world.advance("2027-01-25")
+    assert world.provider.paid_dates() == ["2027-01-05", "2027-01-07", "2027-01-14"]
+    assert await world.findings() == []
+
+
+async def test_a_restore_leaves_nothing_to_release_beyond_the_end_of_a_series(world):
+    service, monthly = world.service(), {"every": "month", "until": "2027-02-15"}
+    made = await service.schedule("2027-01-20", monthly)
+    await world.advance("2027-01-21")
+    backup = world.database.dump()
+    await service.patch(f"/v1/schedules/{made['id']}", {"repeat": monthly | {"days": [10]}})
+    await world.advance("2027-02-11")
+    await restore(world, backup, on="2027-02-11")
+    await lift(world)
+    service = world.service()
+    assert (await service.states())["2027-02-20"] == ("cancelled", "paid_elsewhere")
+    assert (await service.told("on_hold"), await world.findings()) == ([], [])

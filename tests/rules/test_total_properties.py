@@ -93,7 +93,7 @@ def test_no_changes_backdate_a_payment_or_miss_the_total(actions, down_from):
             note_version(plan, versions)
             may_end_short = actions[number][0] in ("skip", "lower") and not plan.schedule.is_open
             change(plan, *actions[number])
-            if may_end_short and plan.can_reopen:
+            if may_end_short and plan.schedule.left_cents > 0:
                 edits.edit(plan, {}, plan.now, reopen=True)
         is_up = not down_from <= number < down_from + 20
         while is_up and (due := [each for each in plan.waiting() if each.release_at <= plan.now]):

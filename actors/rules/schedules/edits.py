@@ -54,7 +54,8 @@ def edit(
     With `reopen`, a schedule that has finished short of its total goes on to pay the rest.
     """
     old = plan.schedule
-    if changed.keys() == {"metadata"}:  # which is no term, so even a closed schedule takes it
+    # Metadata is no term, so even a closed schedule takes it.
+    if changed.keys() == {"metadata"} and not reopen:
         plan.set(replace(old, **changed))
         for payment in plan.waiting():
             plan.put(_following(payment, old, plan, now))
@@ -88,7 +89,7 @@ def edit(
     revision = revise(old.series, wanted, new.at, progress)
     plan.set(new if _how_timed(new) == _how_timed(old) else replace(new, retimed_at=now))
     is_over = not old.is_open and old.total_cents is not None
-    goes_on = reopen or not is_over or _has_new_dates_or_total(old, new, wanted)
+    goes_on = reopen or not is_over or _has_new_dates_or_more_to_pay(old, new, wanted)
     if goes_on:
         _take_dates(plan, revision, now, keep_head=keep_head)
 
@@ -109,6 +110,10 @@ def edit(
     short_cents = 0 if goes_on else max(old.left_cents or 0, 0)
     if not plan.schedule.is_open and (plan.schedule.left_cents or 0) > short_cents:
         _take_dates(plan, revision, now, keep_head=False)
+    if reopen and not (old.is_open or plan.schedule.is_open):
+        if (plan.schedule.left_cents or 0) > 0:
+            raise Conflict("reopen", "Its last date has passed. Give it a later end.")
+        raise Conflict("reopen", "This schedule has nothing left to pay.")
 
 
 def _take_dates(plan: SchedulePlan, revision: Revision, now: datetime, *, keep_head: bool) -> None:
@@ -117,9 +122,9 @@ def _take_dates(plan: SchedulePlan, revision: Revision, now: datetime, *, keep_h
     plan.replan(revision.owed_from, keep_head=keep_head)
 
 
-def _has_new_dates_or_total(old: Schedule, new: Schedule, wanted: Series) -> bool:
-    dates = (old.series.start, old.series.repeat)
-    return (wanted.start, wanted.repeat) != dates or new.total_cents != old.total_cents
+def _has_new_dates_or_more_to_pay(old: Schedule, new: Schedule, wanted: Series) -> bool:
+    is_raised = new.total_cents is None or new.total_cents > (old.total_cents or 0)
+    return is_raised or (wanted.start, wanted.repeat) != (old.series.start, old.series.repeat)
 
 
 def earlier_amounts(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
+from itertools import islice
 from uuid import UUID
 
 from actors.rules import validation
@@ -199,12 +200,14 @@ def check_last_payment(
     schedule: Schedule, head: Payment | None = None, field: str = "total_cents"
 ) -> None:
     """Refuse terms that leave less of a total for its last payment than a card can be charged."""
-    if schedule.left_cents is None or schedule.rail is not Rail.CARD:
+    if schedule.left_cents is None or schedule.rail is not Rail.CARD or not schedule.is_open:
         return
-    last_cents = max(schedule.left_cents, 0) % schedule.amount_cents
+    full_payments, last_cents = divmod(max(schedule.left_cents, 0), schedule.amount_cents)
+    dates_before = full_payments + bool(head)
     if head and not schedule.left_cents:
-        last_cents = head.amount_cents
-    if 0 < last_cents < cards.MIN_CENTS:
+        dates_before, last_cents = 0, head.amount_cents
+    its_date = islice(schedule.series.dates(schedule.next_due), dates_before, None)
+    if 0 < last_cents < cards.MIN_CENTS and any(its_date):
         raise Invalid(
             field,
             f"This leaves a last payment of {dollars(last_cents)}, which is too little for a card. "

@@ -73,6 +73,8 @@ def planned_payment(schedule: Schedule, due_date: date, timetable: Timetable) ->
 
 
 def cancelled(payment: Payment, reason: Reason) -> Payment:
+    if payment.is_paid_elsewhere and payment.cause is None:
+        payment = replace(payment, dismissed=False)  # or a total would count both it and its stray
     return replace(payment, state=State.CANCELLED, reason=reason)
 
 
@@ -123,12 +125,6 @@ class SchedulePlan:
         """Whether its total has ended the series before the date that `count` and `until` give."""
         schedule, series = self.schedule, self.schedule.series
         return schedule.total_cents is not None and series.last < series.ended(schedule.at).last
-
-    @property
-    def can_reopen(self) -> bool:
-        """Whether it has finished short of its total, and has dates on which to pay the rest."""
-        is_finished = self.schedule.status is ScheduleStatus.FINISHED
-        return is_finished and self.ended_early and self._has_room
 
     def room_for(self, payment: Payment) -> int | None:
         """Return how many more cents a payment may count, if the head is cut to make room."""
@@ -350,7 +346,7 @@ class SchedulePlan:
 def _can_be_cut(payment: Payment) -> bool:
     """Whether it counts, and its amount is still open. One that is being adopted has been sent."""
     is_sent = payment.attempt_count or payment.reason is Reason.ADOPTED
-    return not (is_sent or payment.is_paid_elsewhere)
+    return not (is_sent or payment.dismissed or payment.is_paid_elsewhere)
 
 
 def put(writes: Writes, plan: SchedulePlan | None, payment: Payment) -> None:

@@ -132,17 +132,19 @@ class EditIn(ScheduleFields):
 
     effective_from: Date | None = Field(None, description="The first due date at a new amount.")
     payer_agreed: StrictBool | None = Field(None, description=PAYER_AGREED)
+    reopen: StrictBool = Field(False, description="Collect the rest of a total that fell short.")
 
     def as_edit(self) -> ScheduleEdit:
         for name in self.model_fields_set - _MAY_BE_NULL:
             if getattr(self, name) is None:
                 raise Invalid(name, "This cannot be null. Give a value, or leave it out.")
         fields = self.stated()
-        for name in ("effective_from", "payer_agreed"):
+        for name in ("effective_from", "payer_agreed", "reopen"):
             fields.pop(name, None)
         given = self.repeat.model_fields_set if self.repeat else set()
         ends_removed = {name for name in given if getattr(self.repeat, name) is None}
-        return ScheduleEdit(fields, ends_removed, self.effective_from, bool(self.payer_agreed))
+        agreed = bool(self.payer_agreed)
+        return ScheduleEdit(fields, ends_removed, self.effective_from, agreed, self.reopen)
 
 
 class DatesOut(BaseModel, from_attributes=True):

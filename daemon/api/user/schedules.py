@@ -158,7 +158,7 @@ async def pause_schedule(call: KeyedCall, id: UUID, body: PauseIn | None = None)
 
 @router.post("/{id}/resume", operation_id="resumeSchedule", response_model=ScheduleOut)
 async def resume_schedule(call: KeyedCall, id: UUID, body: ResumeIn | None = None) -> Response:
-    """End a pause, or reopen a schedule that finished short of its total. Skipped dates stay so."""
+    """End a pause. The dates that it covered stay skipped."""
     agreed = body is not None and body.payer_agreed
     return await _run_command(
         call, lambda user_tx: schedule_commands.resume(user_tx, id, payer_agreed=agreed)

@@ -96,16 +96,20 @@ def _next(payment: Payment, now: datetime) -> NextPayment:
 def _left_cents(plan: SchedulePlan) -> int | None:
     if (unplanned_cents := plan.schedule.left_cents) is None:
         return None
-    return max(unplanned_cents, 0) + sum(p.counted_cents for p in plan.waiting() if not p.tries)
+    untried = (each for each in plan.waiting() if not (each.tries or each.dismissed))
+    return max(unplanned_cents, 0) + sum(payment.counted_cents for payment in untried)
 
 
-def _total_warnings(plan: SchedulePlan) -> list[str]:
+def _total_warnings(plan: SchedulePlan, today: date) -> list[str]:
     left_cents = plan.schedule.left_cents or 0
     if left_cents < 0:
-        return [f"Its payments already come to {dollars(-left_cents)} more than its total."]
+        return [f"Its payments, paid or not, come to {dollars(-left_cents)} more than its total."]
     if left_cents and plan.schedule.status is ScheduleStatus.FINISHED:
-        remedy = "resume it" if plan.can_reopen else "give it a later end"
-        return [f"It has finished {dollars(left_cents)} short of its total. To go on, {remedy}."]
+        series = plan.schedule.series.ended(plan.schedule.at)
+        has_dates = any(series.dates(max(today, plan.schedule.next_due)))
+        remedy = "`reopen` it" if has_dates else "give it a later end"
+        short = f"It has finished {dollars(left_cents)} short of its total."
+        return [f"{short} To go on, whoever owns its terms can {remedy}."]
     return []
 
 
@@ -131,8 +135,8 @@ def view(plan: SchedulePlan, moment: Moment) -> ScheduleOut:
     is_ahead = any(p.due_date < changes_on for p in plan.waiting())
     fields["effective_from"] = changes_on if is_ahead else None
     fields["warnings"] = warnings(plan.head, plan.timetable, now) if plan.head else []
-    fields["warnings"] += _total_warnings(plan)
     today = local_date(now, schedule.time_zone)
+    fields["warnings"] += _total_warnings(plan, today)
     fields["status"] = schedule.shown_status(today)
     if not schedule.is_paused_on(today):
         fields["paused_until"] = None

@@ -201,7 +201,7 @@ with audited as not materialized (
                   s.planned_cents, its.cents)
     from schedules s,
     lateral (select coalesce(sum(amount_cents), 0) as cents from payments
-             where user_id = s.user_id and schedule_id = s.id and state <> 'cancelled'
+             where user_id = s.user_id and schedule_id = s.id and (state <> 'cancelled' or dismissed)
                and (state, reason) is distinct from ('parked', 'paid_elsewhere')) its
     where s.total_cents is not null and s.status <> 'closed' and s.planned_cents <> its.cents
     union all

@@ -143,14 +143,15 @@ limit 1;
 
 -- name: planned_cents
 select coalesce(sum(amount_cents), 0)::bigint from payments
-where user_id = $1 and schedule_id = $2 and state <> 'cancelled'
+where user_id = $1 and schedule_id = $2 and (state <> 'cancelled' or dismissed)
   and (state, reason) is distinct from ('parked', 'paid_elsewhere');
 
 -- name: cents_ahead_of
 -- What a total must cover before this payment: the earlier ones that count, and any that is sent.
 select coalesce(sum(amount_cents), 0)::bigint from payments
 where user_id = $1 and schedule_id = $2 and due_date <> $3
-  and state <> 'cancelled' and (state, reason) is distinct from ('parked', 'paid_elsewhere')
+  and (state <> 'cancelled' or dismissed)
+  and (state, reason) is distinct from ('parked', 'paid_elsewhere')
   and (due_date < $3 or state in ('released', 'submitted', 'acknowledged', 'settled'));
 
 -- name: by_id
