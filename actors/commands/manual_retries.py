@@ -105,6 +105,7 @@ async def unpark(user_tx: UserTransaction, payment_id: UUID) -> Payment:
     if locked.payment.reason is Reason.REVIEW and not await _clear_matches(user_tx, locked.payment):
         return locked.payment
     await _check_total_covers(user_tx, locked, locked.payment)
+    _check_series_reaches(locked, locked.payment)
     payment = rewarehoused(locked.payment, user_tx.timetable, user_tx.tx.now, Reason.OPERATOR)
     if locked.payment.reason is Reason.AMOUNT_LOWERED:  # or its claim would only park it again
         payment = replace(payment, agreed_cents=payment.amount_cents)
@@ -153,6 +154,16 @@ async def _try_again(
                 "This card has had all the retries allowed. Give another method.",
             )
     return await locked.save(tx, payment)
+
+
+def _check_series_reaches(locked: LockedPayment, payment: Payment) -> None:
+    """Refuse a date that a restore parked only in case its series had been given a later end."""
+    plan = locked.plan
+    is_dated = payment.is_paid_elsewhere and payment.cause is None
+    if plan and is_dated and payment.due_date > plan.series_as_asked.last:
+        raise Conflict(
+            None, "Its schedule ends before it is due. Cancel it, or give that a later end first."
+        )
 
 
 async def _check_total_covers(

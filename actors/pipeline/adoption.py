@@ -18,7 +18,7 @@ from actors.commands.money_back import breaks as money_back_breaks
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.notices import notices_for
 from actors.rules.release import released
-from actors.rules.schedules.plan import SchedulePlan, cancelled, planned_payment
+from actors.rules.schedules.plan import SchedulePlan, planned_payment
 from actors.rules.timing.dating import parked
 from gateway.bank import BankAccount
 from storage.errors import Unavailable
@@ -217,10 +217,9 @@ def _park_same_period(plan: SchedulePlan, paid_for: date) -> None:
     """Park the payment with which the schedule would pay the same period again, on its old day.
 
     A due date that the schedule does not have means an edit that the backup missed. That edit may
-    also have put off its end, and will be entered again, so a date beyond the end is cancelled.
+    also have put off its end, and will be entered again, so dates beyond the end count too.
     """
-    schedule = plan.schedule
-    owed = schedule.series.ended(schedule.at) if plan.ended_early else schedule.series
+    schedule, owed = plan.schedule, plan.series_as_asked
     series = owed if paid_for in owed.endless() else owed.endless()
     first, last = series.rule.period(paid_for) if series.rule else (FIRST_DATE, LAST_DATE)
     if paid_for in series or paid_for < first:
@@ -231,11 +230,9 @@ def _park_same_period(plan: SchedulePlan, paid_for: date) -> None:
             plan.add(planned_payment(schedule, due_date, plan.timetable))
         duplicate = plan.on(due_date)
         if duplicate and duplicate.state is State.WAREHOUSED:
-            if is_to_come and due_date > owed.last:
-                plan.put(cancelled(duplicate, Reason.PAID_ELSEWHERE))
-            else:
-                plan.put(duplicate := parked(duplicate, Reason.PAID_ELSEWHERE))
-                plan.writes.notices += notices_for(duplicate)
+            duplicate = parked(duplicate, Reason.PAID_ELSEWHERE)
+            plan.put(duplicate)
+            plan.writes.notices += notices_for(duplicate)
             return
 
 

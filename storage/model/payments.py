@@ -144,7 +144,7 @@ class Payment:
 
     @property
     def counted_cents(self) -> int:
-        """What it counts towards its schedule's total. A dismissed one was paid in another way."""
+        """What it counts towards its schedule's total. A dismissed one is not made up later."""
         is_put_off = self.state is State.CANCELLED and not self.dismissed
         return 0 if is_put_off or self.is_paid_elsewhere else self.amount_cents
 

@@ -120,12 +120,16 @@ async def test_a_schedule_that_finished_short_says_so_and_can_be_reopened(world,
     assert await world.findings() == []
 
 
-async def test_neither_resuming_nor_a_lower_total_collects_what_was_waived(world):
+async def test_neither_resuming_nor_a_lower_total_nor_an_earlier_end_collects_what_was_waived(
+    world,
+):
     service, (path, first) = world.service(), await finished_with_its_first_payment_moved(world)
     await service.patch(first, {"amount_cents": 100})
     for action in ("pause", "resume", "resume"):
         await service.post(f"{path}/{action}")
     await service.patch(path, {"total_cents": 590})
+    sooner = {"repeat": WEEKLY | {"until": "2027-02-28"}}
+    assert fields_of(await service.patch(path, sooner, 409)) == ["reopen"]
     await world.advance("2027-03-01")
     assert (world.charged(), await world.findings()) == ([300, 100], [])
 
@@ -151,17 +155,45 @@ async def test_a_schedule_whose_last_date_has_passed_asks_for_a_later_end(world)
     assert world.provider.paid_dates() == ["2027-01-12", "2027-02-09"]
 
 
-async def test_a_pause_parks_a_payment_that_a_finished_total_could_not_make_up(world):
-    service, (path, first) = world.service(), await finished_with_its_first_payment_moved(world)
-    await service.post(f"{path}/pause")
+async def test_a_date_that_a_pause_skips_after_the_last_payment_is_collected_on_reopening(world):
+    service, (path, _) = world.service(), await finished_with_its_first_payment_moved(world)
+    await service.post(f"{path}/pause", {"until": "2027-01-22"})
     await world.advance("2027-01-25")
-    assert (await service.states())["2027-01-05"] == ("parked", "schedule_paused")
-    assert len(await service.told("on_hold")) == 1
-    assert "Resume" in str(await service.post(f"{first}/retry", status=409))
-    await service.post(f"{path}/resume")
-    await service.post(f"{first}/retry")
+    assert (await service.states())["2027-01-05"] == ("cancelled", "skipped")
+    assert "$3.00 short" in (await service.get(path))["warnings"][0]
+    await service.patch(path, {"reopen": True})
     await world.advance("2027-03-01")
-    assert (world.charged(), await world.findings()) == ([300, 300], [])
+    assert world.provider.paid_dates() == ["2027-01-12", "2027-01-26"]
+    assert await world.findings() == []
+
+
+async def test_a_retry_in_a_pause_is_told_to_resume_and_not_to_pay_apart(world):
+    service = world.service()
+    path, coming = await loan(service, 700, using=await service.add_card(NO_FUNDS))
+    await world.advance("2027-01-05T18:00:00Z")
+    await service.post(f"{path}/pause")
+    assert "Resume" in str(await service.post(f"/v1/payments/{coming[0]['id']}/retry", status=409))
+
+
+@pytest.mark.parametrize(
+    ("edit", "total"), [({"total_cents": 100}, 100), ({"amount_cents": 900}, 400)]
+)
+async def test_a_dismissed_payment_that_is_retried_after_an_edit_keeps_to_the_total(
+    world, edit, total
+):
+    path, coming = await loan(service := world.service(), 400)
+    first, hold = f"/v1/payments/{coming[0]['id']}", {"rail": "card", "reason": "The bank asked"}
+    await world.operator.post("/rail-holds", hold)
+    await world.advance("2027-01-05T18:00:00Z")
+    await service.post(f"{path}/pause")
+    await world.operator.post("/rail-holds/lift", hold)
+    await world.advance("2027-01-05T19:00:00Z")
+    await service.post(f"{path}/resume")
+    await service.post(f"{first}/dismiss")
+    await service.patch(path, edit | {"payer_agreed": True})
+    await service.post(f"{first}/retry")
+    await world.advance("2027-02-10")
+    assert (world.charged(), await world.findings()) == ([total], [])
 
 
 @pytest.mark.parametrize("is_parked", [False, True])

@@ -193,7 +193,7 @@ async def test_a_stray_on_a_day_of_the_rule_beyond_its_end_does_not_pay_a_week_t
     assert await world.findings() == []
 
 
-async def test_a_restore_leaves_nothing_to_release_beyond_the_end_of_a_series(world):
+async def test_what_a_restore_parks_beyond_the_end_of_a_series_cannot_be_released(world):
     service, monthly = world.service(), {"every": "month", "until": "2027-02-15"}
     made = await service.schedule("2027-01-20", monthly)
     await world.advance("2027-01-21")
@@ -202,6 +202,28 @@ async def test_a_restore_leaves_nothing_to_release_beyond_the_end_of_a_series(wo
     await world.advance("2027-02-11")
     await restore(world, backup, on="2027-02-11")
     await lift(world)
-    service = world.service()
-    assert (await service.states())["2027-02-20"] == ("cancelled", "paid_elsewhere")
-    assert (await service.told("on_hold"), await world.findings()) == ([], [])
+    (beyond,) = await world.service().payments(state="parked")
+    await world.operator.post(f"/parked/{beyond['id']}/release", status=409)
+    await world.service().post(f"/v1/payments/{beyond['id']}/retry", status=409)
+    await world.advance("2027-02-25")
+    assert world.provider.paid_dates() == ["2027-01-20", "2027-02-10"]
+    assert await world.findings() == []
+
+
+async def test_a_date_beyond_the_end_that_a_lost_edit_did_owe_is_told_and_can_be_released(world):
+    service, monthly = world.service(), {"every": "month"}
+    made = await service.schedule("2027-01-20", monthly | {"until": "2027-01-31"})
+    path = f"/v1/schedules/{made['id']}"
+    change = {"repeat": monthly | {"days": [10, 20], "until": "2027-02-28"}}
+    await world.advance("2027-01-21")
+    backup = world.database.dump()
+    await service.patch(path, change)
+    await world.advance("2027-02-11")
+    await restore(world, backup, on="2027-02-11")
+    await (service := world.service()).patch(path, change)
+    await lift(world)
+    (owed,) = await service.payments(state="parked")
+    assert len(await service.told("on_hold")) == 1
+    await world.operator.post(f"/parked/{owed['id']}/release")
+    await world.advance("2027-02-25")
+    assert (len(world.charged()), await world.findings()) == (3, [])

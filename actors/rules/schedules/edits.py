@@ -87,8 +87,9 @@ def edit(
         owed_from = head.due_date + ONE_DAY if head else old.next_due
         progress = Progress(today, max(owed_from, today), plan.taken)
     revision = revise(old.series, wanted, new.at, progress)
-    plan.set(new if _how_timed(new) == _how_timed(old) else replace(new, retimed_at=now))
     is_over = not old.is_open and old.total_cents is not None
+    ends_sooner = is_over and revision.series.last < plan.series_as_asked.last
+    plan.set(new if _how_timed(new) == _how_timed(old) else replace(new, retimed_at=now))
     goes_on = reopen or not is_over or _has_new_dates_or_more_to_pay(old, new, wanted)
     if goes_on:
         _take_dates(plan, revision, now, keep_head=keep_head)
@@ -110,6 +111,12 @@ def edit(
     short_cents = 0 if goes_on else max(old.left_cents or 0, 0)
     if not plan.schedule.is_open and (plan.schedule.left_cents or 0) > short_cents:
         _take_dates(plan, revision, now, keep_head=False)
+    if ends_sooner and plan.schedule.is_open and (old.left_cents or 0) > 0 and not reopen:
+        raise Conflict(
+            "reopen",
+            "It has finished short of its total, and this would collect the rest. "
+            "If that is owed, send `reopen: true` too.",
+        )
     if reopen and not (old.is_open or plan.schedule.is_open):
         if (plan.schedule.left_cents or 0) > 0:
             raise Conflict("reopen", "Its last date has passed. Give it a later end.")

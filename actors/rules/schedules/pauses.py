@@ -29,8 +29,6 @@ def skips(payment: Payment, schedule: Schedule) -> bool:
     """Whether the payment falls due in the pause, as the pause now stands."""
     if not schedule.paused or payment.outlasts_a_pause:
         return False
-    if schedule.total_cents and not schedule.is_open:
-        return False  # no later date would make it up, so it is parked
     due = due_at(payment, schedule)
     has_begun = schedule.paused_at is None or schedule.paused_at <= due
     return has_begun and schedule.is_paused_on(local_date(due, schedule.time_zone))

@@ -23,6 +23,7 @@ from storage.model.schedules import Schedule, ScheduleStatus
 from storage.model.writes import Writes
 from timers.calendars import LAST_DATE, ONE_DAY
 from timers.local import local_date
+from timers.series import Series
 from timers.timetable import Timetable, Timing
 
 
@@ -125,6 +126,12 @@ class SchedulePlan:
         """Whether its total has ended the series before the date that `count` and `until` give."""
         schedule, series = self.schedule, self.schedule.series
         return schedule.total_cents is not None and series.last < series.ended(schedule.at).last
+
+    @property
+    def series_as_asked(self) -> Series:
+        """Its series, to the end that `count` and `until` give, whatever its total has cut off."""
+        series = self.schedule.series
+        return series.ended(self.schedule.at) if self.ended_early else series
 
     def room_for(self, payment: Payment) -> int | None:
         """Return how many more cents a payment may count, if the head is cut to make room."""
@@ -248,7 +255,8 @@ class SchedulePlan:
             self.taken.remove(payment.due_date)
             self._advance(payment.due_date)
         elif cents <= 0:
-            self.put(cancelled(payment, Reason.SCHEDULE_ENDED))
+            uncounted = replace(payment, dismissed=False)
+            self.put(cancelled(uncounted, Reason.SCHEDULE_ENDED))
         elif cents != payment.amount_cents:
             self.put(replace(payment, amount_cents=cents))
 
@@ -346,7 +354,7 @@ class SchedulePlan:
 def _can_be_cut(payment: Payment) -> bool:
     """Whether it counts, and its amount is still open. One that is being adopted has been sent."""
     is_sent = payment.attempt_count or payment.reason is Reason.ADOPTED
-    return not (is_sent or payment.dismissed or payment.is_paid_elsewhere)
+    return not (is_sent or payment.is_paid_elsewhere)
 
 
 def put(writes: Writes, plan: SchedulePlan | None, payment: Payment) -> None:

@@ -105,8 +105,7 @@ def _total_warnings(plan: SchedulePlan, today: date) -> list[str]:
     if left_cents < 0:
         return [f"Its payments, paid or not, come to {dollars(-left_cents)} more than its total."]
     if left_cents and plan.schedule.status is ScheduleStatus.FINISHED:
-        series = plan.schedule.series.ended(plan.schedule.at)
-        has_dates = any(series.dates(max(today, plan.schedule.next_due)))
+        has_dates = any(plan.series_as_asked.dates(max(today, plan.schedule.next_due)))
         remedy = "`reopen` it" if has_dates else "give it a later end"
         short = f"It has finished {dollars(left_cents)} short of its total."
         return [f"{short} To go on, whoever owns its terms can {remedy}."]

@@ -96,8 +96,6 @@ lateral (select * from payment_history
 lateral (select (p.timing ->> 'target')::date as due_date) asked
 where p.state = 'cancelled' and h.at > rules.since
   and not (h.actor ~ person and coalesce(h.reason not in ('nothing_owed', 'bill_corrected'), true))
-  -- A restore records a date beyond a series' end, which was never owed, only to cancel it.
-  and h.reason is distinct from 'paid_elsewhere'
   and not exists (select from outbox
                   where user_id = p.user_id and payment_id = p.id
                     and kind in ('not_paid', 'bill_corrected', 'not_reversed'))
