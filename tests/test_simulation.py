@@ -11,6 +11,7 @@ from tests.mutations import MUTATIONS
 from tests.rig.extras import ROOT
 from tests.rig.toy_provider import ToyBank, open_toy
 from tests.simulation.careless import STORIES
+from tests.simulation.network import Network
 from tests.simulation.plan import draw_plan
 from tests.simulation.run import simulate
 
@@ -45,6 +46,29 @@ async def test_a_provider_that_is_one_file_and_one_line_passes_the_same_checks(
     verdict = await simulate(replace(plan, orders=orders, steps=steps), database, tmp_path)
     assert not verdict.findings, f"{verdict.findings[0]}\n{verdict}"
     assert len(toy.made()) > 30
+
+
+async def test_a_transfer_that_never_reaches_the_bank_does_not_slow_the_rest_of_its_seed(
+    database, tmp_path, monkeypatch
+):
+    carry, keys = Network._carry, []
+
+    async def drop_the_first_transfer(network, link, request, fault):
+        scope, _ = request
+        if scope["method"] == "POST" and scope["path"].endswith("/ach_transfers"):
+            keys.append(dict(scope["headers"])[b"idempotency-key"])
+            fault = "request dropped" if keys[-1] == keys[0] else fault
+        return await carry(network, link, request, fault)
+
+    monkeypatch.setattr(Network, "_carry", drop_the_first_transfer)
+    plan = draw_plan(2, schedules=24, weeks=2)
+    first, second, *_ = (replace(step, event=None, faults=(), damage=None) for step in plan.steps)
+    # The outage makes the transfer too late to be sent again.
+    steps = (replace(first, event="long outage", actions=(), stories=()), second)
+    verdict = await simulate(replace(plan, steps=steps), database, tmp_path)
+    assert not verdict.findings, f"{verdict.findings[0]}\n{verdict}"
+    days_unknown = "select extract(day from finished_at - claimed_at) from attempts where given_up"
+    assert 1 <= int(database.query(days_unknown)) <= 7
 
 
 def test_even_a_short_plan_has_every_story():

@@ -77,7 +77,7 @@ async def _live_through(plan, site, timeline, diary):
         await _begin(step, site, timeline, diary, users)
         await _meet_its_event(step, at(next_day, time(5)), plan.seed, site, timeline, diary)
         await backend.read_the_feed(site, diary)
-        await staff.give_up_on_old_refunds(site)
+        await staff.give_up_on_old_unknowns(site)
     await site.network.calm()
     await site.until_steady()
     await timeline.pass_time(last + timedelta(4))

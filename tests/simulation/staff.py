@@ -28,15 +28,16 @@ async def lift_hold(site):
     raise AssertionError(response.text)
 
 
-async def give_up_on_old_refunds(site):
-    """Answer the page for each refund that Stripe has never had, and that can no longer be sent.
+async def give_up_on_old_unknowns(site):
+    """Answer the page for each refund or transfer that its provider has still not had after a day.
 
-    Duly asks after one every ten minutes, and the clock stops each time.
+    Duly asks after one every ten minutes, and the clock stops each time. So one that is left for
+    weeks makes its seed run out of time. Duly asks far less often after a damaged payment.
     """
     unknown = (
-        "select payment_id from attempts where rail = 'card' and direction = 'credit' "
-        "and outcome is null and provider_ref is null "
-        "and claimed_at < business_now() - interval '1 day'"
+        "select payment_id from attempts where outcome is null and provider_ref is null "
+        "and (provider = 'increase' or (rail, direction) = ('card', 'credit')) "
+        "and claimed_at < business_now() - interval '1 day' and user_id not like 'damaged-%'"
     )
     for payment_id in (await site.sql(unknown)).split():
         await site.ask("POST", f"/unknown/{payment_id}/fail", _REASON)

@@ -10,6 +10,10 @@ _BUSY_CONNECTIONS = """
     select state, wait_event, now() - xact_start, left(regexp_replace(query, '\\s+', ' ', 'g'), 200)
     from pg_stat_activity
     where datname = current_database() and state <> 'idle' and pid <> pg_backend_pid()"""
+# The clock stops each time that Duly asks a provider after one of these.
+_MOST_CHECKED = """
+    select provider, rail, user_id, payment_id, claimed_at, checks || ' checks' from attempts
+    where outcome is null and checks > 0 order by checks desc limit 5"""
 
 
 async def watch(site, most_seconds):
@@ -22,7 +26,8 @@ async def watch(site, most_seconds):
     waits = Counter(map(_place_of, _tasks_under(trio.lowlevel.current_root_task())))
     report = [f"{why} It had reached {site.network.now()}."]
     report += [f"{count} at {place}" for place, count in waits.items() if place]
-    raise AssertionError("\n".join([*report, await site.sql(_BUSY_CONNECTIONS)]))
+    report += [await site.sql(_BUSY_CONNECTIONS), await site.sql(_MOST_CHECKED)]
+    raise AssertionError("\n".join(report))
 
 
 def _tasks_under(task):

@@ -14,8 +14,8 @@ from tests.simulation import stalls
 async def test_a_seed_that_does_not_end_says_who_is_waiting(
     nursery, autojump_clock, most_seconds, why, ends_by
 ):
-    async def sql(_):
-        return "idle in transaction"
+    async def sql(query):
+        return "idle in transaction" if "pg_stat_activity" in query else "5028 checks"
 
     async def advance_for_ten_minutes():
         for site.advances in range(1, 11):
@@ -24,6 +24,6 @@ async def test_a_seed_that_does_not_end_says_who_is_waiting(
 
     site = SimpleNamespace(advances=0, sql=sql, network=SimpleNamespace(now=lambda: "noon"))
     nursery.start_soon(advance_for_ten_minutes)
-    with pytest.raises(AssertionError, match=rf"(?s){why}.*noon.*advance_for_ten.*idle in"):
+    with pytest.raises(AssertionError, match=rf"(?s){why}.*noon.*advance_for_ten.*idle in.*checks"):
         await stalls.watch(site, most_seconds)
     assert ends_by - 240 < trio.current_time() <= ends_by
