@@ -143,6 +143,11 @@ class Payment:
         return self.state is State.PARKED and self.reason is Reason.PAID_ELSEWHERE
 
     @property
+    def counts_as_tried(self) -> bool:
+        """Whether a total must leave its amount alone. A dismissed one may have been paid apart."""
+        return bool(self.attempt_count or self.dismissed)
+
+    @property
     def counted_cents(self) -> int:
         """What it counts towards its schedule's total. A dismissed one is not made up later."""
         is_put_off = self.state is State.CANCELLED and not self.dismissed

@@ -175,25 +175,60 @@ async def test_a_retry_in_a_pause_is_told_to_resume_and_not_to_pay_apart(world):
     assert "Resume" in str(await service.post(f"/v1/payments/{coming[0]['id']}/retry", status=409))
 
 
-@pytest.mark.parametrize(
-    ("edit", "total"), [({"total_cents": 100}, 100), ({"amount_cents": 900}, 400)]
-)
-async def test_a_dismissed_payment_that_is_retried_after_an_edit_keeps_to_the_total(
-    world, edit, total
-):
-    path, coming = await loan(service := world.service(), 400)
-    first, hold = f"/v1/payments/{coming[0]['id']}", {"rail": "card", "reason": "The bank asked"}
+async def parked_and_dismissed(world, path, payment, on):
+    """It is parked before any attempt, and its payer pays it in another way."""
+    service, hold = world.service(), {"rail": "card", "reason": "The bank asked"}
     await world.operator.post("/rail-holds", hold)
-    await world.advance("2027-01-05T18:00:00Z")
+    await world.advance(f"{on}T18:00:00Z")
     await service.post(f"{path}/pause")
     await world.operator.post("/rail-holds/lift", hold)
-    await world.advance("2027-01-05T19:00:00Z")
+    await world.advance(f"{on}T19:00:00Z")
     await service.post(f"{path}/resume")
-    await service.post(f"{first}/dismiss")
+    dismissed = await service.post(f"/v1/payments/{payment['id']}/dismiss")
+    assert dismissed["state"] == "parked"
+
+
+@pytest.mark.parametrize(
+    ("edits", "charged"),
+    [
+        ([{"total_cents": 90}, {"total_cents": 900}], [300, 300]),
+        ([{"total_cents": 400}, {"total_cents": 900}], [300, 300]),
+        ([{"amount_cents": 200}], [300, 200, 100]),
+        ([{"amount_cents": 900}], [300, 300]),
+    ],
+)
+async def test_no_edit_changes_what_a_dismissed_payment_counts(world, edits, charged):
+    path, coming = await loan(service := world.service(), 900)
+    await world.advance("2027-01-06")
+    await parked_and_dismissed(world, path, coming[1], "2027-01-12")
+    for edit in edits:
+        await service.patch(path, edit | {"payer_agreed": True})
+    await world.advance("2027-03-01")
+    assert (world.charged(), await world.findings()) == (charged, [])
+
+
+async def test_a_lower_total_cuts_a_payment_that_waits_and_not_one_that_is_dismissed(world):
+    path, coming = await loan(service := world.service(), 600)
+    await service.patch(f"/v1/payments/{coming[0]['id']}", {"value_date": "2027-01-20"})
+    await parked_and_dismissed(world, path, coming[1], "2027-01-12")
+    await service.patch(path, {"total_cents": 400})
+    await world.advance("2027-03-01")
+    assert (world.charged(), await world.findings()) == ([100], [])
+
+
+@pytest.mark.parametrize(
+    ("edit", "status", "charged"),
+    [({"total_cents": 100}, 409, []), ({"amount_cents": 900}, 200, [300, 100])],
+)
+async def test_a_dismissed_payment_that_is_retried_after_an_edit_keeps_to_the_total(
+    world, edit, status, charged
+):
+    path, coming = await loan(service := world.service(), 400)
+    await parked_and_dismissed(world, path, coming[0], "2027-01-05")
     await service.patch(path, edit | {"payer_agreed": True})
-    await service.post(f"{first}/retry")
+    await service.post(f"/v1/payments/{coming[0]['id']}/retry", status=status)
     await world.advance("2027-02-10")
-    assert (world.charged(), await world.findings()) == ([total], [])
+    assert (world.charged(), await world.findings()) == (charged, [])
 
 
 @pytest.mark.parametrize("is_parked", [False, True])

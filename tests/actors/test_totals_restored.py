@@ -210,17 +210,23 @@ async def test_what_a_restore_parks_beyond_the_end_of_a_series_cannot_be_release
     assert await world.findings() == []
 
 
-async def test_a_date_beyond_the_end_that_a_lost_edit_did_owe_is_told_and_can_be_released(world):
+@pytest.mark.parametrize("first_edits", [[], [{"amount_cents": 100}]])
+async def test_a_date_beyond_the_end_that_a_lost_edit_did_owe_is_told_and_can_be_released(
+    world, first_edits
+):
     service, monthly = world.service(), {"every": "month"}
     made = await service.schedule("2027-01-20", monthly | {"until": "2027-01-31"})
     path = f"/v1/schedules/{made['id']}"
-    change = {"repeat": monthly | {"days": [10, 20], "until": "2027-02-28"}}
+    edits = [*first_edits, {"repeat": monthly | {"days": [10, 20], "until": "2027-02-28"}}]
     await world.advance("2027-01-21")
     backup = world.database.dump()
-    await service.patch(path, change)
+    for edit in edits:
+        await service.patch(path, edit)
     await world.advance("2027-02-11")
     await restore(world, backup, on="2027-02-11")
-    await (service := world.service()).patch(path, change)
+    service = world.service()
+    for edit in edits:
+        await service.patch(path, edit)
     await lift(world)
     (owed,) = await service.payments(state="parked")
     assert len(await service.told("on_hold")) == 1

@@ -98,7 +98,9 @@ def edit(
         if payment_id not in plan.payments or plan.payments[payment_id].state not in WAITING:
             continue  # a rise in an earlier one has used up the total
         payment = plan.payments[payment_id]
-        if payment.due_date > revision.cut_off and not payment.attempt_count:
+        # What a restore has parked is left for a person: a later edit may put the end off again.
+        is_spared = payment.attempt_count or payment.is_paid_elsewhere
+        if payment.due_date > revision.cut_off and not is_spared:
             plan.put(cancelled(payment, Reason.SCHEDULE_ENDED))
         else:
             plan.put(_following(payment, old, plan, now))
@@ -211,7 +213,8 @@ def _following(payment: Payment, old: Schedule, plan: SchedulePlan, now: datetim
         if name not in kept and getattr(old, name) != getattr(new, name)
     }
     was_due, (cents, line_items) = old.amount_on(payment.due_date), new.amount_on(payment.due_date)
-    if not payment.attempt_count and was_due != (cents, line_items):
+    is_fixed = payment.counts_as_tried if new.total_cents else payment.attempt_count
+    if not is_fixed and was_due != (cents, line_items):
         if was_due[0] != cents and "amount_cents" not in kept:
             values["amount_cents"] = cents
         if values.get("amount_cents", payment.amount_cents) == cents:

@@ -255,8 +255,7 @@ class SchedulePlan:
             self.taken.remove(payment.due_date)
             self._advance(payment.due_date)
         elif cents <= 0:
-            uncounted = replace(payment, dismissed=False)
-            self.put(cancelled(uncounted, Reason.SCHEDULE_ENDED))
+            self.put(cancelled(payment, Reason.SCHEDULE_ENDED))
         elif cents != payment.amount_cents:
             self.put(replace(payment, amount_cents=cents))
 
@@ -353,8 +352,8 @@ class SchedulePlan:
 
 def _can_be_cut(payment: Payment) -> bool:
     """Whether it counts, and its amount is still open. One that is being adopted has been sent."""
-    is_sent = payment.attempt_count or payment.reason is Reason.ADOPTED
-    return not (is_sent or payment.is_paid_elsewhere)
+    is_adopted = payment.reason is Reason.ADOPTED
+    return not (payment.counts_as_tried or is_adopted or payment.is_paid_elsewhere)
 
 
 def put(writes: Writes, plan: SchedulePlan | None, payment: Payment) -> None:

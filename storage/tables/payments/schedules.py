@@ -124,7 +124,7 @@ async def planned_cents(conn: Connection, schedule: Schedule) -> int:
 
 async def is_beyond_total(conn: Connection, schedule: Schedule, payment: Payment) -> bool:
     """Whether trying a payment again could collect more than its schedule's lowered total."""
-    if not payment.attempt_count or (schedule.left_cents or 0) >= 0:
+    if not payment.counts_as_tried or (schedule.left_cents or 0) >= 0:
         return False
     place = (schedule.user_id, schedule.id, payment.due_date)
     ahead_cents = int(await conn.value(_SQL["cents_ahead_of"], *place))
