@@ -33,10 +33,11 @@ class Merged(NamedTuple):
 
 @dataclass(slots=True)
 class Layout:
-    """A worksheet's hidden rows and merged cells."""
+    """A worksheet's hidden rows, its merged cells and the number of its last row."""
 
     hidden_lines: set[int] = field(default_factory=set)
     merged: list[Merged] = field(default_factory=list)
+    last_line: int = 0
 
     def merged_by_line(self) -> Iterator[list[Merged]]:
         """Yield the merged ranges that reach each line in turn, from line 1."""
@@ -59,6 +60,7 @@ def read_layout(worksheet_xml: IO[bytes]) -> Layout:
         nonlocal line
         if name.endswith(" row"):
             line = int(attributes.get("r", line + 1))
+            layout.last_line = max(layout.last_line, line)
             if attributes.get("hidden") in ("1", "true") or float(attributes.get("ht", 1)) == 0:
                 layout.hidden_lines.add(line)
         elif name.endswith(" mergeCell"):

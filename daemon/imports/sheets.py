@@ -140,8 +140,15 @@ class _Worksheet:
     is_hidden: bool
 
     def layout(self) -> Layout:
+        """Return the layout, or refuse a sheet that is too long before its cells are read."""
         with _workbook(self.path, results=False) as book, book[self.name]._get_source() as xml:
-            return read_layout(xml)
+            layout = read_layout(xml)
+        if layout.last_line > MAX_ROWS:
+            raise CannotProceed(
+                f'{self.path} has over {MAX_ROWS:,} rows in the sheet "{self.name}". '
+                "Split it, and import each part."
+            )
+        return layout
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Yield the rows. Formulas' results come from a second reading, begun only if needed."""
@@ -157,7 +164,7 @@ class _Worksheet:
         with _workbook(self.path, results) as workbook:
             sheet = workbook[self.name]
             sheet.reset_dimensions()  # some programs state them wrongly
-            for line, row in enumerate(islice(sheet.iter_rows(), MAX_ROWS), 1):
+            for line, row in enumerate(sheet.iter_rows(), 1):
                 if any(cell.value is not None for cell in row[_MAX_COLUMNS:]):
                     raise CannotProceed(
                         f"{self.path}, line {line}: This has over {_MAX_COLUMNS} columns."

@@ -242,3 +242,29 @@ def test_a_column_whose_heading_is_struck_through_can_be_ignored(tmp_path):
     book["Autopay"]["H1"].font = book["Autopay"]["H2"].font = Font(strike=True)
     (row,) = read(book, path, ignored_columns=["Branch"])
     assert row.terms.amount_cents == 15480
+
+
+def test_a_workbook_of_too_many_rows_is_refused_before_any_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(sheets, "MAX_ROWS", 3)
+    book, path = workbook(tmp_path, Autopay=[HEADINGS, ROW])
+    book["Autopay"]["A4"] = 1002
+    book.save(path)
+    with pytest.raises(CannotProceed, match='over 3 rows in the sheet "Autopay"'):
+        ScheduleFile(path)
+
+
+def test_a_workbook_of_just_the_most_rows_is_read_to_its_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(sheets, "MAX_ROWS", 3)
+    rows = read(*workbook(tmp_path, Autopay=[HEADINGS, ROW, ROW]))
+    assert [row.line for row in rows] == [2, 3]
+
+
+@pytest.mark.parametrize("value", ["Ask her first", 0, "=A2"])
+def test_a_cell_past_the_last_column_is_refused_unless_it_is_empty(tmp_path, value):
+    book, path = workbook(tmp_path, Autopay=[HEADINGS, ROW])
+    cell = book["Autopay"].cell(2, 201)
+    cell.font = Font(bold=True)
+    assert [row.terms.amount_cents for row in read(book, path)] == [15480]
+    cell.value = value
+    with pytest.raises(CannotProceed, match="line 2: This has over 200 columns"):
+        read(book, path)
