@@ -120,8 +120,11 @@ class Reader:
         pending: ParsedEntry | None = None
         addenda: list[str] = []
         for number, record in enumerate(self._records()):
-            if record[0] == "7" and pending and len(addenda) < _MOST_ADDENDA:
-                addenda.append(record[1:])
+            if record[0] == "7" and pending:
+                if len(addenda) < _MOST_ADDENDA:
+                    addenda.append(record[1:])
+                else:
+                    self._flaw(f"An entry may have up to {_MOST_ADDENDA:,} addenda records.")
                 if rejection := self._rejection(record):
                     pending = replace(pending, rejection=pending.rejection or rejection)
                 continue

@@ -79,6 +79,17 @@ def test_damage_is_named_with_its_line(old, new, line, words):
     assert any(flaw.line == line and words in flaw.detail for flaw in flaws), flaws
 
 
+@pytest.mark.parametrize("extra", [0, 1, 2])
+def test_each_addenda_past_the_most_for_one_entry_names_the_limit(extra):
+    lines = SAMPLE.splitlines(keepends=True)
+    lines[3] *= 9_999 + extra
+    (first, second), reader = read(b"".join(lines))
+    assert (len(first.entry.addenda), second.entry.name) == (9_999, "BO")
+    assert [str(flaw) for flaw in reader.flaws if "control's" not in flaw.detail] == [
+        f"Line {10_003 + n}: An entry may have up to 9,999 addenda records." for n in range(extra)
+    ]
+
+
 @pytest.mark.parametrize("name", ["JOSÉ MUÑOZ", "李小龍", "AAAAAAAAAAAAAAAAAAAAAÉ"])
 def test_fields_that_are_measured_in_bytes_of_utf8_are_read_in_their_places(name):
     def field(width):
