@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from uuid import UUID
 
 import httpx
 import trio
@@ -105,6 +106,13 @@ class Network:
         for late in due:
             if late.lost_after is None or self.now() < late.lost_after:
                 await self._answer(*late.request)
+
+    def is_delaying(self, payment_id):
+        """Whether a request for this payment's transfer is still on its way to the bank."""
+        keys = (
+            dict(late.request[0]["headers"]).get(b"idempotency-key", b"") for late in self._late
+        )
+        return any(f"{UUID(payment_id).hex}:".encode() in key for key in keys)
 
     async def control(self, name, **body):
         async with httpx.AsyncClient(transport=httpx.ASGITransport(self.simulator.app)) as http:

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from tests.simulation import damage
+from tests.simulation.auditor import ledgers
 
 _REASON = {"reason": "the simulation"}
 
@@ -33,14 +34,19 @@ async def give_up_on_old_unknowns(site):
 
     Duly asks after one every ten minutes, and the clock stops each time. So one that is left for
     weeks makes its seed run out of time. Duly asks far less often after a damaged payment.
+    A transfer that the bank has, or is about to have, is left for Duly to find by itself.
     """
     unknown = (
-        "select payment_id from attempts where outcome is null and provider_ref is null "
+        "select payment_id, number from attempts where outcome is null and provider_ref is null "
         "and (provider = 'increase' or (rail, direction) = ('card', 'credit')) "
         "and claimed_at < business_now() - interval '1 day' and user_id not like 'damaged-%'"
     )
-    for payment_id in (await site.sql(unknown)).split():
-        await site.ask("POST", f"/unknown/{payment_id}/fail", _REASON)
+    for row in (await site.sql(unknown)).split():
+        payment_id, number = row.split("|")
+        sent = ledgers.movements(site.world.folder, {}).get(payment_id, ())
+        has_arrived = any(movement.attempt == int(number) for movement in sent)
+        if not (has_arrived or site.network.is_delaying(payment_id)):
+            await site.ask("POST", f"/unknown/{payment_id}/fail", _REASON)
 
 
 async def give_up_on_the_unsent(site):
