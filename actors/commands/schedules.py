@@ -168,7 +168,9 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         if new.is_open and (is_checked or (has_addenda and new.reference != old.reference)):
             if method.id == old.payment_method_id and method.status is MethodStatus.BLOCKED:
                 method = replace(method, status=MethodStatus.ACTIVE)  # no fault of this edit's
-            intake.check_schedule(new, validation.existing(method), user_tx.timetable, tx.now)
+            if method.status is MethodStatus.DELETED:
+                raise Conflict("payment_method_id", "Its method has been deleted. Give another.")
+            intake.check_schedule(new, method, user_tx.timetable, tx.now)
     if (old.retry, old.payer_may_edit) == (new.retry, new.payer_may_edit):
         return plan
     return await _pass_on_to_tried_payments(user_tx, plan)

@@ -120,6 +120,26 @@ async def test_a_schedule_that_finished_short_says_so_and_can_be_reopened(world,
     assert await world.findings() == []
 
 
+async def test_reopening_after_its_card_was_replaced_asks_for_a_method(world):
+    service, (path, first) = world.service(), await finished_with_its_first_payment_moved(world)
+    old, new = (await service.delete(first))["payment_method_id"], await service.add_card()
+    await service.delete(f"/v1/payment-methods/{old}?replacement_id={new}")
+    assert fields_of(await service.patch(path, {"reopen": True}, 409)) == ["payment_method_id"]
+    await service.patch(path, {"reopen": True, "payment_method_id": new})
+    await world.advance("2027-02-10")
+    assert (world.charged(), await world.findings()) == ([300, 300], [])
+
+
+async def test_skipping_a_cancelled_payment_that_still_counts_is_refused(world):
+    service = world.service()
+    path, coming = await loan(service, 700, using=await service.add_card(NO_FUNDS))
+    await world.advance("2027-01-05T18:00:00Z")
+    await service.delete(f"/v1/payments/{coming[0]['id']}")
+    assert "still counts" in str(
+        await service.post(f"{path}/skip", {"due_date": "2027-01-05"}, 409)
+    )
+
+
 async def test_neither_resuming_nor_a_lower_total_nor_an_earlier_end_collects_what_was_waived(
     world,
 ):

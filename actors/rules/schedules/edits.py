@@ -122,7 +122,10 @@ def edit(
     if reopen and not (old.is_open or plan.schedule.is_open):
         if (plan.schedule.left_cents or 0) > 0:
             raise Conflict("reopen", "Its last date has passed. Give it a later end.")
-        raise Conflict("reopen", "This schedule has nothing left to pay.")
+        raise Conflict(
+            "reopen",
+            "It has no more payments to make. If any has failed or is parked, retry that one.",
+        )
 
 
 def _take_dates(plan: SchedulePlan, revision: Revision, now: datetime, *, keep_head: bool) -> None:
@@ -283,6 +286,12 @@ def skip(plan: SchedulePlan, due_date: date) -> None:
         payment = plan.add(planned)
     if payment.state in WAITING:
         plan.put(cancelled(payment, Reason.SKIPPED))
+    elif payment.reason is Reason.CANCELLED and payment.counted_cents and plan.schedule.total_cents:
+        raise Conflict(
+            "due_date",
+            "That payment has been cancelled, and still counts towards the total. "
+            "If it is owed, make a single payment for it.",
+        )
     elif payment.state is not State.CANCELLED:
         raise Conflict(
             "due_date", f"That payment is already {payment.state}. It is too late to skip it."
