@@ -236,6 +236,18 @@ async def test_a_lower_total_cuts_a_payment_that_waits_and_not_one_that_is_dismi
     assert (world.charged(), await world.findings()) == ([100], [])
 
 
+async def test_no_retry_is_accepted_that_the_next_edit_would_cut(world):
+    path, coming = await loan(service := world.service(), 600)
+    await parked_and_dismissed(world, path, coming[0], "2027-01-05")
+    await parked_and_dismissed(world, path, coming[1], "2027-01-12")
+    await service.patch(path, {"total_cents": 300})
+    await service.post(retry := f"/v1/payments/{coming[0]['id']}/retry", status=409)
+    await service.patch(path, {"total_cents": 600})
+    await service.post(retry)
+    await world.advance("2027-02-10")
+    assert (world.charged(), await world.findings()) == ([300], [])
+
+
 @pytest.mark.parametrize(
     ("edit", "status", "charged"),
     [({"total_cents": 100}, 409, []), ({"amount_cents": 900}, 200, [300, 100])],

@@ -126,6 +126,8 @@ async def is_beyond_total(conn: Connection, schedule: Schedule, payment: Payment
     """Whether trying a payment again could collect more than its schedule's lowered total."""
     if not payment.counts_as_tried or (schedule.left_cents or 0) >= 0:
         return False
+    if not payment.attempt_count:  # once it was no longer dismissed, the excess would come off it
+        return True
     place = (schedule.user_id, schedule.id, payment.due_date)
     ahead_cents = int(await conn.value(_SQL["cents_ahead_of"], *place))
     return ahead_cents + payment.amount_cents > (schedule.total_cents or 0)
