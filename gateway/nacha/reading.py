@@ -252,7 +252,11 @@ class Reader:
         """Yield the records. Where the file has no line breaks, each counts as a line."""
         line_open = has_breaks = False
         spare = _MOST_SPARE_LINES
-        while len(self.flaws) < _MOST_FLAWS and (piece := self._text.readline(WIDTH)):
+        while piece := self._text.readline(WIDTH):
+            if len(self.flaws) >= _MOST_FLAWS:
+                limit = f"The file has reached the limit of {_MOST_FLAWS:,} flaws."
+                self._flaw(f"{limit} The rest was not read.")
+                return
             spare = min(spare + (_SPARE_LINES_EACH if piece[0] in "67" else -1), _MOST_SPARE_LINES)
             if spare < 0:
                 self._flaw(

@@ -90,6 +90,15 @@ def test_each_addenda_past_the_most_for_one_entry_names_the_limit(extra):
     ]
 
 
+def test_reading_that_stops_at_the_most_flaws_says_so():
+    entry = SAMPLE.splitlines(keepends=True)[4]  # each has a flaw, since it has no batch header
+    placed, reader = read(entry * 10_050)
+    assert len(placed) < 10_050
+    assert [flaw.detail for flaw in reader.flaws if not flaw.only_missing] == [
+        "The file has reached the limit of 10,000 flaws. The rest was not read."
+    ]
+
+
 @pytest.mark.parametrize("name", ["JOSÉ MUÑOZ", "李小龍", "AAAAAAAAAAAAAAAAAAAAAÉ"])
 def test_fields_that_are_measured_in_bytes_of_utf8_are_read_in_their_places(name):
     def field(width):
