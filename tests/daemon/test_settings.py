@@ -106,6 +106,10 @@ def test_the_services_clients_are_given_by_commas_or_as_json(load, text, clients
         ({"RAILS__WIRE__WINDOWS": windows("12:00", "12:20")}, "overlap"),
         ({"RAILS__WIRE__WINDOWS": windows("21:30")}, "overlaps the next date"),
         ({"RAILS__WIRE__WINDOWS": windows("12:00", buffer_minutes=1)}, "one retry cycle"),
+        (
+            {"RAILS__WIRE__WINDOWS": windows("12:00", "12:30", buffer_minutes=20)},
+            "w1 is open too briefly.* over 30 minutes",
+        ),
         ({"RAILS__ACH__WINDOWS": windows("12:00")}, "same_day = false"),
         ({"RAILS__CARD__WINDOWS": windows("12:00")}, "without a break"),
         ({"RAILS__WIRE__WINDOWS": "noon"}, "WINDOWS"),
