@@ -81,7 +81,7 @@ class Engine:
         self.loader = Loader(deps, leaseholder, self.users)
         self.guard = RestoreGuard(deps, leaseholder)
         self.feed = FeedWriter(background)
-        self.delivery = DeliveryWorker(background, deps.vault, options.channels)
+        self.delivery = DeliveryWorker(background, deps.vault, options.channels, deps.metrics)
         self.reminders = Reminders(background, deps.reference_cache, options.reminder_lead)
         self.originators = originator_job.OriginatorJob(background, deps.reference_cache)
         self.alert_monitor = AlertMonitor(

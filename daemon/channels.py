@@ -13,6 +13,7 @@ from daemon.api.feed.items import webhook_bodies
 from daemon.errors import CannotProceed
 from daemon.settings.general import Settings
 from daemon.store import Store
+from gateway.http_pool import shared_tls_context
 from gateway.messaging.mail import Mailbox, Mailer, Smtp
 from gateway.messaging.webhooks import Endpoint
 from storage.postgres.database import Database
@@ -30,7 +31,8 @@ async def open_channels(
         channels["email"] = Email(database, store.vault, issuer, sender, mailer)
     async with AsyncExitStack() as stack:
         for name, hook in settings.webhooks.items():
-            http = await stack.enter_async_context(httpx.AsyncClient(timeout=None, trust_env=False))
+            http = httpx.AsyncClient(timeout=None, verify=shared_tls_context(), trust_env=False)
+            await stack.enter_async_context(http)
             endpoint = Endpoint(http, str(hook.url), hook.secrets)
             write_items = partial(webhook_bodies, store, database)
             channels[f"webhook:{name}"] = Webhook(endpoint, hook.types, write_items)

@@ -1,10 +1,8 @@
 """Errors that a command reports in a sentence, with no traceback."""
 
-import ssl
-
 from actors.rules.refusals import Refusal
 from gateway.core.conformance import Nonconforming
-from gateway.errors import FolderTrouble, OutcomeUnknown
+from gateway.errors import FolderTrouble, OutcomeUnknown, certificate_trouble
 from gateway.ofac import BadList
 from storage.errors import Unavailable, WrongDatabase
 from storage.file_record import RecordError
@@ -51,12 +49,4 @@ def expected_error_message(raised: BaseException) -> str | None:
 
 def why_unreachable(error: BaseException) -> str:
     """Say why a server could not be reached. httpx's own error for a bad certificate is blank."""
-    cause: BaseException | None = error
-    while cause:
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return (
-                f"its certificate is not trusted ({cause.verify_message}). For a private "
-                "authority, name a file that has its certificate in SSL_CERT_FILE"
-            )
-        cause = cause.__cause__ or cause.__context__
-    return str(error) or type(error).__name__
+    return certificate_trouble(error) or str(error) or type(error).__name__

@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.exposition import generate_latest
 from prometheus_client.registry import Collector
 
+from actors.runtime.metrics import FailureKind
 from storage.model.payments import Payment
 
 _LATENESS_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 1, 10, 60, 600, 3600, 86_400)
@@ -36,6 +37,14 @@ class Metrics:
             ["endpoint", "status"],
             registry=registry,
         )
+        self._failures = Counter(
+            "duly_integration_failures",
+            "Failures of the bank's folders, of deliveries, and of reading providers' webhooks.",
+            ["kind"],
+            registry=registry,
+        )
+        for kind in FailureKind:  # each starts at zero, or Prometheus would miss its first rise
+            self._failures.labels(kind)
 
     def released(self, payment: Payment, lateness: timedelta) -> None:
         self._lateness.labels(payment.rail).observe(lateness.total_seconds())
@@ -45,6 +54,9 @@ class Metrics:
 
     def called(self, endpoint: str, status: int | None, seconds: float) -> None:
         self._calls.labels(endpoint, status or "no_reply").observe(seconds)
+
+    def count_failure(self, kind: FailureKind) -> None:
+        self._failures.labels(kind).inc()
 
     def render(self, gauges: Collector) -> bytes:
         return generate_latest(self._registry) + generate_latest(gauges)

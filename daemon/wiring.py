@@ -17,6 +17,7 @@ from actors.processors.increase.processor import IncreaseProcessor
 from actors.processors.nacha.context import NachaContext
 from actors.processors.nacha.processor import NachaProcessor
 from actors.processors.stripe.processor import StripeProcessor
+from actors.runtime.metrics import FailureKind
 from actors.runtime.rate_limiter import SharedRateLimiter
 from actors.runtime.restore_clearance import RestoreClearance
 from daemon.errors import CannotProceed
@@ -98,7 +99,9 @@ async def _open_nacha(wiring: Wiring) -> None:
         wiring.deps,
         store.installation.id,
         settings.originator,
-        _exchange(settings, store),
+        _exchange(
+            settings, store, partial(wiring.deps.metrics.count_failure, FailureKind.BANK_FOLDER)
+        ),
         await open_record(settings, store),
         settings.nacha.acknowledgement or "file",
     )
@@ -215,16 +218,16 @@ def _webhook_secret(provider: Provider) -> str | None:
     return provider.webhook_secret.get_secret_value() if provider.webhook_secret else None
 
 
-def _exchange(settings: Settings, store: Store) -> Exchange:
+def _exchange(settings: Settings, store: Store, on_failure: Callable[[], None]) -> Exchange:
     nacha = settings.nacha
     if sftp := nacha.sftp:
         from gateway.nacha.sftp import Server  # slow to import, and seldom needed
 
         password = sftp.password.get_secret_value() if sftp.password else None
         server = Server(sftp.host, sftp.port, sftp.host_key, sftp.username, password, sftp.key_file)
-        return Exchange(nacha.places, server.connect)
+        return Exchange(nacha.places, server.connect, on_failure)
     if nacha.folder:
-        return Exchange(nacha.places, Folder(nacha.folder).connect)
+        return Exchange(nacha.places, Folder(nacha.folder).connect, on_failure)
     now = partial(anyio.from_thread.run_sync, store.clock.now)
     bank = SimulatedBank(settings.data_dir / "bank", now, nacha.acknowledgement in (None, "file"))
-    return Exchange(Nacha().places, bank.connect)
+    return Exchange(Nacha().places, bank.connect, on_failure)

@@ -1,6 +1,7 @@
 """How calls to the outside fail. An unknown outcome must never be taken for a refusal."""
 
 import re
+import ssl
 
 _LONGEST_QUOTE = 300
 
@@ -41,6 +42,10 @@ class BadSignature(Exception):
     """A webhook could not be verified as its provider's."""
 
 
+class UnreadableWebhook(Exception):
+    """A webhook has its provider's signature, but its body is not an event that Duly can read."""
+
+
 class KeyConflict(Exception):
     """Something else has used one of this installation's keys, for a different request."""
 
@@ -58,6 +63,19 @@ def quotable(message: str) -> str:
     """Return a provider's message as it may be stored and shown: with no key or long number."""
     plain = re.sub(r"\b[sr]k_\S+|\d{7,}", "[hidden]", message)
     return "".join(filter(str.isprintable, " ".join(plain.split())))[:_LONGEST_QUOTE]
+
+
+def certificate_trouble(error: BaseException) -> str | None:
+    """Say what is wrong with a server's certificate, if that is what caused the error."""
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return (
+                f"its certificate is not trusted ({cause.verify_message}). For a private "
+                "authority, name a file that has its certificate in SSL_CERT_FILE"
+            )
+        cause = cause.__cause__ or cause.__context__
+    return None
 
 
 class FolderTrouble(OutcomeUnknown):

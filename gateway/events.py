@@ -25,4 +25,7 @@ class EventSource(Protocol):
         """Yield pages of events, oldest first."""
 
     def open_webhook(self, body: bytes, headers: Mapping[str, str]) -> Event | None:
-        """Verify a webhook, or raise `BadSignature`. None is an event that Duly has no use for."""
+        """Verify a webhook, or raise `BadSignature`. None is an event that Duly has no use for.
+
+        One that is rightly signed and cannot be parsed raises `UnreadableWebhook`.
+        """

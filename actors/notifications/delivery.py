@@ -18,6 +18,7 @@ from actors.notifications.channels import Channel, Outgoing, OutgoingItem, Outgo
 from actors.notifications.corrections import with_personal_facts
 from actors.notifications.fan_out import DAMAGED, fan_out_page
 from actors.runtime.bad_rows import Keys, skipping_bad_rows
+from actors.runtime.metrics import FailureKind, PaymentMetrics
 from actors.runtime.wakeup import Wakeup
 from gateway.errors import Undelivered
 from storage.crypto.vault import Vault
@@ -48,10 +49,17 @@ _STALLED_SECONDS, _LONGEST_WAIT_SECONDS = 5, 30
 class DeliveryWorker:
     """Fans the outbox out into deliveries, and tries each until it is delivered or dead."""
 
-    def __init__(self, database: Database, vault: Vault, channels: Mapping[str, Channel]) -> None:
+    def __init__(
+        self,
+        database: Database,
+        vault: Vault,
+        channels: Mapping[str, Channel],
+        metrics: PaymentMetrics,
+    ) -> None:
         self.channels = channels
         self._database = database
         self._vault = vault
+        self._metrics = metrics
         self._feed_readers = {
             name: channel
             for name, channel in channels.items()
@@ -174,14 +182,16 @@ class DeliveryWorker:
         failed = {outgoing.id: outgoing.failure for outgoing in tried if outgoing.failure}
         unread = {d.id for d in page} - {outgoing.id for outgoing in tried}
         failed |= dict.fromkeys(unread, Undelivered(DAMAGED, final=True))
-        failures = list(failed.values())
+        if failures := list(failed.values()):
+            log.warning("not delivered", channel=name, count=len(failures), cause=str(failures[0]))
+        kind = FailureKind.MAIL_DELIVERY if name == "email" else FailureKind.WEBHOOK_DELIVERY
+        for _ in failures:
+            self._metrics.count_failure(kind)
         async with self._database.connection() as conn:
             now = (await installation.status(conn)).now
             await deliveries.save(conn, [_after(d, failed.get(d.id), now) for d in page])
             if any(failure.gone for failure in failures):
                 await deliveries.close_channel(conn, name)
-        if failures:
-            log.warning("not delivered", channel=name, count=len(failures), cause=str(failures[0]))
 
     async def _hand_over(self, page: Sequence[Delivery], tried: list[Outgoing]) -> None:
         """As the process stops, record what was delivered, and free the rest for another."""

@@ -74,6 +74,8 @@ def as_problem(raised: Exception) -> Response:
         return _about_fields(404 if in_path else 422, explain(errors))
     if isinstance(error, HTTPException):
         return _problem(error.status_code, error.detail, headers=error.headers)
+    if isinstance(error, OutcomeUnknown | RecordError):  # the database logs its own failures
+        log.warning("a request could not be served", error=type(error).__name__, cause=str(error))
     if isinstance(error, AccountTrouble):
         detail = "A provider is refusing this site's own account. An operator must put that right."
         return _problem(503, detail, headers={"Retry-After": "60"})

@@ -20,6 +20,7 @@ from daemon.settings.modes import is_local
 from daemon.settings.notices import WebhookEndpoint
 from daemon.store import Store, open_store
 from gateway.errors import Undelivered
+from gateway.http_pool import shared_tls_context
 from gateway.messaging.webhooks import Endpoint
 from storage.tables.notifications import feed
 from storage.tables.operations import audit_log
@@ -47,7 +48,10 @@ class Listener:
         place = database_of(settings := command_settings())
 
         async def listen() -> None:
-            async with open_store(settings) as store, httpx.AsyncClient(trust_env=False) as http:
+            async with (
+                open_store(settings) as store,
+                httpx.AsyncClient(verify=shared_tls_context(), trust_env=False) as http,
+            ):
                 async with store.database.connection() as conn:
                     whose = self.user_id or "every user"
                     await audit_log.record_action(conn, command_actor(), "listen", whose)

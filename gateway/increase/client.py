@@ -25,6 +25,7 @@ from gateway.errors import (
     NotAllowedNow,
     OutcomeUnknown,
     Refused,
+    UnreadableWebhook,
     quotable,
 )
 from gateway.events import Event
@@ -164,11 +165,13 @@ class Increase:
         if self._webhook is None:
             raise BadSignature
         try:
-            return formats.EventReply.model_validate(
-                self._webhook.verify(body, {**headers})
-            ).as_event()
+            self._webhook.verify(body, {**headers}, json_parse=False)
         except (WebhookVerificationError, ValueError):
             raise BadSignature from None
+        try:
+            return formats.EventReply.model_validate(orjson.loads(body)).as_event()
+        except ValueError:
+            raise UnreadableWebhook from None
 
     async def available_cents(self) -> int:
         return (await self._own(formats.Balance, "/balance")).available_balance

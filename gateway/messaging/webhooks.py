@@ -8,7 +8,7 @@ import httpx
 import trio
 from standardwebhooks import Webhook
 
-from gateway.errors import Undelivered
+from gateway.errors import Undelivered, certificate_trouble
 
 _TIMEOUT_SECONDS = 15
 _GONE = 410
@@ -41,6 +41,8 @@ class Endpoint:
                     status, answering.deadline = reply.status_code, math.inf
                     await _finish_reading(reply)
         except (httpx.HTTPError, trio.TooSlowError) as error:
+            if trouble := certificate_trouble(error):
+                raise Undelivered(f"the endpoint was sent nothing, since {trouble}") from None
             raise Undelivered(f"no answer ({type(error).__name__})") from None
         if not reply.is_success:
             raise Undelivered(f"the endpoint answered {status}", gone=status == _GONE)

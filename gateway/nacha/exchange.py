@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import Literal, Protocol, TypeVar
 
 import anyio
+import structlog
 
 from gateway.errors import FolderTrouble
+
+log = structlog.get_logger()
 
 T = TypeVar("T")
 
@@ -62,14 +65,14 @@ class Exchange:
 
     places: FolderPaths
     connect: Callable[[], AbstractContextManager[FileStore]]
+    on_failure: Callable[[], None]  # called for each connection or call that fails
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator["BankFolders"]:
         stack = ExitStack()
         try:
-            yield BankFolders(
-                self.places, await _blocking(lambda: stack.enter_context(self.connect()))
-            )
+            store = await _blocking(lambda: stack.enter_context(self.connect()), self.on_failure)
+            yield BankFolders(self.places, store, self.on_failure)
         finally:
             stack.close()
 
@@ -80,43 +83,47 @@ class BankFolders:
 
     places: FolderPaths
     store: FileStore
+    on_failure: Callable[[], None]
 
     async def stage(self, name: str, content: bytes) -> None:
-        await _blocking(lambda: self.store.make_folder(self.places.staging))
-        await _blocking(lambda: self.store.write(f"{self.places.staging}/{name}", content))
+        await self._run(lambda: self.store.make_folder(self.places.staging))
+        await self._run(lambda: self.store.write(f"{self.places.staging}/{name}", content))
 
     async def staged(self) -> dict[str, int]:
         """Return the size of each staged file, by name.
 
         The folder is made first, since a bank that clears it may remove it too.
         """
-        await _blocking(lambda: self.store.make_folder(self.places.staging))
-        found = await _blocking(lambda: self.store.list(self.places.staging))
+        await self._run(lambda: self.store.make_folder(self.places.staging))
+        found = await self._run(lambda: self.store.list(self.places.staging))
         return {file.name: file.size for file in found}
 
     async def unstage(self, name: str) -> None:
-        await _blocking(lambda: self.store.remove(f"{self.places.staging}/{name}"))
+        await self._run(lambda: self.store.remove(f"{self.places.staging}/{name}"))
 
     async def publish(self, staged_name: str, name: str) -> None:
         old, new = f"{self.places.staging}/{staged_name}", f"{self.places.outgoing}/{name}"
-        await _blocking(lambda: self.store.rename(old, new))
+        await self._run(lambda: self.store.rename(old, new))
 
     async def unpublish(self, name: str) -> None:
-        await _blocking(lambda: self.store.remove(f"{self.places.outgoing}/{name}"))
+        await self._run(lambda: self.store.remove(f"{self.places.outgoing}/{name}"))
 
     async def published(self) -> set[str]:
         return {
-            file.name for file in await _blocking(lambda: self.store.list(self.places.outgoing))
+            file.name for file in await self._run(lambda: self.store.list(self.places.outgoing))
         }
 
     async def incoming(self) -> list[ListedFile]:
-        found = await _blocking(lambda: self.store.list(self.places.incoming))
+        found = await self._run(lambda: self.store.list(self.places.incoming))
         return sorted(found, key=lambda file: (file.modified, file.name))
 
     async def fetch(self, name: str, most_bytes: int) -> bytes:
-        return await _blocking(
+        return await self._run(
             lambda: self.store.read(f"{self.places.incoming}/{name}", most_bytes)
         )
+
+    async def _run(self, call: Callable[[], T]) -> T:
+        return await _blocking(call, self.on_failure)
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,10 +172,12 @@ class Folder:
         (self.root / folder).mkdir(mode=0o750, exist_ok=True)
 
 
-async def _blocking(call: Callable[[], T]) -> T:
+async def _blocking(call: Callable[[], T], on_failure: Callable[[], None]) -> T:
     try:
         return await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
     except OSError as error:
+        log.warning("the bank's folder failed", cause=str(error))
+        on_failure()
         raise FolderTrouble(f"the bank's folder cannot be used: {error}") from None
 
 

@@ -1,10 +1,12 @@
 """The Stripe adapter. It retries nothing and invents no key: its processor decides both."""
 
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from datetime import datetime
 from urllib.parse import quote
 from uuid import UUID
+
+import structlog
 
 from gateway.card_refunds import NOTHING_LEFT, Dispute, Refund, RefundPage, RefundRequest
 from gateway.cards import (
@@ -28,6 +30,8 @@ from gateway.stripe.errors import StripeRefused
 from gateway.stripe.formats import Created, Intent, ListedIntent, Method, Page, SetupIntent
 from gateway.stripe.http import StripeHttp
 from gateway.stripe.refund_formats import EACH_WITH_INTENT, WITH_INTENT, DisputeReply, RefundReply
+
+log = structlog.get_logger()
 
 LIVE_URL = "https://api.stripe.com"
 
@@ -93,8 +97,10 @@ class Stripe:
         await self._http.post(Created, "attach", path, {"customer": customer})
 
     async def detach(self, token: str) -> None:
-        with suppress(Refused):  # it is attached to nobody, or is gone
+        try:
             await self._http.post(Created, "detach", f"payment_methods/{quote(token)}/detach", {})
+        except Refused as refusal:  # it is attached to nobody, or is gone
+            log.info("the provider refused to detach a card", code=refusal.code)
 
     # Charges.
 

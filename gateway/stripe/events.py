@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from pydantic import BaseModel, ValidationError
 
-from gateway.errors import BadSignature
+from gateway.errors import BadSignature, UnreadableWebhook
 from gateway.events import Event
 from gateway.stripe.formats import Listed
 
@@ -55,5 +55,5 @@ def open_webhook(body: bytes, signature: str, secret: str) -> Event | None:
     try:
         event = EventReply.model_validate_json(body)
     except ValidationError:
-        return None
+        raise UnreadableWebhook from None
     return event.as_event() if event.type in TYPES else None

@@ -87,6 +87,8 @@ class Connection:
             raise Duplicate(error.as_dict().get("constraint_name", "")) from None
         except Exception as error:
             if not _is_transient(error):
+                # Only its type is logged, since its message can quote the statement's values.
+                self._database.failure_log.record(type(error).__name__)
                 raise
             self._connection.terminate()
             self._database.failures += 1
@@ -240,7 +242,9 @@ class Database:
         """Refuse a database that has lost a commit, until the restore guard has held it."""
         if self.recent_commits.lost_among(row["missing_commits"]):
             self.failures += 1
-            raise Unavailable("the database has lost a commit that this process made")
+            raise self.failure_log.unavailable(
+                "the database has lost a commit that this process made"
+            )
         tx.now, tx.reference_stamp = row["business_now"], row["reference_stamp"]
         return tx
 

@@ -31,10 +31,13 @@ class FailureLog:
 
     def unavailable(self, error: Exception | str) -> Unavailable:
         """Record a failure, and return the error to raise for it."""
-        cause, now = str(error) or "the database did not answer in time", time.monotonic()
+        self.record(cause := str(error) or "the database did not answer in time")
+        return Unavailable(cause)
+
+    def record(self, cause: str) -> None:
+        now = time.monotonic()
         self.count += 1
         self._logged_at = {c: at for c, at in self._logged_at.items() if now - at < _QUIET_SECONDS}
         if cause not in self._logged_at:
             self._logged_at[cause] = now
             log.warning("the database failed", cause=cause.partition("\n")[0])
-        return Unavailable(cause)

@@ -4,10 +4,11 @@ The provider is called between transactions, never inside one.
 """
 
 from calendar import monthrange
-from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
 from uuid import UUID, uuid4
+
+import structlog
 
 from actors.commands.methods import lifecycle
 from actors.commands.user_transaction import UserTransaction
@@ -23,6 +24,8 @@ from storage.model.users import Metadata, User
 from storage.postgres.database import Database
 from storage.tables.users import methods, users
 from timers.local import local_date
+
+log = structlog.get_logger()
 
 _FIELDS_BY_CODE = {
     "invalid_expiry_month": "exp_month",
@@ -66,9 +69,11 @@ async def token_of_setup(database: Database, provider: CardProvider, user_id: st
     """Return the token of the card that a browser has saved for this user."""
     async with database.connection() as conn:
         user = await users.get(conn, user_id)
-    setup = None
-    with suppress(Refused):
+    try:
         setup = await provider.read_setup(ref)
+    except Refused as refusal:
+        log.warning("the provider refused to read a setup", code=refusal.code)
+        setup = None
     if setup is None or setup.customer is None or setup.customer != user.card_customer:
         raise Missing(
             "setup_id",

@@ -8,7 +8,8 @@ import structlog
 import trio
 
 from actors.pipeline.processor import Dependencies
-from gateway.errors import OutcomeUnknown
+from actors.runtime.metrics import FailureKind
+from gateway.errors import OutcomeUnknown, UnreadableWebhook
 from gateway.events import Event, EventSource
 from storage.errors import Unavailable
 from storage.tables.installation import installation
@@ -38,6 +39,7 @@ class EventReader:
         """An event that cannot be applied becomes a break on `rail`."""
         self._database = deps.database
         self._clearance = deps.clearance
+        self._metrics = deps.metrics
         self._source = source
         self._rail = rail
         self._fetch_and_apply = fetch_and_apply
@@ -45,7 +47,13 @@ class EventReader:
         self._webhooks_at_once = trio.Semaphore(_AT_ONCE)
 
     async def take_webhook(self, body: bytes, headers: Mapping[str, str]) -> None:
-        if event := self._source.open_webhook(body, headers):
+        try:
+            event = self._source.open_webhook(body, headers)
+        except UnreadableWebhook:  # sending it again would not help, and its body may be personal
+            log.warning("a signed webhook could not be read", provider=self._source.name)
+            self._metrics.count_failure(FailureKind.PROVIDER_WEBHOOK)
+            return
+        if event:
             with trio.move_on_after(_WEBHOOK_WAIT_SECONDS) as waiting:  # then polling finds it
                 async with self._webhooks_at_once:
                     waiting.deadline = math.inf

@@ -19,6 +19,7 @@ from daemon.api.services import Services
 from daemon.fields import Instant, Name, Strict
 from daemon.sandbox import clock
 from gateway.errors import OutcomeUnknown, quotable
+from gateway.http_pool import shared_tls_context
 
 router = staff_router(tag="sandbox")
 
@@ -75,7 +76,9 @@ async def control_simulator(
     url = settings.bank.url if control in _OF_THE_BANK else settings.card.url
     headers = {"Sandbox-Time": services.store.clock.now().isoformat()}
     try:
-        async with httpx.AsyncClient(base_url=str(url), trust_env=False) as client:
+        async with httpx.AsyncClient(
+            base_url=str(url), verify=shared_tls_context(), trust_env=False
+        ) as client:
             answer = await client.post(f"sandbox/{control}", json=body, headers=headers)
     except httpx.HTTPError:
         raise OutcomeUnknown("the simulator does not answer") from None

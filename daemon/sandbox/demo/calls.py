@@ -10,6 +10,7 @@ import orjson
 from daemon.api.tokens import Scope, sandbox_token
 from daemon.errors import CannotProceed
 from daemon.serve import Daemon
+from gateway.http_pool import shared_tls_context
 
 
 async def call(
@@ -28,7 +29,9 @@ async def call(
         # A refund's receipt number comes from its key, and every run must print the same one.
         headers["Idempotency-Key"] = sha256(content).hexdigest()
     url = (daemon.api_url if path.startswith("/v1") else daemon.admin_url) + path
-    async with httpx.AsyncClient(timeout=None, trust_env=False) as client:
+    async with httpx.AsyncClient(
+        timeout=None, verify=shared_tls_context(), trust_env=False
+    ) as client:
         response = await client.request(method, url, content=content, headers=headers)
     if response.is_error:
         raise CannotProceed(orjson.loads(response.content)["detail"])
