@@ -27,6 +27,7 @@ _ENTRY = re.compile("6[0-9]{11}.{17}[0-9]{10}.{39}[01]([0-9]{15}|.*REJ.*)")
 # A bank that echoes a file writes this over the last field of each record that it has rejected.
 _REJECTION = re.compile("REJ[0-9]{4,5}")
 _LAST_FIELD = 79
+_CORRECTED_DATA_ENDS = 64
 _MARKED = "A bank has marked this record as rejected ({})."
 _ADVICE = "Its class is ADV, which is an ACH operator's accounting advice and has no payments."
 # Where a record's free text begins and ends, by its first characters.
@@ -271,6 +272,9 @@ class Reader:
             line_open, has_breaks = not ends_line, has_breaks or ends_line
             if record.strip() and overflows:
                 self._flaw(f"This line has more than {WIDTH} characters.")
+            elif record[:3] == "798" and len(record) < _CORRECTED_DATA_ENDS and not ends_line:
+                # It may have only part of an account number.
+                self._flaw("The file ends within a notification of change, which was not read.")
             elif record.strip() and record != _PADDING:
                 yield (record if record.isascii() else _in_characters(record)).ljust(WIDTH)
 

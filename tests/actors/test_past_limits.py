@@ -131,3 +131,21 @@ async def test_a_correction_that_the_limit_on_size_cuts_short_is_not_applied(
     assert sorted(method["last4"] for method in methods) == ["1111", "2222"]
     (found,) = await empty_world.operator.all("/breaks")
     assert "over 128 MiB" in found["detail"]
+
+
+@pytest.mark.parametrize("line_end", ["\n", ""])
+async def test_a_file_that_stops_within_a_noc_changes_nothing_until_the_rest_comes(
+    empty_world, bank, line_end
+):
+    async def last4s():
+        methods = await empty_world.service().all("/v1/payment-methods")
+        return {method["last4"] for method in methods}
+
+    entry, _ = await two_sent_entries(empty_world, bank)
+    change = line_end.join(reply(entry, "C01", "5555667777").splitlines())
+    await bank.deliver(empty_world, change[: change.index("7777")])
+    assert await last4s() == {"1111", "2222"}
+    (found,) = await empty_world.operator.all("/breaks")
+    assert "ends within a notification of change" in found["detail"]
+    await bank.deliver(empty_world, change)
+    assert "7777" in await last4s()

@@ -8,7 +8,6 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
-from itertools import pairwise
 
 import structlog
 import trio
@@ -93,15 +92,13 @@ class Inbox:
     async def _apply(self, digest: str, name: str, content: bytes, now: datetime) -> None:
         reader = Reader.of_bytes(content)
         today, others = local_date(now, RAIL_ZONE), 0
-        is_cut = len(content) >= MAX_FILE_BYTES
-        # The last entry before a cut is left out, since it may have only part of an account number.
-        for placed in (each for each, _ in pairwise(reader)) if is_cut else reader:
+        for placed in reader:
             await trio.lowlevel.checkpoint()
             if reply := placed.entry.reply:
                 await self._add_breaks(await self._replies.apply(name, placed, reply, today))
             else:
                 others += 1
-        if is_cut:
+        if len(content) >= MAX_FILE_BYTES:
             faults = ["It is over 128 MiB, and only that much was read."]
         elif _may_be_an_acknowledgement(reader, others):
             faults = await self._acknowledgements.apply(name, content, reader, today)
