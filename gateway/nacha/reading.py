@@ -272,9 +272,10 @@ class Reader:
             line_open, has_breaks = not ends_line, has_breaks or ends_line
             if record.strip() and overflows:
                 self._flaw(f"This line has more than {WIDTH} characters.")
-            elif record[:3] == "798" and len(record) < _CORRECTED_DATA_ENDS and not ends_line:
-                # It may have only part of an account number.
-                self._flaw("The file ends within a notification of change, which was not read.")
+            elif record[:3] == "798" and len(record.rstrip()) < _CORRECTED_DATA_ENDS:
+                # With no trace number after it, its account number may be only part of one.
+                self._flaw("This notification of change is cut short, and was not read.")
+                self.unread_entries += 1
             elif record.strip() and record != _PADDING:
                 yield (record if record.isascii() else _in_characters(record)).ljust(WIDTH)
 

@@ -133,9 +133,17 @@ async def test_a_correction_that_the_limit_on_size_cuts_short_is_not_applied(
     assert "over 128 MiB" in found["detail"]
 
 
+async def test_the_break_says_when_flaws_left_the_rest_of_a_file_unread(empty_world, bank):
+    first, second = (reply(entry, "R02") for entry in await two_sent_entries(empty_world, bank))
+    await bank.deliver(empty_world, first + "x\n" * 10_000 + second)
+    (found,) = await empty_world.operator.all("/breaks")
+    assert "The rest was not read" in found["detail"]
+
+
+@pytest.mark.parametrize("tail", ["", "\r\n", "\0" * 500], ids=["bare", "line end", "zero-filled"])
 @pytest.mark.parametrize("line_end", ["\n", ""])
 async def test_a_file_that_stops_within_a_noc_changes_nothing_until_the_rest_comes(
-    empty_world, bank, line_end
+    empty_world, bank, line_end, tail
 ):
     async def last4s():
         methods = await empty_world.service().all("/v1/payment-methods")
@@ -143,9 +151,10 @@ async def test_a_file_that_stops_within_a_noc_changes_nothing_until_the_rest_com
 
     entry, _ = await two_sent_entries(empty_world, bank)
     change = line_end.join(reply(entry, "C01", "5555667777").splitlines())
-    await bank.deliver(empty_world, change[: change.index("7777")])
+    await bank.deliver(empty_world, change[: change.index("7777")] + tail)
     assert await last4s() == {"1111", "2222"}
     (found,) = await empty_world.operator.all("/breaks")
-    assert "ends within a notification of change" in found["detail"]
+    is_one_line = (line_end, tail) == ("", "\r\n")
+    assert ("more than 94" if is_one_line else "change is cut short") in found["detail"]
     await bank.deliver(empty_world, change)
     assert "7777" in await last4s()

@@ -12,7 +12,7 @@ from gateway.nacha import replies
 from gateway.nacha.reading import ParsedEntry, Reader
 from gateway.nacha.records import BatchHeader, Entry, FileHeader, Reply, remittance_addenda
 from gateway.nacha.writing import LAST_TRACE, Offset, Writer
-from tests.rig.nacha import SHARED, assert_valid, needs_shared, payroll, records
+from tests.rig.nacha import SHARED, assert_valid, needs_shared, payroll, records, reply
 
 HEADER = FileHeader("021000021", "1234567890", "270104", "2215", "A", "A Bank", "Acme")
 BATCH = BatchHeader("Acme", "1234567890", "PPD", "PAYMENT", "270105")
@@ -88,6 +88,12 @@ def test_each_addenda_past_the_most_for_one_entry_names_the_limit(extra):
     assert [str(flaw) for flaw in reader.flaws if "control's" not in flaw.detail] == [
         f"Line {10_003 + n}: An entry may have up to 9,999 addenda records." for n in range(extra)
     ]
+
+
+def test_a_noc_that_is_cut_short_counts_as_unread():
+    (entry,) = records(payroll([("22", "70001234", 1000, "WORKER")]), "6")
+    reader = Reader.of_bytes(reply(entry, "C01", "5555667777")[:136].encode())
+    assert ([each.entry.reply for each in reader], reader.unread_entries) == ([None], 1)
 
 
 def test_reading_that_stops_at_the_most_flaws_says_so():

@@ -105,7 +105,8 @@ class Inbox:
         else:
             faults = _faults(reader, others)
         if faults:
-            detail = f"{name}: {' '.join(faults[:3])}"
+            del faults[2:-1]  # the last may say that the rest of the file was not read
+            detail = f"{name}: {' '.join(faults)}"
             await self._add_breaks([Break(BreakKind.BAD_FILE, Rail.ACH, today, digest, detail)])
         async with self._nacha.database.connection() as conn:
             await ach_files.mark_applied(conn, digest, name)
@@ -146,7 +147,9 @@ def _may_be_an_acknowledgement(reader: Reader, others: int) -> bool:
 def _faults(reader: Reader, others: int) -> list[str]:
     faults = [str(flaw) for flaw in reader.flaws if not flaw.only_missing]
     if others:
-        faults.append(f"{others} of its entries are neither returns nor notifications of change.")
+        faults.insert(
+            0, f"{others} of its entries are neither returns nor notifications of change."
+        )
     elif not (reader.totals.entries or reader.stated or faults):
         faults.append("It has no entries and no file control, so it may be cut short.")
     return faults
