@@ -47,6 +47,8 @@ async def retry(
         if locked.plan and locked.plan.schedule.paused:
             raise Conflict(None, "Its schedule is paused. Resume that first.")
         raise Conflict(None, "Its schedule is closed. Make a single payment instead.")
+    if locked.plan and payment.dismissed:
+        payment = retries.at_a_lowered_amount(payment, locked.plan.schedule)
     if payment.schedule_id and not payment.cause:  # whatever its schedule's amount now is
         payment = replace(payment, agreed_cents=payment.amount_cents)
     retried = await _try_again(user_tx, locked, payment, method_id, why)

@@ -224,7 +224,7 @@ async def cancel(user_tx: UserTransaction, payment_id: UUID) -> Payment:
         payment = _waiting(payment)
     await given_back.check_can_be_cancelled(user_tx.tx, [payment])
     is_unpaid = payment.tries or payment.state is State.PARKED
-    if is_unpaid and locked.plan and locked.plan.schedule.total_cents:
+    if is_unpaid and locked.plan and locked.plan.schedule.series.repeat:  # a total may come later
         payment = replace(payment, dismissed=True)  # as a payer who pays in another way is told to
     payment = cancelled(payment, Reason.CANCELLED)
     if payment.kind is PaymentKind.REVERSAL:  # its receiver has been told that it is coming

@@ -71,6 +71,7 @@ class ScheduleEdit:
     effective_from: date | None = None
     payer_agreed: bool = False
     reopen: bool = False  # if it has finished short of its total
+    cut_moved: bool = False  # if its total or its end no longer covers a payment that was moved
 
 
 async def create(user_tx: UserTransaction, terms: intake.Terms, key: str | None) -> SchedulePlan:
@@ -120,7 +121,8 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
     intake.check_not_erased(user_tx.user)
     tx, changed = user_tx.tx, dict(asked.fields)
     async with _changing(user_tx, schedule_id) as plan:
-        old, amounts = plan.schedule, {p.id: p.amount_cents for p in plan.waiting()}
+        old, waiting = plan.schedule, plan.waiting()
+        amounts = {payment.id: payment.amount_cents for payment in waiting}
         old_head, soon_before = plan.head, _within_notice(user_tx, plan)
         if changed.get("repeat"):
             changed["repeat"] = with_its_end(changed["repeat"], old, asked.ends_removed)
@@ -139,6 +141,8 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
             changed["planned_cents"] = await schedules.planned_cents(tx, old)
         changed |= _route(user_tx, old, changed, method)
         edits.edit(plan, changed, tx.now, reopen=asked.reopen)
+        if (old.total_cents or plan.schedule.total_cents) and not asked.cut_moved:
+            edits.check_no_moved_payment_is_cut(plan, waiting)
         new = plan.schedule
         intake.check_trigger(new)
         if any(getattr(old, name) != getattr(new, name) for name in _SET_THE_LAST_PAYMENT):
@@ -251,7 +255,8 @@ async def _check_is_no_repeat(
         raise Conflict(
             "name",
             f"This looks like a repeat of schedule {earlier.schedule_id}, which has a payment for "
-            f"{earlier.due_date}. If both are owed, send this with an Idempotency-Key.",
+            f"{earlier.due_date}. To correct that schedule, edit it. If both are owed, send this "
+            "with an Idempotency-Key.",
         )
 
 

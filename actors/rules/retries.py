@@ -100,6 +100,15 @@ def is_for_an_old_amount(payment: Payment, schedule: Schedule) -> bool:
     return payment.amount_cents > asked_cents
 
 
+def at_a_lowered_amount(payment: Payment, schedule: Schedule) -> Payment:
+    """Return a dismissed payment that was never tried, for no more than its schedule now asks."""
+    cents, line_items = schedule.amount_on(payment.due_date)
+    has_its_own = payment.attempt_count or payment.cause or "amount_cents" in payment.amended
+    if has_its_own or cents >= payment.amount_cents:
+        return payment
+    return replace(payment, amount_cents=cents, line_items=line_items)
+
+
 def called_off(payment: Payment, last: Attempt) -> Payment:
     """Return a payment whose retry is no longer wanted, as its last attempt left it."""
     if last.outcome not in (State.FAILED, State.RETURNED):

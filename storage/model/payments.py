@@ -143,8 +143,13 @@ class Payment:
         return self.state is State.PARKED and self.reason is Reason.PAID_ELSEWHERE
 
     @property
+    def is_moved(self) -> bool:
+        """Whether someone has given it a date of its own, in place of its schedule's."""
+        return "value_date" in self.amended
+
+    @property
     def counts_as_tried(self) -> bool:
-        """Whether a total must leave its amount alone. A dismissed one may have been paid apart."""
+        """Whether edits must leave its amount alone. A dismissed one may have been paid apart."""
         return bool(self.attempt_count or self.dismissed)
 
     @property

@@ -231,7 +231,7 @@ async def test_a_lower_total_cuts_a_payment_that_waits_and_not_one_that_is_dismi
     path, coming = await loan(service := world.service(), 600)
     await service.patch(f"/v1/payments/{coming[0]['id']}", {"value_date": "2027-01-20"})
     await parked_and_dismissed(world, path, coming[1], "2027-01-12")
-    await service.patch(path, {"total_cents": 400})
+    await service.patch(path, {"total_cents": 400, "cut_moved": True})
     await world.advance("2027-03-01")
     assert (world.charged(), await world.findings()) == ([100], [])
 

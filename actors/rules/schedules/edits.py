@@ -1,6 +1,6 @@
 """Editing, pausing, resuming, skipping and closing a schedule. No released payment is touched."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -79,7 +79,7 @@ def edit(
     today, head = local_date(now, new.time_zone), plan.head
     # A date that the user gave this one payment stands, unless they now give its one-off another.
     redated = old.series.repeat is None and wanted.start != old.series.start
-    is_moved = head is not None and "value_date" in head.amended and not redated
+    is_moved = head is not None and head.is_moved and not redated
     keep_head = is_moved or (head is not None and plan.ended_early)
     if head and not keep_head:
         progress = Progress(today, head.due_date, plan.taken - {head.due_date})
@@ -125,6 +125,26 @@ def edit(
         raise Conflict(
             "reopen",
             "It has no more payments to make. If any has failed or is parked, retry that one.",
+        )
+
+
+def check_no_moved_payment_is_cut(plan: SchedulePlan, waiting_before: Iterable[Payment]) -> None:
+    """Refuse an edit of a schedule with a total, if it has cut or cancelled a moved payment.
+
+    Undoing the edit would collect that money on the schedule's own dates, which may be sooner.
+    """
+    effects = []
+    for was in waiting_before:
+        payment = plan.payments.get(was.id)  # a one-off's is replaced if it gets a new `start`
+        owed_cents = min(was.counted_cents, plan.uncut_cents(was))
+        if payment and was.is_moved and (cents := payment.counted_cents) < owed_cents:
+            effect = f"leave only {cents} cents for" if cents else "cancel"
+            effects.append(f"{effect} the payment that was moved to {was.value_date}")
+    if effects:
+        raise Conflict(
+            "cut_moved",
+            f"This would {', and '.join(effects)}. Undoing the edit will not put that back. Check "
+            "the total, the amount and the end. If they are right, send `cut_moved: true` too.",
         )
 
 
@@ -216,8 +236,7 @@ def _following(payment: Payment, old: Schedule, plan: SchedulePlan, now: datetim
         if name not in kept and getattr(old, name) != getattr(new, name)
     }
     was_due, (cents, line_items) = old.amount_on(payment.due_date), new.amount_on(payment.due_date)
-    is_fixed = payment.counts_as_tried if new.total_cents else payment.attempt_count
-    if not is_fixed and was_due != (cents, line_items):
+    if not payment.counts_as_tried and was_due != (cents, line_items):
         if was_due[0] != cents and "amount_cents" not in kept:
             values["amount_cents"] = cents
         if values.get("amount_cents", payment.amount_cents) == cents:

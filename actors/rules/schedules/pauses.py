@@ -21,7 +21,7 @@ def due_at(payment: Payment, schedule: Schedule) -> datetime:
     on_its_date = schedule.at.on(payment.timing.target)
     if payment.cause is None:
         return on_its_date
-    has_date = payment.cause.startswith("bill:") or "value_date" in payment.amended
+    has_date = payment.cause.startswith("bill:") or payment.is_moved
     return max(on_its_date, payment.captured_at) if has_date else payment.captured_at
 
 

@@ -134,10 +134,10 @@ class SchedulePlan:
         return series.ended(self.schedule.at) if self.ended_early else series
 
     def room_for(self, payment: Payment) -> int | None:
-        """Return how many more cents a payment may count, if the head is cut to make room."""
+        """Return how many more cents a payment may count, if an unmoved head is cut for it."""
         if (left_cents := self.schedule.left_cents) is None:
             return None
-        if (head := self.head) and head.id != payment.id:
+        if (head := self.head) and head.id != payment.id and not head.is_moved:
             left_cents += head.amount_cents
         return max(left_cents, 0)
 
@@ -202,10 +202,13 @@ class SchedulePlan:
             self.fit_to_total()
 
     def fit_to_total(self, *, had_total: bool = False) -> None:
-        """Give the head what the others leave of the total, and then cut the latest if need be."""
+        """Give the head what the others leave of the total, and then cut the latest if need be.
+
+        A moved head never grows, since it could not be cut back without its user's word.
+        """
         head, left_cents = self.head, self.schedule.left_cents
         if head and _can_be_cut(head) and (left_cents is not None or had_total):
-            self._fit(head, self._uncut_cents(head))
+            self._fit(head, head.amount_cents if head.is_moved else self.uncut_cents(head))
         while excess := self._excess():
             self._fit(excess, excess.amount_cents)
         if (head := self.head) and self.ended_early:
@@ -218,7 +221,7 @@ class SchedulePlan:
         """
         found = []
         while (excess := self._excess()) and excess.amount_cents <= self._over_cents:
-            uncut = replace(excess, amount_cents=self._uncut_cents(excess))
+            uncut = replace(excess, amount_cents=self.uncut_cents(excess))
             found.append(parked(uncut, Reason.PAID_ELSEWHERE))
             self.put(found[-1])
         if excess:
@@ -235,7 +238,8 @@ class SchedulePlan:
         untried = filter(_can_be_cut, self.waiting()) if self._over_cents else ()
         return max(untried, key=lambda each: each.due_date, default=None)
 
-    def _uncut_cents(self, payment: Payment) -> int:
+    def uncut_cents(self, payment: Payment) -> int:
+        """Return what a payment would be for if the schedule had no total."""
         usual_cents = self.schedule.amount_on(payment.due_date)[0]
         return payment.amount_cents if "amount_cents" in payment.amended else usual_cents
 
@@ -296,7 +300,7 @@ class SchedulePlan:
         """
         has_no_window = head.rail.has_windows and head.window_date is None
         is_waiting = head.awaiting_funds or head.is_out_of_line
-        moved = "value_date" in head.amended or is_waiting or has_no_window
+        moved = head.is_moved or is_waiting or has_no_window
         if head.state is State.WAREHOUSED and not (moved or self.ended_early):
             return
         since, schedule = head.due_date + ONE_DAY, self.schedule

@@ -133,18 +133,21 @@ class EditIn(ScheduleFields):
     effective_from: Date | None = Field(None, description="The first due date at a new amount.")
     payer_agreed: StrictBool | None = Field(None, description=PAYER_AGREED)
     reopen: StrictBool = Field(False, description="Collect the rest of a total that fell short.")
+    cut_moved: StrictBool = Field(False, description="Let this cut or cancel a moved payment.")
 
     def as_edit(self) -> ScheduleEdit:
         for name in self.model_fields_set - _MAY_BE_NULL:
             if getattr(self, name) is None:
                 raise Invalid(name, "This cannot be null. Give a value, or leave it out.")
         fields = self.stated()
-        for name in ("effective_from", "payer_agreed", "reopen"):
+        for name in ("effective_from", "payer_agreed", "reopen", "cut_moved"):
             fields.pop(name, None)
         given = self.repeat.model_fields_set if self.repeat else set()
         ends_removed = {name for name in given if getattr(self.repeat, name) is None}
         agreed = bool(self.payer_agreed)
-        return ScheduleEdit(fields, ends_removed, self.effective_from, agreed, self.reopen)
+        return ScheduleEdit(
+            fields, ends_removed, self.effective_from, agreed, self.reopen, self.cut_moved
+        )
 
 
 class DatesOut(BaseModel, from_attributes=True):
