@@ -2,6 +2,7 @@ import ast
 import subprocess
 import sys
 from dataclasses import replace
+from datetime import time
 from functools import partial
 
 import pytest
@@ -12,8 +13,10 @@ from tests.rig.extras import ROOT
 from tests.rig.toy_provider import ToyBank, open_toy
 from tests.simulation.careless import STORIES
 from tests.simulation.network import Network
-from tests.simulation.plan import draw_plan
+from tests.simulation.plan import LISTED, Action, draw_plan
 from tests.simulation.run import simulate
+from tests.simulation.stoppages import go_down
+from tests.simulation.timeline import AT_RELEASE, at
 
 
 @pytest.mark.parametrize(
@@ -48,19 +51,24 @@ async def test_a_provider_that_is_one_file_and_one_line_passes_the_same_checks(
     assert len(toy.made()) > 30
 
 
-async def test_a_transfer_that_never_reaches_the_bank_does_not_slow_the_rest_of_its_seed(
-    database, tmp_path, monkeypatch
-):
+def drop_the_first_transfer(monkeypatch, is_unreachable_at=lambda now: True):
     carry, keys = Network._carry, []
 
-    async def drop_the_first_transfer(network, link, request, fault):
+    async def carry_or_drop(network, link, request, fault):
         scope, _ = request
-        if scope["method"] == "POST" and scope["path"].endswith("/ach_transfers"):
+        is_transfer = scope["method"] == "POST" and scope["path"].endswith("/ach_transfers")
+        if is_transfer and is_unreachable_at(network.now()):
             keys.append(dict(scope["headers"])[b"idempotency-key"])
             fault = "request dropped" if keys[-1] == keys[0] else fault
         return await carry(network, link, request, fault)
 
-    monkeypatch.setattr(Network, "_carry", drop_the_first_transfer)
+    monkeypatch.setattr(Network, "_carry", carry_or_drop)
+
+
+async def test_a_transfer_that_never_reaches_the_bank_does_not_slow_the_rest_of_its_seed(
+    database, tmp_path, monkeypatch
+):
+    drop_the_first_transfer(monkeypatch)
     plan = draw_plan(2, schedules=24, weeks=2)
     first, second, *_ = (replace(step, event=None, faults=(), damage=None) for step in plan.steps)
     # The outage makes the transfer too late to be sent again.
@@ -69,6 +77,29 @@ async def test_a_transfer_that_never_reaches_the_bank_does_not_slow_the_rest_of_
     assert not verdict.findings, f"{verdict.findings[0]}\n{verdict}"
     days_unknown = "select extract(day from finished_at - claimed_at) from attempts where given_up"
     assert 1 <= int(database.query(days_unknown)) <= 7
+
+
+async def test_a_transfer_that_an_outage_interrupts_is_left_for_duly_to_send_again(
+    database, tmp_path, monkeypatch
+):
+    plan = draw_plan(2, schedules=24, weeks=2)
+    first, second, *_ = (replace(step, event=None, faults=(), damage=None) for step in plan.steps)
+    paid_at, reachable_at = at(first.day, AT_RELEASE), at(second.day, time(5, 20))
+
+    async def go_down_once_it_is_claimed(site, diary, until):
+        await site.advance(at(first.day, time(6, 1)))
+        await go_down(site, diary, until)
+
+    drop_the_first_transfer(monkeypatch, lambda now: paid_at <= now < reachable_at)
+    monkeypatch.setattr("tests.simulation.stoppages.go_down", go_down_once_it_is_claimed)
+    by_ach = (each for each in plan.orders if (each.rail, each.ending) == ("ach", "1234"))
+    order = next(each for each in by_ach if each.merchant != LISTED)
+    pay = Action("pay", plan.orders.index(order), 0, paid_at, None)
+    steps = (replace(first, event="clock leap", actions=(pay,), stories=()), second)
+    verdict = await simulate(replace(plan, steps=steps), database, tmp_path)
+    assert not verdict.findings, f"{verdict.findings[0]}\n{verdict}"
+    sent_late = "select count(*) from attempts where resent_at - claimed_at > interval '2 days'"
+    assert int(database.query(sent_late)) == 1
 
 
 def test_even_a_short_plan_has_every_story():

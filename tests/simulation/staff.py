@@ -30,7 +30,7 @@ async def lift_hold(site):
 
 
 async def give_up_on_old_unknowns(site):
-    """Answer the page for each refund or transfer that its provider has still not had after a day.
+    """Answer the page for each refund or transfer that was never made, and can no longer be sent.
 
     Duly asks after one every ten minutes, and the clock stops each time. So one that is left for
     weeks makes its seed run out of time. Duly asks far less often after a damaged payment.
@@ -38,8 +38,9 @@ async def give_up_on_old_unknowns(site):
     """
     unknown = (
         "select payment_id, number from attempts where outcome is null and provider_ref is null "
-        "and (provider = 'increase' or (rail, direction) = ('card', 'credit')) "
-        "and claimed_at < business_now() - interval '1 day' and user_id not like 'damaged-%'"
+        "and user_id not like 'damaged-%' and business_now() - claimed_at > case "
+        "when provider = 'increase' then interval '3 days' "
+        "when (rail, direction) = ('card', 'credit') then interval '1 day' end"
     )
     for row in (await site.sql(unknown)).split():
         payment_id, number = row.split("|")
