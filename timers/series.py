@@ -29,6 +29,10 @@ class Series:
     def rule(self) -> Rule | None:
         return translate(self.repeat, self.start).rule if self.repeat else None
 
+    @property
+    def count(self) -> int | None:
+        return translate(self.repeat, self.start).count if self.repeat else None
+
     def __contains__(self, day: date) -> bool:
         return any(self.dates(day, day))
 
@@ -55,7 +59,21 @@ class Series:
         if self.repeat is None:
             return replace(self, last=self.start)
         last = self.until(at)
-        if (count := translate(self.repeat, self.start).count) is not None:
+        if (count := self.count) is not None:
             counted = islice(self.endless().dates(through=last), max(count - self.used, 0))
             last = max(counted, default=date.min)
         return replace(self, last=max(last, FIRST_DATE - ONE_DAY))
+
+    def ends_before(self, day: date, at: LocalTime) -> bool:
+        """Whether `count` or `until` is known to leave out a date that the series once had."""
+        if self.repeat is None or day <= self.last:
+            return False
+        return day > (self.until(at) if self._is_used(day) else self.ended(at).last)
+
+    def may_end_before(self, day: date, at: LocalTime) -> bool:
+        """Do as `ends_before` does, but doubt each used date if `count` cannot cover them all."""
+        is_in_doubt = self._is_used(day) and self.used > (self.count or self.used)
+        return is_in_doubt or self.ends_before(day, at)
+
+    def _is_used(self, day: date) -> bool:
+        return self.kept_through is not None and day <= self.kept_through and day not in self.kept

@@ -106,8 +106,7 @@ async def unpark(user_tx: UserTransaction, payment_id: UUID) -> Payment:
         raise Conflict(None, "Its payer has said that it is not to be tried again. Cancel it.")
     if locked.payment.reason is Reason.REVIEW and not await _clear_matches(user_tx, locked.payment):
         return locked.payment
-    await _check_total_covers(user_tx, locked, locked.payment)
-    _check_series_reaches(locked, locked.payment)
+    await _check_schedule_covers(user_tx, locked, locked.payment)
     payment = rewarehoused(locked.payment, user_tx.timetable, user_tx.tx.now, Reason.OPERATOR)
     if locked.payment.reason is Reason.AMOUNT_LOWERED:  # or its claim would only park it again
         payment = replace(payment, agreed_cents=payment.amount_cents)
@@ -140,7 +139,7 @@ async def _try_again(
     tx = user_tx.tx
     intake.check_user(user_tx.user)
     await given_back.check_is_still_owed(tx, payment)
-    await _check_total_covers(user_tx, locked, payment)
+    await _check_schedule_covers(user_tx, locked, payment)
     if method_id is None and (method := await _replacement(user_tx, locked, payment)):
         method_id = method.id
     earliest = max(tx.now, payment.release_after or tx.now)
@@ -158,21 +157,19 @@ async def _try_again(
     return await locked.save(tx, payment)
 
 
-def _check_series_reaches(locked: LockedPayment, payment: Payment) -> None:
-    """Refuse a date that a restore parked only in case its series had been given a later end."""
-    plan = locked.plan
-    is_dated = payment.is_paid_elsewhere and payment.cause is None
-    if plan and is_dated and payment.due_date > plan.series_as_asked.last:
-        raise Conflict(
-            None, "Its schedule ends before it is due. Cancel it, or give that a later end first."
-        )
-
-
-async def _check_total_covers(
+async def _check_schedule_covers(
     user_tx: UserTransaction, locked: LockedPayment, payment: Payment
 ) -> None:
-    plan = locked.plan
-    if plan and await stored_schedules.is_beyond_total(user_tx.tx, plan.schedule, payment):
+    """Refuse a payment that is beyond its schedule's end or total."""
+    if (plan := locked.plan) is None:
+        return
+    if retries.is_past_the_end(payment, plan.schedule):
+        raise Conflict(
+            None,
+            "Its schedule now ends before it is due. If it is owed, give the schedule a later end "
+            "first, or make a single payment for it.",
+        )
+    if await stored_schedules.is_beyond_total(user_tx.tx, plan.schedule, payment):
         raise Conflict(
             None,
             "Its schedule's total has been lowered, and no longer covers it. Raise the schedule's "
@@ -198,6 +195,8 @@ async def next_try(
     payment = locked.payment
     assert payment
     if not retries.is_wanted(payment) or locked.schedule_is_stopped(user_tx.today()):
+        return None
+    if locked.plan and retries.is_past_the_end(payment, locked.plan.schedule):
         return None
     if (method := await _replacement(user_tx, locked, payment)) is None:
         return NextTry(usual_at) if usual_at else None

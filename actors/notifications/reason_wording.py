@@ -60,6 +60,7 @@ _CAUSES: dict[AnyReason | None, str] = {
     Reason.POSSIBLE_DUPLICATE: "you have since made another payment with its amount and reference",
     Reason.SCHEDULE_PAUSED: "its schedule is paused",
     Reason.SCHEDULE_CLOSED: "its schedule was closed",
+    Reason.SCHEDULE_ENDED: "its schedule now ends before its date",
     Reason.USER_FROZEN: "payments from your account with us are suspended",
     Reason.USER_CLOSED: "your account with us is closed",
 }
@@ -89,6 +90,9 @@ _REMEDIES: dict[AnyReason | None, str] = {
         "If you owe this amount, retry it. If not, cancel it and pay the right one."
     ),
     Reason.POSSIBLE_DUPLICATE: "If you owe both, retry it. If not, cancel it.",
+    Reason.SCHEDULE_ENDED: (
+        "If you owe it, have the schedule end later and then retry it. If not, cancel it."
+    ),
     Reason.SCHEDULE_PAUSED: "To have it paid, resume the schedule and then retry it.",
 }
 

@@ -70,6 +70,8 @@ def _decide(payment: Payment, context: ReleaseContext) -> Payment | None:
         return cancelled(payment, Reason.CANCELLED)
     if schedule and (in_pause := pauses.applied(payment, schedule, now)):
         return in_pause
+    if schedule and retries.is_past_the_end(payment, schedule):
+        return parked(payment, Reason.SCHEDULE_ENDED)
     if context.is_beyond_total or (schedule and retries.is_for_an_old_amount(payment, schedule)):
         return parked(payment, Reason.AMOUNT_LOWERED)
     if payment.is_out_of_line:
@@ -151,6 +153,8 @@ def schedule_blocking_reason(
         return None
     if schedule.status is ScheduleStatus.CLOSED:
         return Reason.SCHEDULE_CLOSED
+    if retries.is_past_the_end(payment, schedule):
+        return Reason.SCHEDULE_ENDED
     return Reason.SCHEDULE_PAUSED if pauses.applied(payment, schedule, now) else None
 
 

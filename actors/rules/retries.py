@@ -49,6 +49,7 @@ _PARKED_FOR_ITS_PAYER = {
     Reason.MANDATE_REVOKED,
     Reason.NOT_FUNDED,
     Reason.POSSIBLE_DUPLICATE,
+    Reason.SCHEDULE_ENDED,
     Reason.SCHEDULE_PAUSED,
     Reason.SCHEDULE_REPLACED,
     Reason.STALE_BALANCE,
@@ -98,6 +99,11 @@ def is_for_an_old_amount(payment: Payment, schedule: Schedule) -> bool:
         return False
     asked_cents = max(schedule.amount_on(payment.due_date)[0], payment.agreed_cents or 0)
     return payment.amount_cents > asked_cents
+
+
+def is_past_the_end(payment: Payment, schedule: Schedule) -> bool:
+    """Whether its schedule's `count` or `until` may no longer reach a payment's due date."""
+    return payment.cause is None and schedule.series.may_end_before(payment.due_date, schedule.at)
 
 
 def at_a_lowered_amount(payment: Payment, schedule: Schedule) -> Payment:

@@ -98,9 +98,10 @@ def edit(
         if payment_id not in plan.payments or plan.payments[payment_id].state not in WAITING:
             continue  # a rise in an earlier one has used up the total
         payment = plan.payments[payment_id]
-        # What a restore has parked is left for a person: a later edit may put the end off again.
+        # These are left for a person, since a later edit may put the end off again. A retry is
+        # parked at its claim.
         is_spared = payment.attempt_count or payment.is_paid_elsewhere
-        if payment.due_date > revision.cut_off and not is_spared:
+        if revision.series.ends_before(payment.due_date, new.at) and not is_spared:
             plan.put(cancelled(payment, Reason.SCHEDULE_ENDED))
         else:
             plan.put(_following(payment, old, plan, now))

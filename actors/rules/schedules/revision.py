@@ -35,22 +35,17 @@ class Revision:
 
     series: Series
     owed_from: date
-    cut_off: date  # a waiting payment that is due after this is no longer owed
     skips: tuple[date, ...] = ()  # the new dates of later payments that were already skipped
 
 
 def revise(old: Series, wanted: Series, at: LocalTime, progress: Progress) -> Revision:
     """Work out how the `old` series becomes the `wanted` one, or refuse the change."""
     wanted = ended(wanted, at)
-    cut_off = wanted.until(at)
     if (old.start, old.rule) == (wanted.start, wanted.rule):  # only the end differs, if anything
-        series = ended(replace(old, repeat=wanted.repeat), at)
-        return Revision(
-            series, progress.owed_from, series.last if series.last < old.last else cut_off
-        )
+        return Revision(ended(replace(old, repeat=wanted.repeat), at), progress.owed_from)
     if _starts_afresh(old, wanted, progress):
         check_has_dates(wanted, progress.today)
-        return Revision(wanted, progress.today, cut_off, _moved_skips(old, wanted, progress.fixed))
+        return Revision(wanted, progress.today, _moved_skips(old, wanted, progress.fixed))
     if wanted.rule is None:
         raise Invalid(
             "repeat",
@@ -71,9 +66,12 @@ def revise(old: Series, wanted: Series, at: LocalTime, progress: Progress) -> Re
     series = replace(
         wanted, kept=tuple(owed), kept_through=through, used=old.used + len(dealt_with)
     )
+    # A count that ends among the old dates needs them, and not only their number, to say where.
+    if wanted.count and wanted.count < series.used and (kept := dealt_with + owed) == sorted(kept):
+        series = replace(series, kept=tuple(kept), used=old.used)
     later = [day for day in progress.fixed if day > through]
     owed_from = owed[0] if owed else through + ONE_DAY
-    return Revision(ended(series, at), owed_from, cut_off, _moved_skips(old, wanted, later))
+    return Revision(ended(series, at), owed_from, _moved_skips(old, wanted, later))
 
 
 def with_its_end(repeat: Repeat, old: Schedule, removed: Collection[str]) -> Repeat:

@@ -1,0 +1,114 @@
+"""A schedule whose end is brought forward pays nothing due after it, and all that is due before."""
+
+import pytest
+
+from tests.actors.test_totals import WEEKLY, loan
+from tests.rig.clients import NO_FUNDS
+
+FRIDAYS = WEEKLY | {"weekdays": ["fri"]}
+ONLY_THE_FIRST = [
+    [WEEKLY | {"count": 1}],
+    [WEEKLY | {"until": "2027-01-11"}],
+    [FRIDAYS | {"count": 1}],
+    [FRIDAYS, FRIDAYS | {"count": 1}],
+]
+
+
+async def with_its_second_payment_declined(world, total=None):
+    """A weekly 300 that was paid on 5 January, and has just been declined on the 12th."""
+    path, coming = await loan(service := world.service(), total)
+    await world.advance("2027-01-06")
+    await service.patch(path, {"payment_method_id": await service.add_card(NO_FUNDS)})
+    await world.advance("2027-01-12T18:00:00Z")
+    return path, coming[1]["id"]
+
+
+@pytest.mark.parametrize("total", [None, 3000])
+@pytest.mark.parametrize("repeats", ONLY_THE_FIRST)
+async def test_a_waiting_retry_that_is_past_the_end_is_parked(world, repeats, total):
+    service, (path, _) = world.service(), await with_its_second_payment_declined(world, total)
+    for repeat in repeats:
+        await service.patch(path, {"repeat": repeat})
+    await service.patch(path, {"payment_method_id": await service.add_card()})
+    await world.advance("2027-02-10")
+    assert (await service.states())["2027-01-12"] == ("parked", "schedule_ended")
+    assert len(await service.told("on_hold")) == 1
+    assert (world.charged(), await world.findings()) == ([300], [])
+
+
+async def test_a_payment_past_the_end_goes_only_once_the_end_is_put_back(world):
+    service, (path, second) = world.service(), await with_its_second_payment_declined(world)
+    await service.patch(path, {"repeat": WEEKLY | {"count": 1}})
+    await world.advance("2027-01-14")
+    good = {"payment_method_id": await service.add_card()}
+    assert "later end" in str(await service.post(f"/v1/payments/{second}/retry", good, 409))
+    assert "later end" in str(await world.operator.post(f"/parked/{second}/release", status=409))
+    await service.patch(path, {"repeat": WEEKLY | {"count": 2}})
+    await service.post(f"/v1/payments/{second}/retry", good)
+    await world.advance("2027-02-10")
+    assert (world.charged(), await world.findings()) == ([300, 300], [])
+
+
+async def test_an_end_that_is_mistyped_and_put_right_loses_no_retry(world):
+    service, (path, _) = world.service(), await with_its_second_payment_declined(world)
+    await service.patch(path, {"repeat": WEEKLY | {"count": 1}})
+    await service.patch(path, {"payment_method_id": await service.add_card()})
+    await service.patch(path, {"repeat": WEEKLY | {"count": 2}})
+    await world.advance("2027-02-10")
+    assert (world.charged(), await world.findings()) == ([300, 300], [])
+
+
+@pytest.mark.parametrize(
+    ("edits", "charged"),
+    [
+        ([WEEKLY | {"count": 1}], 1),
+        ([WEEKLY | {"count": 1}, FRIDAYS], 1),
+        ([FRIDAYS, FRIDAYS | {"count": 1}], 1),
+        ([FRIDAYS, FRIDAYS | {"until": "2027-01-11"}], 1),
+        ([FRIDAYS | {"count": 3}], 2),
+        ([WEEKLY | {"count": 2}], 2),
+        ([FRIDAYS | {"count": 2}], 2),
+        ([FRIDAYS, FRIDAYS | {"count": 2}], 2),
+    ],
+)
+async def test_a_new_method_pays_a_failure_only_if_the_series_reaches_it(world, edits, charged):
+    service, (path, _) = world.service(), await with_its_second_payment_declined(world)
+    await service.patch(path, {"repeat": WEEKLY | {"count": 2}})
+    await world.advance("2027-01-21")
+    for repeat in edits:
+        await service.patch(path, {"repeat": repeat})
+    assert (await service.states())["2027-01-12"][0] == "failed"
+    await service.patch(path, {"payment_method_id": await service.add_card()})
+    await world.advance("2027-02-10")
+    assert (world.charged(), await world.findings()) == ([300] * charged, [])
+
+
+async def test_an_entry_that_is_returned_after_the_end_has_moved_is_not_presented_again(world):
+    service = world.service()
+    path, _ = await loan(service, None, using=await service.add_account("7701"))
+    await world.advance("2027-01-05")
+    assert len(world.provider.transfers()) == 1
+    await service.patch(path, {"repeat": WEEKLY | {"until": "2027-01-04"}})
+    await world.advance("2027-02-10")
+    assert await service.states() == {"2027-01-05": ("returned", "insufficient_funds")}
+    assert (len(world.provider.transfers()), await world.findings()) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("edits", "charged"),
+    [
+        ([FRIDAYS | {"count": 1}], 1),
+        ([WEEKLY | {"count": 2}, FRIDAYS], 2),
+        ([FRIDAYS | {"count": 2}, FRIDAYS | {"count": 3}], 2),
+    ],
+)
+async def test_a_moved_payment_is_paid_only_if_a_new_rule_still_counts_it(world, edits, charged):
+    path, coming = await loan(service := world.service(), None)
+    await service.patch(path, {"repeat": WEEKLY | {"count": 2}})
+    await world.advance("2027-01-06")
+    await service.patch(f"/v1/payments/{coming[1]['id']}", {"value_date": "2027-02-17"})
+    await world.advance("2027-02-01")
+    for repeat in edits:
+        await service.patch(path, {"repeat": repeat})
+    await world.advance("2027-03-10")
+    assert (world.charged(), await world.findings()) == ([300] * charged, [])
