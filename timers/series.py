@@ -22,8 +22,9 @@ class Series:
     # After an edit, the dates up to `kept_through` are `kept`, and the rule speaks only beyond.
     kept: tuple[date, ...] = ()
     kept_through: date | None = None
-    # How much of `count` went on dates before the kept ones.
+    # How much of `count` went on dates before the kept ones, and the latest of those dates.
     used: int = 0
+    used_dates: tuple[date, ...] = ()
 
     @property
     def rule(self) -> Rule | None:
@@ -65,15 +66,13 @@ class Series:
         return replace(self, last=max(last, FIRST_DATE - ONE_DAY))
 
     def ends_before(self, day: date, at: LocalTime) -> bool:
-        """Whether `count` or `until` is known to leave out a date that the series once had."""
+        """Whether `count` or `until` leaves out a due date, which may be one of an earlier rule."""
         if self.repeat is None or day <= self.last:
             return False
-        return day > (self.until(at) if self._is_used(day) else self.ended(at).last)
-
-    def may_end_before(self, day: date, at: LocalTime) -> bool:
-        """Do as `ends_before` does, but doubt each used date if `count` cannot cover them all."""
-        is_in_doubt = self._is_used(day) and self.used > (self.count or self.used)
-        return is_in_doubt or self.ends_before(day, at)
-
-    def _is_used(self, day: date) -> bool:
-        return self.kept_through is not None and day <= self.kept_through and day not in self.kept
+        if self.kept_through is None or day > self.kept_through or day in self.kept:
+            return day > self.ended(at).last
+        if self.count and day >= min(self.used_dates, default=date.max):
+            earlier = self.used - sum(each >= day for each in self.used_dates)
+            if earlier >= self.count:
+                return True
+        return day > self.until(at)

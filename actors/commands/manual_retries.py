@@ -166,8 +166,8 @@ async def _check_schedule_covers(
     if retries.is_past_the_end(payment, plan.schedule):
         raise Conflict(
             None,
-            "Its schedule now ends before it is due. If it is owed, give the schedule a later end "
-            "first, or make a single payment for it.",
+            f"It was due on {payment.due_date}, and its schedule now ends before that. "
+            "If it is owed, give the schedule a later end first.",
         )
     if await stored_schedules.is_beyond_total(user_tx.tx, plan.schedule, payment):
         raise Conflict(

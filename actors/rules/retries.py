@@ -102,8 +102,8 @@ def is_for_an_old_amount(payment: Payment, schedule: Schedule) -> bool:
 
 
 def is_past_the_end(payment: Payment, schedule: Schedule) -> bool:
-    """Whether its schedule's `count` or `until` may no longer reach a payment's due date."""
-    return payment.cause is None and schedule.series.may_end_before(payment.due_date, schedule.at)
+    """Whether its schedule's `count` or `until` no longer reaches a payment's due date."""
+    return payment.cause is None and schedule.series.ends_before(payment.due_date, schedule.at)
 
 
 def at_a_lowered_amount(payment: Payment, schedule: Schedule) -> Payment:

@@ -66,6 +66,9 @@ async def test_an_end_that_is_mistyped_and_put_right_loses_no_retry(world):
         ([FRIDAYS, FRIDAYS | {"count": 1}], 1),
         ([FRIDAYS, FRIDAYS | {"until": "2027-01-11"}], 1),
         ([FRIDAYS | {"count": 3}], 2),
+        ([FRIDAYS | {"count": 10}, WEEKLY | {"count": 2}], 2),
+        ([FRIDAYS | {"count": 2, "until": "2027-06-30"}, {"rrule": "FREQ=WEEKLY;BYDAY=TH"}], 2),
+        ([FRIDAYS | {"count": 1, "until": "2027-06-30"}, {"rrule": "FREQ=WEEKLY;BYDAY=TH"}], 1),
         ([WEEKLY | {"count": 2}], 2),
         ([FRIDAYS | {"count": 2}], 2),
         ([FRIDAYS, FRIDAYS | {"count": 2}], 2),
@@ -91,6 +94,7 @@ async def test_an_entry_that_is_returned_after_the_end_has_moved_is_not_presente
     await service.patch(path, {"repeat": WEEKLY | {"until": "2027-01-04"}})
     await world.advance("2027-02-10")
     assert await service.states() == {"2027-01-05": ("returned", "insufficient_funds")}
+    assert [told["facts"]["will_be_paid"] for told in await service.told("returned")] == [False]
     assert (len(world.provider.transfers()), await world.findings()) == (1, [])
 
 
@@ -112,3 +116,25 @@ async def test_a_moved_payment_is_paid_only_if_a_new_rule_still_counts_it(world,
         await service.patch(path, {"repeat": repeat})
     await world.advance("2027-03-10")
     assert (world.charged(), await world.findings()) == ([300] * charged, [])
+
+
+async def test_a_count_that_is_lowered_after_a_new_rule_still_covers_the_first_dates(world):
+    path, coming = await loan(service := world.service(), None)
+    await service.patch(f"/v1/payments/{coming[0]['id']}", {"value_date": "2027-02-17"})
+    await world.advance("2027-01-21")
+    for repeat in (FRIDAYS, FRIDAYS | {"count": 2}):
+        await service.patch(path, {"repeat": repeat})
+    await world.advance("2027-02-20")
+    assert world.provider.paid_dates() == ["2027-01-05", "2027-01-12", "2027-01-19"]
+
+
+@pytest.mark.parametrize("total", [None, 3000])
+async def test_an_end_that_is_put_back_does_not_undo_a_lower_amount(world, total):
+    path, coming = await loan(service := world.service(), total)
+    await world.advance("2027-01-06")
+    await service.patch(f"/v1/payments/{coming[1]['id']}", {"amount_cents": 100})
+    for count in (1, 3):
+        await service.patch(path, {"repeat": WEEKLY | {"count": count}})
+    await world.advance("2027-02-10")
+    assert (await service.states())["2027-01-12"] == ("cancelled", "schedule_ended")
+    assert (world.charged(), await world.findings()) == ([300, 300], [])

@@ -172,6 +172,24 @@ async def test_a_retry_is_parked_once_its_amount_and_reference_are_paid_in_anoth
 
 
 @pytest.mark.parametrize(
+    ("paid_on", "reference", "times"),
+    [("2027-01-06", "A-1", 1), ("2027-01-06", "B-2", 2), ("2027-01-04", "A-1", 2)],
+)
+async def test_a_new_method_does_not_pay_a_failure_that_has_been_paid_in_another_way(
+    world, paid_on, reference, times
+):
+    user = world.user()
+    terms = {"reference": "A-1", "amount_cents": 700, "using": await user.add_card(STOLEN)}
+    made = await user.schedule("2027-01-05", {"every": "month"}, **terms)
+    await world.advance(paid_on)
+    await user.pay(reference=reference, amount_cents=700, using=await user.add_card())
+    await world.advance("2027-01-07")
+    await user.patch(f"/v1/schedules/{made['id']}", {"payment_method_id": await user.add_card()})
+    await world.advance("2027-01-10")
+    assert (world.charged(), await world.findings()) == ([700] * times, [])
+
+
+@pytest.mark.parametrize(
     ("card", "by_operator"), [(NO_FUNDS, True), (NO_FUNDS, False), (STOLEN, False)]
 )
 async def test_an_amount_that_has_since_been_lowered_is_tried_again_only_by_name(

@@ -129,3 +129,13 @@ async def test_a_total_that_comes_later_counts_a_retry_that_was_cancelled(world)
     await service.patch(path, {"payment_method_id": await service.add_card(), "total_cents": 700})
     await world.advance("2027-03-01")
     assert (world.charged(), await world.findings()) == ([300, 100], [])
+
+
+async def test_a_moved_last_payment_is_whole_again_once_the_total_is_removed(world):
+    path, coming = await loan(service := world.service(), 400)
+    await service.patch(path, {"repeat": WEEKLY | {"count": 2}})
+    await world.advance("2027-01-06")
+    await service.patch(f"/v1/payments/{coming[1]['id']}", {"value_date": "2027-02-17"})
+    await service.patch(path, {"total_cents": None})
+    await world.advance("2027-02-20")
+    assert (world.charged(), await world.findings()) == ([300, 300], [])

@@ -204,11 +204,12 @@ class SchedulePlan:
     def fit_to_total(self, *, had_total: bool = False) -> None:
         """Give the head what the others leave of the total, and then cut the latest if need be.
 
-        A moved head never grows, since it could not be cut back without its user's word.
+        Under a total a moved head never grows, since cutting it back would need its user's word.
         """
         head, left_cents = self.head, self.schedule.left_cents
         if head and _can_be_cut(head) and (left_cents is not None or had_total):
-            self._fit(head, head.amount_cents if head.is_moved else self.uncut_cents(head))
+            may_grow = left_cents is None or not head.is_moved
+            self._fit(head, self.uncut_cents(head) if may_grow else head.amount_cents)
         while excess := self._excess():
             self._fit(excess, excess.amount_cents)
         if (head := self.head) and self.ended_early:
@@ -270,8 +271,13 @@ class SchedulePlan:
             self._go_on(since)
             return
         self.taken.remove(old.due_date)
-        if next(self.free_dates(since), None) == old.due_date:
+        due_date = next(self.free_dates(since), None)
+        if due_date == old.due_date:
             self.taken.add(old.due_date)
+            return
+        if due_date is None and old.amended:  # or a later end would plan it again, unamended
+            self.taken.add(old.due_date)
+            self.put(cancelled(old, Reason.SCHEDULE_ENDED))
             return
         self._drop(old)
         self._advance(since)

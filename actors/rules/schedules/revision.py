@@ -19,6 +19,8 @@ from timers.recurrence import Rule
 from timers.repeat import Repeat, translate
 from timers.series import Series
 
+_MOST_USED_DATES = 400  # over a year of daily payments
+
 
 @dataclass(frozen=True, slots=True)
 class Progress:
@@ -64,11 +66,12 @@ def revise(old: Series, wanted: Series, at: LocalTime, progress: Progress) -> Re
     if owed and old.rule and old.rule.frequency == wanted.rule.frequency:
         owed = _moved(owed, wanted, old.rule.period(owed[0])[0], through, progress)
     series = replace(
-        wanted, kept=tuple(owed), kept_through=through, used=old.used + len(dealt_with)
+        wanted,
+        kept=tuple(owed),
+        kept_through=through,
+        used=old.used + len(dealt_with),
+        used_dates=(*old.used_dates, *dealt_with)[-_MOST_USED_DATES:],
     )
-    # A count that ends among the old dates needs them, and not only their number, to say where.
-    if wanted.count and wanted.count < series.used and (kept := dealt_with + owed) == sorted(kept):
-        series = replace(series, kept=tuple(kept), used=old.used)
     later = [day for day in progress.fixed if day > through]
     owed_from = owed[0] if owed else through + ONE_DAY
     return Revision(ended(series, at), owed_from, _moved_skips(old, wanted, later))
@@ -88,6 +91,8 @@ def with_its_end(repeat: Repeat, old: Schedule, removed: Collection[str]) -> Rep
         return repeat
     # An RRULE cannot have both, so it gets the date that the two came to.
     last = old.series.ended(old.at).last  # whether or not a total has ended it sooner
+    if until and count and count <= old.series.used:  # so `last` is no date of the series
+        until, count = (None, count) if until >= old.next_due else (until, None)
     end = f"UNTIL={last if count else until:%Y%m%d}" if until else f"COUNT={count}"
     return replace(repeat, rrule=f"{repeat.rrule.strip().rstrip(';')};{end}")
 

@@ -59,8 +59,18 @@ order by number limit 1;
 
 -- name: unpaid
 -- A later bill includes the unpaid one. A top-up is not wanted once the balance has recovered.
+-- A single payment like it, made since it was due, may have paid the same debt.
 select id,
-       (coalesce(cause, '') !~ '^balance:' or (
+       id not in (
+           select unpaid.id
+           from payments unpaid join payments later using (user_id, reference, amount_cents, direction)
+           where user_id = $1 and unpaid.state in ('failed', 'returned', 'parked')
+             and later.schedule_id is null and later.batch_id is null and later.kind = 'payment'
+             and later.capture_order > unpaid.capture_order
+             and (later.captured_at at time zone unpaid.captured_zone)::date >= unpaid.due_date
+             and later.state <> 'cancelled'
+             and (later.state not in ('failed', 'returned') or (later.retry and not later.dismissed)))
+       and (coalesce(cause, '') !~ '^balance:' or (
            select disarmed from schedules where user_id = $1 and id = p.schedule_id)) is true
        and (coalesce(cause, '') !~ '^(bill|balance):' or not exists (
            select from payments later
