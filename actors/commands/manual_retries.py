@@ -15,12 +15,13 @@ from actors.commands.payments import no_such_payment, with_method
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import ownership, retries, returns, validation
 from actors.rules.money_back import sending as money_back
+from actors.rules.notices import notices_for
 from actors.rules.refusals import Conflict, Refusal
 from actors.rules.release import lasting_reason
 from actors.rules.schedules import edits, intake
 from actors.rules.schedules.plan import SchedulePlan
 from actors.rules.staff_wording import CAUSES
-from actors.rules.timing.dating import rewarehoused
+from actors.rules.timing.dating import parked, rewarehoused
 from storage.model.methods import MethodStatus, MethodType, PaymentMethod
 from storage.model.payments import IN_FLIGHT, Direction, Payment, State
 from storage.model.reasons import AnyReason, BankReason, Reason
@@ -293,6 +294,16 @@ async def _follow_replacement(user_tx: UserTransaction, payment_id: UUID, method
             _check_can_be_retried(payment)
             retried = await _try_again(user_tx, locked, payment, method_id)
         await submitters.of_payment(user_tx, retried, payment)
+        if retried is not payment and await payments.has_a_later_like_it(user_tx.tx, retried):
+            await _park_as_possible_duplicate(user_tx, payment_id)
+
+
+async def _park_as_possible_duplicate(user_tx: UserTransaction, payment_id: UUID) -> None:
+    locked = await lock_payment(user_tx.tx, user_tx.timetable, user_tx.user.id, payment_id)
+    assert locked.payment
+    payment = parked(locked.payment, Reason.POSSIBLE_DUPLICATE)
+    locked.writes.notices += notices_for(payment)
+    await locked.save(user_tx.tx, payment)
 
 
 async def _dismiss_if_it_would_follow(user_tx: UserTransaction, payment_id: UUID) -> None:

@@ -71,7 +71,7 @@ def _what_next(t: NoticeText) -> str:
     if facts.reason in NOT_RETRIED_ON_NEW_METHOD:
         return f"{opening} If you still owe this, please get in touch."
     if facts.will_be_paid is False:
-        return f"{opening} To make this payment, retry it or pay it another way."
+        return f"{opening} If you still owe this, retry it or pay it another way."
     return (
         f"{opening} If you replace the {t.method} within 30 days, we will make this payment with "
         "the new one. If you pay it another way, dismiss it here first."

@@ -66,6 +66,7 @@ async def test_an_end_that_is_mistyped_and_put_right_loses_no_retry(world):
         ([FRIDAYS, FRIDAYS | {"count": 1}], 1),
         ([FRIDAYS, FRIDAYS | {"until": "2027-01-11"}], 1),
         ([FRIDAYS | {"count": 3}], 2),
+        ([FRIDAYS | {"count": 10, "until": "2027-01-21"}, {"rrule": "FREQ=WEEKLY;BYDAY=TH"}], 2),
         ([FRIDAYS | {"count": 10}, WEEKLY | {"count": 2}], 2),
         ([FRIDAYS | {"count": 2, "until": "2027-06-30"}, {"rrule": "FREQ=WEEKLY;BYDAY=TH"}], 2),
         ([FRIDAYS | {"count": 1, "until": "2027-06-30"}, {"rrule": "FREQ=WEEKLY;BYDAY=TH"}], 1),
@@ -129,12 +130,26 @@ async def test_a_count_that_is_lowered_after_a_new_rule_still_covers_the_first_d
 
 
 @pytest.mark.parametrize("total", [None, 3000])
-async def test_an_end_that_is_put_back_does_not_undo_a_lower_amount(world, total):
+@pytest.mark.parametrize(
+    ("rule", "due_date"),
+    [(WEEKLY, "2027-01-12"), (WEEKLY | {"weekdays": ["mon"]}, "2027-01-11")],
+)
+async def test_an_end_that_is_put_back_does_not_undo_a_lower_amount(world, rule, due_date, total):
     path, coming = await loan(service := world.service(), total)
     await world.advance("2027-01-06")
     await service.patch(f"/v1/payments/{coming[1]['id']}", {"amount_cents": 100})
     for count in (1, 3):
+        await service.patch(path, {"repeat": rule | {"count": count}})
+    await world.advance("2027-02-10")
+    assert (await service.states())[due_date] == ("cancelled", "schedule_ended")
+    assert (world.charged(), await world.findings()) == ([300, 300], [])
+
+
+async def test_an_end_that_is_put_back_loses_no_payment_that_was_only_given_metadata(world):
+    path, coming = await loan(service := world.service(), None)
+    await world.advance("2027-01-06")
+    await service.patch(f"/v1/payments/{coming[1]['id']}", {"metadata": {"invoice": "7"}})
+    for count in (1, 3):
         await service.patch(path, {"repeat": WEEKLY | {"count": count}})
     await world.advance("2027-02-10")
-    assert (await service.states())["2027-01-12"] == ("cancelled", "schedule_ended")
-    assert (world.charged(), await world.findings()) == ([300, 300], [])
+    assert (world.charged(), await world.findings()) == ([300] * 3, [])

@@ -187,6 +187,12 @@ async def test_a_new_method_does_not_pay_a_failure_that_has_been_paid_in_another
     await user.patch(f"/v1/schedules/{made['id']}", {"payment_method_id": await user.add_card()})
     await world.advance("2027-01-10")
     assert (world.charged(), await world.findings()) == ([700] * times, [])
+    held = [told["facts"]["reason"] for told in await user.told("on_hold")]
+    assert held == (["possible_duplicate"] if times == 1 else [])
+    if held:
+        await user.post(f"/v1/payments/{made['next_payments'][0]['id']}/retry")
+        await world.settle()
+        assert world.charged() == [700, 700]
 
 
 @pytest.mark.parametrize(

@@ -131,11 +131,12 @@ async def test_a_total_that_comes_later_counts_a_retry_that_was_cancelled(world)
     assert (world.charged(), await world.findings()) == ([300, 100], [])
 
 
-async def test_a_moved_last_payment_is_whole_again_once_the_total_is_removed(world):
+@pytest.mark.parametrize("count", [2, 3])
+async def test_a_moved_last_payment_is_whole_again_once_the_total_is_removed(world, count):
     path, coming = await loan(service := world.service(), 400)
-    await service.patch(path, {"repeat": WEEKLY | {"count": 2}})
+    await service.patch(path, {"repeat": WEEKLY | {"count": count}})
     await world.advance("2027-01-06")
     await service.patch(f"/v1/payments/{coming[1]['id']}", {"value_date": "2027-02-17"})
     await service.patch(path, {"total_cents": None})
     await world.advance("2027-02-20")
-    assert (world.charged(), await world.findings()) == ([300, 300], [])
+    assert (world.charged(), await world.findings()) == ([300] * count, [])

@@ -207,9 +207,11 @@ class SchedulePlan:
         Under a total a moved head never grows, since cutting it back would need its user's word.
         """
         head, left_cents = self.head, self.schedule.left_cents
-        if head and _can_be_cut(head) and (left_cents is not None or had_total):
-            may_grow = left_cents is None or not head.is_moved
-            self._fit(head, self.uncut_cents(head) if may_grow else head.amount_cents)
+        if left_cents is None:
+            for payment in filter(_can_be_cut, self.waiting() if had_total else ()):
+                self._fit(payment, self.uncut_cents(payment))
+        elif head and _can_be_cut(head):
+            self._fit(head, head.amount_cents if head.is_moved else self.uncut_cents(head))
         while excess := self._excess():
             self._fit(excess, excess.amount_cents)
         if (head := self.head) and self.ended_early:
@@ -275,9 +277,8 @@ class SchedulePlan:
         if due_date == old.due_date:
             self.taken.add(old.due_date)
             return
-        if due_date is None and old.amended:  # or a later end would plan it again, unamended
-            self.taken.add(old.due_date)
-            self.put(cancelled(old, Reason.SCHEDULE_ENDED))
+        if due_date is None and {"amount_cents", "payment_method_id"} & set(old.amended):
+            self._cancel_past_the_end(old, since)
             return
         self._drop(old)
         self._advance(since)
@@ -290,6 +291,17 @@ class SchedulePlan:
                 route = {"same_day": old.timing.same_day, "window": old.timing.window}
                 new = dated(replace(new, rail=old.rail), self.timetable, (), **route)
             self.put(new)
+
+    def _cancel_past_the_end(self, head: Payment, since: date) -> None:
+        """Cancel a head's date, or its new one, so that a later end cannot plan it unamended."""
+        dates = self.schedule.series.endless().dates(since)
+        due_date = next((day for day in dates if day not in self.taken), head.due_date)
+        if due_date != head.due_date:
+            self._drop(head)
+            self.set(replace(self.schedule, next_due=due_date))
+            head = self.add(planned_payment(self.schedule, due_date, self.timetable))
+        self.taken.add(due_date)
+        self.put(cancelled(head, Reason.SCHEDULE_ENDED))
 
     def _drop(self, payment: Payment) -> None:
         """Take a payment out of the plan. One that has no row yet must not be given one."""

@@ -13,7 +13,7 @@ from datetime import date
 from actors.rules.refusals import Invalid
 from actors.rules.schedules.intake import check_has_dates, ended
 from storage.model.schedules import Schedule
-from timers.calendars import ONE_DAY
+from timers.calendars import FIRST_DATE, ONE_DAY
 from timers.local import LocalTime
 from timers.recurrence import Rule
 from timers.repeat import Repeat, translate
@@ -91,8 +91,9 @@ def with_its_end(repeat: Repeat, old: Schedule, removed: Collection[str]) -> Rep
         return repeat
     # An RRULE cannot have both, so it gets the date that the two came to.
     last = old.series.ended(old.at).last  # whether or not a total has ended it sooner
-    if until and count and count <= old.series.used:  # so `last` is no date of the series
-        until, count = (None, count) if until >= old.next_due else (until, None)
+    if until and count and last < FIRST_DATE:  # the end came before the present rule's dates
+        is_by_count = count <= old.series.used and until >= old.next_due
+        until, count = (None, count) if is_by_count else (until, None)
     end = f"UNTIL={last if count else until:%Y%m%d}" if until else f"COUNT={count}"
     return replace(repeat, rrule=f"{repeat.rrule.strip().rstrip(';')};{end}")
 

@@ -165,6 +165,15 @@ async def retries_like(conn: Connection, new: Payment) -> list[UUID]:
     return [row["id"] for row in await conn.rows(_SQL["retries_like"], new.user_id, *terms)]
 
 
+async def has_a_later_like_it(conn: Connection, unpaid: Payment) -> bool:
+    """Whether a single payment with its reference and amount has been made since it was due."""
+    if unpaid.reference is None:
+        return False
+    terms = (unpaid.reference, unpaid.amount_cents, unpaid.direction)
+    place = (unpaid.due_date, unpaid.captured_zone, unpaid.id)
+    return bool(await conn.value(_SQL["has_a_later_like_it"], unpaid.user_id, *terms, *place))
+
+
 async def dismiss_unpaid_entries(tx: Transaction, user_id: str, batch_id: UUID) -> None:
     """Keep a new method from paying the entries of a batch that have failed or come back."""
     await tx.value(_SQL["dismiss_unpaid_entries"], user_id, batch_id)

@@ -59,18 +59,8 @@ order by number limit 1;
 
 -- name: unpaid
 -- A later bill includes the unpaid one. A top-up is not wanted once the balance has recovered.
--- A single payment like it, made since it was due, may have paid the same debt.
 select id,
-       id not in (
-           select unpaid.id
-           from payments unpaid join payments later using (user_id, reference, amount_cents, direction)
-           where user_id = $1 and unpaid.state in ('failed', 'returned', 'parked')
-             and later.schedule_id is null and later.batch_id is null and later.kind = 'payment'
-             and later.capture_order > unpaid.capture_order
-             and (later.captured_at at time zone unpaid.captured_zone)::date >= unpaid.due_date
-             and later.state <> 'cancelled'
-             and (later.state not in ('failed', 'returned') or (later.retry and not later.dismissed)))
-       and (coalesce(cause, '') !~ '^balance:' or (
+       (coalesce(cause, '') !~ '^balance:' or (
            select disarmed from schedules where user_id = $1 and id = p.schedule_id)) is true
        and (coalesce(cause, '') !~ '^(bill|balance):' or not exists (
            select from payments later
@@ -134,6 +124,16 @@ where user_id = $1 and reference = $2 and amount_cents = $3 and direction = $4
   and state = 'warehoused' and attempt_count > 0 and attempt_count > put_backs and not archived
   and kind = 'payment'
 order by id;
+
+-- name: has_a_later_like_it
+-- One that has failed counts if a new method would pay it. A day is allowed for time zones.
+select exists (
+    select from payments later
+    where user_id = $1 and reference = $2 and amount_cents = $3 and direction = $4
+      and schedule_id is null and batch_id is null and kind = 'payment'
+      and value_date >= $5::date - 1 and (captured_at at time zone $6::text)::date >= $5
+      and capture_order > (select capture_order from payments where user_id = $1 and id = $7)
+      and state <> 'cancelled' and (state not in ('failed', 'returned') or (retry and not dismissed)));
 
 -- name: soonest
 select * from payments where user_id = $1 and (state in ('warehoused', 'parked')) is true
