@@ -8,8 +8,10 @@ from uuid import UUID
 from actors.rules import retries
 from actors.rules.notices import notices_for
 from actors.rules.schedules.plan import SchedulePlan, put
+from actors.rules.timing.dating import parked
 from storage.model import identity
 from storage.model.payments import Payment, State
+from storage.model.reasons import Reason
 from storage.model.schedules import Schedule, ScheduleStatus
 from storage.model.writes import Writes
 from storage.postgres.database import Connection, Transaction
@@ -67,6 +69,17 @@ class LockedPayment:
         return bool(
             schedule and (schedule.is_paused_on(today) or schedule.status is ScheduleStatus.CLOSED)
         )
+
+    def is_past_the_end(self, payment: Payment) -> bool:
+        """Whether the payment has a schedule that now ends before it is due."""
+        return self.plan is not None and retries.is_past_the_end(payment, self.plan.schedule)
+
+    async def park(self, tx: Transaction, reason: Reason) -> None:
+        """Park the payment, and tell its user."""
+        assert self.payment
+        payment = parked(self.payment, reason)
+        self.writes.notices += notices_for(payment)
+        await self.save(tx, payment)
 
     async def stop_retrying(self, tx: Transaction, payment: Payment) -> Payment:
         """Save a payment that is not to be retried, and call off any retry that waits."""

@@ -15,13 +15,12 @@ from actors.commands.payments import no_such_payment, with_method
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import ownership, retries, returns, validation
 from actors.rules.money_back import sending as money_back
-from actors.rules.notices import notices_for
 from actors.rules.refusals import Conflict, Refusal
 from actors.rules.release import lasting_reason
 from actors.rules.schedules import edits, intake
 from actors.rules.schedules.plan import SchedulePlan
 from actors.rules.staff_wording import CAUSES
-from actors.rules.timing.dating import parked, rewarehoused
+from actors.rules.timing.dating import rewarehoused
 from storage.model.methods import MethodStatus, MethodType, PaymentMethod
 from storage.model.payments import IN_FLIGHT, Direction, Payment, State
 from storage.model.reasons import AnyReason, BankReason, Reason
@@ -162,15 +161,14 @@ async def _check_schedule_covers(
     user_tx: UserTransaction, locked: LockedPayment, payment: Payment
 ) -> None:
     """Refuse a payment that is beyond its schedule's end or total."""
-    if (plan := locked.plan) is None:
-        return
-    if retries.is_past_the_end(payment, plan.schedule):
+    if locked.is_past_the_end(payment):
         raise Conflict(
             None,
             f"It was due on {payment.due_date}, and its schedule now ends before that. "
             "If it is owed, give the schedule a later end first.",
         )
-    if await stored_schedules.is_beyond_total(user_tx.tx, plan.schedule, payment):
+    plan = locked.plan
+    if plan and await stored_schedules.is_beyond_total(user_tx.tx, plan.schedule, payment):
         raise Conflict(
             None,
             "Its schedule's total has been lowered, and no longer covers it. Raise the schedule's "
@@ -197,7 +195,7 @@ async def next_try(
     assert payment
     if not retries.is_wanted(payment) or locked.schedule_is_stopped(user_tx.today()):
         return None
-    if locked.plan and retries.is_past_the_end(payment, locked.plan.schedule):
+    if locked.is_past_the_end(payment):
         return None
     if (method := await _replacement(user_tx, locked, payment)) is None:
         return NextTry(usual_at) if usual_at else None
@@ -295,15 +293,8 @@ async def _follow_replacement(user_tx: UserTransaction, payment_id: UUID, method
             retried = await _try_again(user_tx, locked, payment, method_id)
         await submitters.of_payment(user_tx, retried, payment)
         if retried is not payment and await payments.has_a_later_like_it(user_tx.tx, retried):
-            await _park_as_possible_duplicate(user_tx, payment_id)
-
-
-async def _park_as_possible_duplicate(user_tx: UserTransaction, payment_id: UUID) -> None:
-    locked = await lock_payment(user_tx.tx, user_tx.timetable, user_tx.user.id, payment_id)
-    assert locked.payment
-    payment = parked(locked.payment, Reason.POSSIBLE_DUPLICATE)
-    locked.writes.notices += notices_for(payment)
-    await locked.save(user_tx.tx, payment)
+            locked = await lock_payment(user_tx.tx, user_tx.timetable, user_tx.user.id, payment_id)
+            await locked.park(user_tx.tx, Reason.POSSIBLE_DUPLICATE)
 
 
 async def _dismiss_if_it_would_follow(user_tx: UserTransaction, payment_id: UUID) -> None:

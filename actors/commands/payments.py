@@ -20,7 +20,7 @@ from actors.rules.notices import is_debited_sooner, notice, notices_for
 from actors.rules.refusals import Conflict, Invalid, Missing
 from actors.rules.schedules import edits, intake, pauses
 from actors.rules.schedules.plan import cancelled
-from actors.rules.timing.dating import dated, parked, soonest, with_amended
+from actors.rules.timing.dating import dated, soonest, with_amended
 from storage.model import identity
 from storage.model.methods import MethodType
 from storage.model.notices import NoticeKind
@@ -282,9 +282,7 @@ async def _park_retries_that_it_may_pay(user_tx: UserTransaction, new: Payment) 
     for payment_id in await payments.retries_like(user_tx.tx, new):
         locked = await _lock(user_tx, payment_id)
         if locked.payment and retries.is_waiting_for_retry(locked.payment):
-            payment = parked(locked.payment, Reason.POSSIBLE_DUPLICATE)
-            locked.writes.notices += notices_for(payment)
-            await locked.save(user_tx.tx, payment)
+            await locked.park(user_tx.tx, Reason.POSSIBLE_DUPLICATE)
 
 
 async def _lock(user_tx: UserTransaction, payment_id: UUID) -> LockedPayment:

@@ -143,7 +143,6 @@ class Settler:
         if entry and usual_at is None:
             is_credit = attempt.direction is Direction.CREDIT
             outcome = replace(outcome, retryable=is_credit and not blocks_method)
-        is_past_end = locked.plan and retries.is_past_the_end(locked.payment, locked.plan.schedule)
         moved = await self._write(
             tx,
             [outcome],
@@ -152,7 +151,7 @@ class Settler:
             tried_again_at=again.at if again else None,
             method_blocked=blocks_method,
             given_back_by=given_back_by,
-            will_be_paid=False if is_past_end else None,
+            will_be_paid=False if locked.is_past_the_end(locked.payment) else None,
         )
         if moved and again:
             await locked.save(tx, manual_retries.planned_retry(user_tx, moved[0], again))
