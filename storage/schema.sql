@@ -632,6 +632,9 @@ declare
     owed_again boolean := old.state = 'cancelled' and new.state = 'warehoused'
                           and (old.cause like 'bill:%'
                                and old.reason in ('nothing_owed', 'bill_corrected', 'skipped')) is true;
+    -- Its schedule's end is put back. A restore parks it instead, if its period has been paid.
+    reinstated boolean := old.state = 'cancelled' and new.state in ('warehoused', 'parked')
+                          and (old.reason = 'schedule_ended' and old.attempt_count = 0) is true;
     -- A payment has one second leg, so a new schedule takes that very row from a closed one.
     taken_over boolean := old.state = 'cancelled' and new.state = 'warehoused'
                           and (old.first_leg_id is not null and old.reason = 'schedule_closed') is true;
@@ -644,7 +647,7 @@ declare
     fault text := case
         when old.state <> new.state and not is_legal_move(old.state, new.state)
              and not (withdrawn or retry_called_off or owed_again or taken_over or reversed_after_all
-                      or put_back)
+                      or put_back or reinstated)
             then format('cannot move from %s to %s', old.state, new.state)
         when (old.user_id, old.id, old.cause, old.kind, old.original_payment_id)
              is distinct from (new.user_id, new.id, new.cause, new.kind, new.original_payment_id)

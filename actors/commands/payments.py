@@ -217,8 +217,8 @@ async def cancel(user_tx: UserTransaction, payment_id: UUID) -> Payment:
     if user_tx.by_payer and locked.payment:
         ownership.check_stop(locked.payment)
     if (payment := locked.payment) and payment.state is State.CANCELLED:
-        # A bill's later revision undoes a correction's cancel, and must not undo a person's.
-        if not may_come_back(payment):
+        # A revised bill or a later end undoes Duly's own cancel, and must not undo a person's.
+        if not (may_come_back(payment) or payment.may_be_reinstated):
             return payment
     else:
         payment = _waiting(payment)

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 from uuid import UUID
 
-from actors.commands import consent, idempotency_keys
+from actors.commands import consent, idempotency_keys, schedule_ends
 from actors.commands.conditions import triggers
 from actors.commands.locks import LockedPayment, lock_plan
 from actors.commands.methods import core_accounts
@@ -121,9 +121,7 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
     intake.check_not_erased(user_tx.user)
     tx, changed = user_tx.tx, dict(asked.fields)
     async with _changing(user_tx, schedule_id) as plan:
-        old, waiting = plan.schedule, plan.waiting()
-        amounts = {payment.id: payment.amount_cents for payment in waiting}
-        old_head, soon_before = plan.head, _within_notice(user_tx, plan)
+        old, waiting, soon_before = plan.schedule, plan.waiting(), _within_notice(user_tx, plan)
         if changed.get("repeat"):
             changed["repeat"] = with_its_end(changed["repeat"], old, asked.ends_removed)
         changed |= edits.earlier_amounts(plan, changed, asked.effective_from)
@@ -137,6 +135,8 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         if "payment_method_id" in changed:
             method = validation.existing(method)
         assert method
+        await schedule_ends.prepare(tx, plan, changed)
+        old_head, amounts = plan.head, {each.id: each.amount_cents for each in plan.waiting()}
         if changed.get("total_cents"):
             changed["planned_cents"] = await schedules.planned_cents(tx, old)
         changed |= _route(user_tx, old, changed, method)
@@ -150,7 +150,7 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         if (old.payment_method_id, old.core_account_id) != (method.id, new.core_account_id):
             await core_accounts.check(user_tx, new, method, old)
         await submitters.of_schedule(user_tx, new, old)
-        await submitters.of_replanned(user_tx, old_head, plan.head)
+        await submitters.of_replanned(user_tx, old_head, plan)
         if any(getattr(old, name) != getattr(new, name) for name in _AMOUNTS):
             ends = consent.notice_ends(user_tx, new.time_zone, payer_agreed=asked.payer_agreed)
             plan.writes.notices.append(amount_changed(plan, old, tx.now, ends))

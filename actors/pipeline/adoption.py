@@ -5,7 +5,7 @@ those of any other. Its id comes back from the provider, so its schedule cannot 
 """
 
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from uuid import UUID
 
 from actors.commands.batches import entries
@@ -18,6 +18,7 @@ from actors.commands.money_back import breaks as money_back_breaks
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.notices import notices_for
 from actors.rules.release import released
+from actors.rules.schedules import ends
 from actors.rules.schedules.plan import SchedulePlan, planned_payment
 from actors.rules.timing.dating import parked
 from gateway.bank import BankAccount
@@ -102,7 +103,7 @@ async def write_in(
             and payment.rail is sent.rail
         ):
             attempt = attempts[-1]
-        elif payment.state in _ADOPTABLE or _was_asked_for_again(payment):
+        elif payment.state in _ADOPTABLE or _was_asked_for_again(payment, locked.plan):
             attempt = await _release(user_tx, locked, payment, sent, method)
     if attempt:
         outcome, attempt = StrayOutcome.ADOPTED, replace(attempt, provider_ref=sent.ref)
@@ -114,8 +115,13 @@ async def write_in(
     return outcome, attempt
 
 
-def _was_asked_for_again(payment: Payment) -> bool:
-    """An entry has one reversal, so one that was cancelled is sent as that very payment."""
+def _was_asked_for_again(payment: Payment, plan: SchedulePlan | None) -> bool:
+    """Whether a cancelled payment is sent as that very payment, if someone changes their mind.
+
+    An entry has one reversal, and a later end reinstates what an earlier one cancelled.
+    """
+    if plan and ends.is_cancelled_by_the_end(payment, plan.schedule):
+        return True
     return payment.state is State.CANCELLED and payment.kind is PaymentKind.REVERSAL
 
 
@@ -161,7 +167,7 @@ async def _recreate(
             locked.plan.set(replace(schedule, disarmed=True, fired_on=fired_on))
         else:
             locked.plan.add(payment)
-            _park_same_period(locked.plan, sent.due_date)
+            _park_same_period(locked.plan, sent.due_date, user_tx.tx.now)
             _park_excess(locked.plan)
     else:
         locked.writes.new_payments[payment.id] = payment
@@ -213,7 +219,7 @@ async def _method_of(user_tx: UserTransaction, sent: SentPayment) -> PaymentMeth
     return method if method and method.user_id == user_id else None
 
 
-def _park_same_period(plan: SchedulePlan, paid_for: date) -> None:
+def _park_same_period(plan: SchedulePlan, paid_for: date, now: datetime) -> None:
     """Park the payment with which the schedule would pay the same period again, on its old day.
 
     A due date that the schedule does not have means an edit that the backup missed. That edit may
@@ -229,6 +235,8 @@ def _park_same_period(plan: SchedulePlan, paid_for: date) -> None:
         if is_to_come and schedule.status is not ScheduleStatus.CLOSED:
             plan.add(planned_payment(schedule, due_date, plan.timetable))
         duplicate = plan.on(due_date)
+        if duplicate and ends.is_cancelled_by_the_end(duplicate, schedule):
+            duplicate = ends.reinstated(duplicate, plan, now)
         if duplicate and duplicate.state is State.WAREHOUSED:
             duplicate = parked(duplicate, Reason.PAID_ELSEWHERE)
             plan.put(duplicate)

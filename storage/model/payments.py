@@ -153,6 +153,12 @@ class Payment:
         return bool(self.attempt_count or self.dismissed)
 
     @property
+    def may_be_reinstated(self) -> bool:
+        """Whether it was cancelled, untried, by its schedule's end and by nobody's own word."""
+        is_ended = self.state is State.CANCELLED and self.reason is Reason.SCHEDULE_ENDED
+        return is_ended and not self.counts_as_tried
+
+    @property
     def counted_cents(self) -> int:
         """What it counts towards its schedule's total. A dismissed one is not made up later."""
         is_put_off = self.state is State.CANCELLED and not self.dismissed

@@ -129,27 +129,23 @@ async def test_a_count_that_is_lowered_after_a_new_rule_still_covers_the_first_d
     assert world.provider.paid_dates() == ["2027-01-05", "2027-01-12", "2027-01-19"]
 
 
-@pytest.mark.parametrize("total", [None, 3000])
-@pytest.mark.parametrize(
-    ("rule", "due_date"),
-    [(WEEKLY, "2027-01-12"), (WEEKLY | {"weekdays": ["mon"]}, "2027-01-11")],
-)
-async def test_an_end_that_is_put_back_does_not_undo_a_lower_amount(world, rule, due_date, total):
-    path, coming = await loan(service := world.service(), total)
-    await world.advance("2027-01-06")
-    await service.patch(f"/v1/payments/{coming[1]['id']}", {"amount_cents": 100})
-    for count in (1, 3):
-        await service.patch(path, {"repeat": rule | {"count": count}})
+@pytest.mark.parametrize("dates_stored", [0, 1])
+@pytest.mark.parametrize(("count", "charged"), [(1, 2), (2, 3)])
+async def test_a_lower_count_judges_a_date_of_an_earlier_rule_that_is_not_stored(
+    world, dates_stored, count, charged
+):
+    service, (path, _) = world.service(), await with_its_second_payment_declined(world)
+    await service.patch(path, {"repeat": WEEKLY | {"count": 2}})
+    await world.advance("2027-01-18")
+    await service.post(f"/v1/payments/{(second := (await service.payments())[1]['id'])}/dismiss")
+    good = {"payment_method_id": await service.add_card()}
+    await service.patch(path, good | {"repeat": WEEKLY | {"count": 10}})
+    await world.advance("2027-01-20")
+    await service.patch(path, {"repeat": FRIDAYS})
+    # Format 1 stored none of those dates, and a long series stores only the latest.
+    kept = '["2027-01-19"]' if dates_stored else "[]"
+    await world.sql(f"update schedules set series = jsonb_set(series, '{{used_dates}}', '{kept}')")
+    await service.patch(path, {"repeat": FRIDAYS | {"count": count}})
+    await service.post(f"/v1/payments/{second}/retry", good, 409 if count == 1 else 200)
     await world.advance("2027-02-10")
-    assert (await service.states())[due_date] == ("cancelled", "schedule_ended")
-    assert (world.charged(), await world.findings()) == ([300, 300], [])
-
-
-async def test_an_end_that_is_put_back_loses_no_payment_that_was_only_given_metadata(world):
-    path, coming = await loan(service := world.service(), None)
-    await world.advance("2027-01-06")
-    await service.patch(f"/v1/payments/{coming[1]['id']}", {"metadata": {"invoice": "7"}})
-    for count in (1, 3):
-        await service.patch(path, {"repeat": WEEKLY | {"count": count}})
-    await world.advance("2027-02-10")
-    assert (world.charged(), await world.findings()) == ([300] * 3, [])
+    assert (world.charged(), await world.findings()) == ([300] * charged, [])

@@ -4,6 +4,7 @@ from uuid import UUID
 
 from actors.commands.user_transaction import UserTransaction
 from actors.rules.refusals import Invalid
+from actors.rules.schedules.plan import SchedulePlan
 from gateway.money import dollars
 from storage.model.operator.core import Instruction
 from storage.model.payments import Payment
@@ -52,11 +53,12 @@ async def of_schedule(
     await _record(user_tx, "schedules", schedule.id, is_over(user_tx.user, schedule))
 
 
-async def of_replanned(user_tx: UserTransaction, was: Payment | None, head: Payment | None) -> None:
-    """Record who is behind a schedule's next payment, which has taken over another's amendments."""
-    if was and head and head.id != was.id and head.amended:
-        await approvals.copy_submitters(user_tx.tx, was, head)
-        await of_payment(user_tx, head)
+async def of_replanned(user_tx: UserTransaction, was: Payment | None, plan: SchedulePlan) -> None:
+    """Record who is behind a new payment that has taken over the amendments of the head, `was`."""
+    for payment_id in plan.writes.new_payments:
+        if was and (payment := plan.payments[payment_id]).amended:
+            await approvals.copy_submitters(user_tx.tx, was, payment)
+            await of_payment(user_tx, payment)
 
 
 def is_over(user: User, schedule: Schedule) -> bool:

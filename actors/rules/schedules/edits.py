@@ -100,7 +100,7 @@ def edit(
         payment = plan.payments[payment_id]
         # These are left for a person, since a later edit may put the end off again. A retry is
         # parked at its claim.
-        is_spared = payment.attempt_count or payment.is_paid_elsewhere
+        is_spared = payment.attempt_count or payment.state is State.PARKED
         if revision.series.ends_before(payment.due_date, new.at) and not is_spared:
             plan.put(cancelled(payment, Reason.SCHEDULE_ENDED))
         else:
@@ -144,7 +144,7 @@ def check_no_moved_payment_is_cut(plan: SchedulePlan, waiting_before: Iterable[P
     if effects:
         raise Conflict(
             "cut_moved",
-            f"This would {', and '.join(effects)}. Undoing the edit will not put that back. Check "
+            f"This would {', and '.join(effects)}. Undoing the edit may not put that back. Check "
             "the total, the amount and the end. If they are right, send `cut_moved: true` too.",
         )
 
@@ -304,7 +304,7 @@ def skip(plan: SchedulePlan, due_date: date) -> None:
                 f"was moved to. Those now waiting are due on {waiting}.",
             )
         payment = plan.add(planned)
-    if payment.state in WAITING:
+    if payment.state in WAITING or payment.may_be_reinstated:
         plan.put(cancelled(payment, Reason.SKIPPED))
     elif payment.reason is Reason.CANCELLED and payment.counted_cents and plan.schedule.total_cents:
         raise Conflict(

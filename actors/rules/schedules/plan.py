@@ -73,6 +73,18 @@ def planned_payment(schedule: Schedule, due_date: date, timetable: Timetable) ->
     return replace(payment, reason=Reason.PAUSED) if pauses.skips(payment, schedule) else payment
 
 
+def amended_like(planned: Payment, old: Payment, timetable: Timetable) -> Payment:
+    """Return a planned payment with another's amendments, apart from its value date."""
+    amended = tuple(name for name in old.amended if name != "value_date")
+    new = replace(planned, amended=amended, **{name: getattr(old, name) for name in amended})
+    if "amount_cents" in amended:
+        new = replace(new, line_items=old.line_items)
+    if "payment_method_id" in amended:
+        route = {"same_day": old.timing.same_day, "window": old.timing.window}
+        new = dated(replace(new, rail=old.rail), timetable, (), **route)
+    return new
+
+
 def cancelled(payment: Payment, reason: Reason) -> Payment:
     if payment.is_paid_elsewhere and payment.cause is None:
         payment = replace(payment, dismissed=False)  # or a total would count both it and its stray
@@ -184,6 +196,11 @@ class SchedulePlan:
         self.taken.add(payment.due_date)
         return payment
 
+    def count_again(self, payment: Payment) -> None:
+        """Take back a payment that was cancelled. The caller saves it, and fits it to the total."""
+        self._count(payment.counted_cents)
+        self.payments[payment.id] = payment
+
     def put(self, payment: Payment) -> None:
         """Record a change to a payment, and plan the next if it takes the head out of line."""
         was = self.payments.get(payment.id)
@@ -277,29 +294,23 @@ class SchedulePlan:
         if due_date == old.due_date:
             self.taken.add(old.due_date)
             return
-        if due_date is None and {"amount_cents", "payment_method_id"} & set(old.amended):
+        if due_date is None and old.amended:
             self._cancel_past_the_end(old, since)
             return
         self._drop(old)
         self._advance(since)
-        amended = tuple(name for name in old.amended if name != "value_date")
-        if amended and (new := self.head):
-            new = replace(new, amended=amended, **{n: getattr(old, n) for n in amended})
-            if "amount_cents" in amended:
-                new = replace(new, line_items=old.line_items)
-            if "payment_method_id" in amended:
-                route = {"same_day": old.timing.same_day, "window": old.timing.window}
-                new = dated(replace(new, rail=old.rail), self.timetable, (), **route)
-            self.put(new)
+        if old.amended and (new := self.head):
+            self.put(amended_like(new, old, self.timetable))
 
     def _cancel_past_the_end(self, head: Payment, since: date) -> None:
-        """Cancel a head's date, or its new one, so that a later end cannot plan it unamended."""
+        """Cancel an amended head on the date that it now has, so that a later end reinstates it."""
         dates = self.schedule.series.endless().dates(since)
         due_date = next((day for day in dates if day not in self.taken), head.due_date)
         if due_date != head.due_date:
             self._drop(head)
             self.set(replace(self.schedule, next_due=due_date))
-            head = self.add(planned_payment(self.schedule, due_date, self.timetable))
+            planned = self.add(planned_payment(self.schedule, due_date, self.timetable))
+            head = amended_like(planned, head, self.timetable)
         self.taken.add(due_date)
         self.put(cancelled(head, Reason.SCHEDULE_ENDED))
 

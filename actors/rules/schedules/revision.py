@@ -19,7 +19,7 @@ from timers.recurrence import Rule
 from timers.repeat import Repeat, translate
 from timers.series import Series
 
-_MOST_USED_DATES = 400  # over a year of daily payments
+_USED_DATES = 400  # over a year of daily payments. A lower `count` reads any more from their rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,12 +65,14 @@ def revise(old: Series, wanted: Series, at: LocalTime, progress: Progress) -> Re
     owed = list(old.endless().dates(progress.owed_from, through))
     if owed and old.rule and old.rule.frequency == wanted.rule.frequency:
         owed = _moved(owed, wanted, old.rule.period(owed[0])[0], through, progress)
+    used = old.used + len(dealt_with)
+    past_the_count = used - (wanted.count or used)
     series = replace(
         wanted,
         kept=tuple(owed),
         kept_through=through,
-        used=old.used + len(dealt_with),
-        used_dates=(*old.used_dates, *dealt_with)[-_MOST_USED_DATES:],
+        used=used,
+        used_dates=(*old.used_dates, *dealt_with)[-max(_USED_DATES, past_the_count) :],
     )
     later = [day for day in progress.fixed if day > through]
     owed_from = owed[0] if owed else through + ONE_DAY

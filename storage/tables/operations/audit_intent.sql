@@ -34,8 +34,8 @@ lateral (
       -- These named a period or a schedule, which the payment can leave. Both are judged below.
       and (s.cause like 'bill:%' and reason = 'skipped'
            or s.cause like 'leg:%' and reason = 'schedule_closed') is not true
-      -- An entry has one reversal, which a person may ask for again after it was cancelled.
-      and not (s.kind = 'reversal' and exists (
+      -- A person may ask again for an entry's one reversal, or put back a schedule's end.
+      and not ((s.kind = 'reversal' or reason is not distinct from 'schedule_ended') and exists (
           select from payment_history again
           where user_id = s.user_id and payment_id = s.id and from_state = 'cancelled'
             and again.number between payment_history.number and s.history_number

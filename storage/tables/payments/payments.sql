@@ -10,11 +10,13 @@ set metadata = $3, amended = array_remove(amended, 'metadata') || '{metadata}'
 where user_id = $1 and id = $2 returning *;
 
 -- name: of_schedules
--- What bears on a schedule's future: the unfinished payments, and any with a date still to come.
+-- What bears on a schedule's future: the unfinished payments, any with a date still to come, and any
+-- that a later end may reinstate.
 select p.*
 from unnest($2::uuid[], $3::date[]) as key (schedule_id, since)
 join payments p on p.user_id = $1 and p.schedule_id = key.schedule_id
 where p.due_date >= key.since or p.state in ('warehoused', 'parked', 'released', 'submitted', 'acknowledged')
+   or p.reason = 'schedule_ended'
 order by p.due_date;
 
 -- name: waiting_on_method

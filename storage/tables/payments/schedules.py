@@ -122,6 +122,14 @@ async def planned_cents(conn: Connection, schedule: Schedule) -> int:
     return int(await conn.value(_SQL["planned_cents"], schedule.user_id, schedule.id))
 
 
+async def last_due_dates(
+    conn: Connection, schedule: Schedule, before: date, limit: int
+) -> list[date]:
+    """Return the due dates of the schedule's last few payments before a day, in order."""
+    rows = await conn.rows(_SQL["last_due_dates"], schedule.user_id, schedule.id, before, limit)
+    return sorted(row["due_date"] for row in rows)
+
+
 async def is_beyond_total(conn: Connection, schedule: Schedule, payment: Payment) -> bool:
     """Whether trying a payment again could collect more than its schedule's lowered total."""
     if not payment.counts_as_tried or (schedule.left_cents or 0) >= 0:

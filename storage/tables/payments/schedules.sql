@@ -146,6 +146,11 @@ select coalesce(sum(amount_cents), 0)::bigint from payments
 where user_id = $1 and schedule_id = $2 and (state <> 'cancelled' or dismissed)
   and (state, reason) is distinct from ('parked', 'paid_elsewhere');
 
+-- name: last_due_dates
+select due_date from payments
+where user_id = $1 and schedule_id = $2 and cause is null and due_date < $3
+order by due_date desc limit $4;
+
 -- name: cents_ahead_of
 -- What a total must cover before this payment: the earlier ones that count, and any that is sent.
 select coalesce(sum(amount_cents), 0)::bigint from payments
