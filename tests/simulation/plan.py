@@ -48,7 +48,7 @@ _ACTIONS = {
 }
 _EVENTS = {None: 11, "clock leap": 1, "long outage": 0.7, "restore": 1.3}
 _ACTIONS_IN_A_STEP = 20
-_STORIES_IN_A_STEP = 14
+_STORIES_IN_A_STEP = 15
 _CORE_CALLS = {"transfer": 6, "list": 2, "void": 1}
 # Each is so many days from a step's day, and a time. ACH for that day leaves on the day before.
 _AWKWARD_HOURS = (

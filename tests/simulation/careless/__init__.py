@@ -9,7 +9,16 @@ Duly may be down at any hour that a story waits for. It then goes on late, from 
 
 from functools import partial
 
-from tests.simulation.careless import core, declines, events, money_back, payrolls, stops, terms
+from tests.simulation.careless import (
+    core,
+    declines,
+    ends,
+    events,
+    money_back,
+    payrolls,
+    stops,
+    terms,
+)
 from tests.simulation.careless.person import Person, WrongAnswer
 
 STORIES = {
@@ -50,6 +59,9 @@ STORIES = {
     "a payer who may edit does so": terms.edit_with_leave,
     "the service raises a debit with no notice": terms.raise_with_no_notice,
     "the service raises a debit properly": terms.raise_properly,
+    "an end is brought forward": partial(ends.end_it_before_an_amended_payment, put_back=False),
+    "an end is put back": partial(ends.end_it_before_an_amended_payment, put_back=True),
+    "a total is corrected": ends.correct_a_total,
     "debits have long references": partial(terms.use_long_references, direction="debit"),
     "credits have long references": partial(terms.use_long_references, direction="credit"),
     "a card is refunded in parts": money_back.refund_a_card_in_parts,
