@@ -135,12 +135,14 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         if "payment_method_id" in changed:
             method = validation.existing(method)
         assert method
-        await schedule_ends.prepare(tx, plan, changed)
-        old_head, amounts = plan.head, {each.id: each.amount_cents for each in plan.waiting()}
-        if changed.get("total_cents"):
-            changed["planned_cents"] = await schedules.planned_cents(tx, old)
         changed |= _route(user_tx, old, changed, method)
-        edits.edit(plan, changed, tx.now, reopen=asked.reopen)
+        async with schedule_ends.reconsidering(user_tx, plan, changed) as back:
+            old_head, amounts = plan.head, {each.id: each.amount_cents for each in plan.waiting()}
+            if changed.get("total_cents"):
+                back_cents = sum(each.amount_cents for each in back)
+                changed["planned_cents"] = await schedules.planned_cents(tx, old) + back_cents
+            edits.edit(plan, changed, tx.now, reopen=asked.reopen)
+        waiting += [each for each in back if not retries.is_past_the_end(each, plan.schedule)]
         if (old.total_cents or plan.schedule.total_cents) and not asked.cut_moved:
             edits.check_no_moved_payment_is_cut(plan, waiting)
         new = plan.schedule

@@ -4,6 +4,7 @@ import pytest
 
 from tests.actors.test_restore_guard import lift, restore
 from tests.actors.test_totals import WEEKLY, loan
+from tests.rig.clients import fields_of
 
 MONDAYS = WEEKLY | {"weekdays": ["mon"]}
 MOVED = {"value_date": "2027-01-28"}
@@ -77,9 +78,11 @@ async def test_a_payment_comes_back_with_its_own_terms_and_its_schedules_new_one
 
 @pytest.mark.parametrize("amendment", [MOVED, {"amount_cents": 100}])
 async def test_a_new_end_that_is_still_too_soon_brings_nothing_back(world, amendment):
-    path, _ = await ended_before_its_second_payment(world, amendment)
+    path, second = await ended_before_its_second_payment(world, amendment)
+    cancelled = await world.service().get(second)
     edited = await world.service().patch(path, {"repeat": WEEKLY | {"until": "2027-01-11"}})
     assert (edited["status"], edited["next_payments"]) == ("finished", [])
+    assert await world.service().get(second) == cancelled
     await world.advance("2027-02-20")
     assert (world.charged(), await world.findings()) == ([300], [])
 
@@ -131,3 +134,125 @@ async def test_an_end_that_is_put_back_again_after_a_restore_pays_nothing_twice(
     await lift(world)
     await world.advance("2027-02-20")
     assert (world.charged(), await world.findings()) == ([300, 100, 300], [])
+
+
+async def test_a_payment_that_a_restore_parks_can_be_released_with_no_finding(world):
+    path, second = await ended_before_its_second_payment(world, {"amount_cents": 100})
+    backup = world.database.dump()
+    await put_back(world, path, MONDAYS)
+    await world.advance("2027-01-11T18:00:00Z")
+    await restore(world, backup, on="2027-01-11")
+    await put_back(world, path, MONDAYS)
+    await lift(world)
+    await world.operator.post(f"/parked/{second.rpartition('/')[2]}/release")
+    await world.advance("2027-02-20")
+    assert (world.charged(), await world.findings()) == ([300, 100, 100, 300], [])
+
+
+@pytest.mark.parametrize("amendment", [MOVED, {"metadata": {"invoice": "7"}}])
+@pytest.mark.parametrize("rule", [WEEKLY, MONDAYS])
+@pytest.mark.parametrize("made_up_by", ["payment", "schedule"])
+async def test_a_payment_that_was_made_up_meanwhile_is_parked(world, made_up_by, rule, amendment):
+    service = world.service()
+    path, second = await ended_before_its_second_payment(world, amendment)
+    if made_up_by == "payment":
+        await service.pay(amount_cents=300, value_date="2027-01-28")
+    else:
+        await service.schedule("2027-01-12", amount_cents=300)
+    await put_back(world, path, rule, count=1, name="Still too soon")
+    await put_back(world, path, rule, count=2)
+    await world.advance("2027-02-20")
+    assert (await service.get(second))["reason"] == "possible_duplicate"
+    assert len(await service.told("on_hold")) == 1
+    assert (world.charged(), await world.findings()) == ([300, 300], [])
+
+
+async def test_a_payment_that_was_parked_when_format_1_cancelled_it_stays_cancelled(world):
+    path, second = await ended_before_its_second_payment(world, MOVED)
+    await world.sql(
+        "insert into payment_history (user_id, payment_id, from_state, to_state, reason,"
+        " amount_cents, value_date) select user_id, id, 'parked', state, reason, amount_cents,"
+        " value_date from payments where state = 'cancelled'"
+    )
+    await put_back(world, path, count=2)
+    assert (await world.service().get(second))["state"] == "cancelled"
+
+
+async def test_a_date_that_passed_in_a_pause_is_not_paid_on_its_later_value_date(world):
+    account = await (service := world.service()).add_account()
+    made = await service.schedule("2027-01-09", WEEKLY, using=account, convention="following")
+    path = f"/v1/schedules/{made['id']}"
+    await world.advance("2027-01-12")
+    await service.patch(f"/v1/payments/{made['next_payments'][1]['id']}", {"amount_cents": 100})
+    await world.user().post(f"{path}/pause")
+    await put_back(world, path, count=1)
+    await world.advance("2027-01-17T18:00:00Z")
+    await world.user().post(f"{path}/resume")
+    await put_back(world, path)
+    await world.advance("2027-02-20")
+    assert (await service.states())["2027-01-16"] == ("cancelled", "skipped")
+    assert (len(world.provider.transfers()), await world.findings()) == (2, [])
+
+
+async def test_a_payment_whose_earlier_day_has_passed_comes_back_on_its_due_date(world):
+    path, second = await ended_before_its_second_payment(world, {"value_date": "2027-01-08"})
+    await world.advance("2027-01-10")
+    await put_back(world, path)
+    await world.advance("2027-02-20")
+    assert (await world.service().get(second))["settlement_date"] == "2027-01-12"
+    assert (world.charged(), await world.findings()) == ([300] * 3, [])
+
+
+async def test_a_payment_comes_back_with_its_line_items_on_its_methods_replacement(world):
+    own, new = await (service := world.service()).add_card(), await service.add_card()
+    items = [{"description": "Own", "amount_cents": 300}]
+    amendment = {"payment_method_id": own, "line_items": items}
+    path, second = await ended_before_its_second_payment(world, amendment)
+    await service.delete(f"/v1/payment-methods/{own}", replacement_id=new)
+    await put_back(world, path, count=2)
+    await world.advance("2027-02-20")
+    paid = await service.get(second)
+    assert (paid["state"], paid["payment_method_id"], paid["line_items"]) == ("settled", new, items)
+
+
+async def test_a_moved_payment_that_a_total_had_cut_comes_back_no_larger(world):
+    path, second = await ended_before_its_second_payment(world, MOVED, total=400)
+    await put_back(world, path, count=9, total_cents=900)
+    assert (await world.service().get(second))["amount_cents"] == 100
+
+
+async def test_a_mistyped_total_does_not_cut_a_moved_payment_as_it_comes_back(world):
+    path, _ = await ended_before_its_second_payment(world, MOVED, total=900)
+    edit = {"repeat": WEEKLY | {"count": 3}, "total_cents": 400}
+    assert fields_of(await world.service().patch(path, edit, 409)) == ["cut_moved"]
+
+
+async def test_a_later_end_does_not_bring_back_what_a_total_has_cancelled(world):
+    path, coming = await loan(service := world.service(), 600)
+    await world.advance("2027-01-06")
+    await service.patch(f"/v1/payments/{coming[1]['id']}", MOVED)
+    await service.patch(path, {"total_cents": 300, "cut_moved": True})
+    for count in (1, 3):
+        await put_back(world, path, count=count, total_cents=None)
+    assert (await service.states())["2027-01-12"] == ("cancelled", "amount_lowered")
+
+
+@pytest.mark.parametrize("total", [None, 3000])
+@pytest.mark.parametrize("mistyped", [1, 2])
+async def test_a_skip_follows_a_new_day_that_is_past_the_end(world, mistyped, total):
+    path, _ = await loan(service := world.service(), total)
+    await world.advance("2027-01-06")
+    await service.post(f"{path}/skip", {"due_date": "2027-01-19"})
+    for count in (mistyped, 4):
+        await put_back(world, path, MONDAYS, count)
+    await world.advance("2027-02-20")
+    assert world.provider.paid_dates() == ["2027-01-05", "2027-01-11", "2027-01-25"]
+    assert await world.findings() == []
+
+
+async def test_a_series_that_was_ended_before_its_first_date_can_start_afresh(world):
+    path, _ = await loan(service := world.service(), None)
+    await service.patch(path, {"repeat": WEEKLY | {"until": "2027-01-04"}})
+    await put_back(world, path, {"every": "day"})
+    await world.advance("2027-02-20")
+    assert world.provider.paid_dates() == ["2027-01-05", "2027-01-06", "2027-01-07"]

@@ -11,7 +11,7 @@ from actors.rules.conditions.triggered import with_cap_applied
 from actors.rules.notices import notices_for
 from actors.rules.refusals import Conflict, Invalid
 from actors.rules.schedules import pauses
-from actors.rules.schedules.plan import SchedulePlan, cancelled
+from actors.rules.schedules.plan import SchedulePlan, cancelled, planned_payment
 from actors.rules.schedules.revision import Progress, Revision, revise
 from actors.rules.timing.dating import dated
 from storage.model.conditions import watched_by
@@ -106,8 +106,7 @@ def edit(
         else:
             plan.put(_following(payment, old, plan, now))
     for due_date in revision.skips:
-        if (plan.head and plan.head.due_date == due_date) or plan.projected_on(due_date):
-            skip(plan, due_date)
+        _carry_skip_to(plan, due_date)
     plan.fit_to_total(had_total=old.total_cents is not None)
     # A lower amount or a new count of the payments may have left more of the total to pay. What a
     # finished schedule was already short by is no reason to go on.
@@ -153,6 +152,15 @@ def _take_dates(plan: SchedulePlan, revision: Revision, now: datetime, *, keep_h
     if revision.series != plan.schedule.series:
         plan.set(replace(plan.schedule, series=revision.series, retimed_at=now))
     plan.replan(revision.owed_from, keep_head=keep_head)
+
+
+def _carry_skip_to(plan: SchedulePlan, due_date: date) -> None:
+    """Skip a period's new date, even if it is past the end, since the end may be put back."""
+    if plan.head and plan.head.due_date == due_date:
+        plan.put(cancelled(plan.head, Reason.SKIPPED))
+    elif due_date >= plan.schedule.next_due and due_date not in plan.taken:
+        planned = plan.add(planned_payment(plan.schedule, due_date, plan.timetable))
+        plan.put(cancelled(planned, Reason.SKIPPED))
 
 
 def _has_new_dates_or_more_to_pay(old: Schedule, new: Schedule, wanted: Series) -> bool:
@@ -343,10 +351,10 @@ def skip_what_the_pause_passed(plan: SchedulePlan, now: datetime) -> None:
     """
 
     def passed(payment: Payment) -> bool:
-        is_waiting = payment.state is State.WAREHOUSED
-        return is_waiting and pauses.has_passed(payment, plan.schedule, now)
+        may_go = payment.state is State.WAREHOUSED or payment.may_be_reinstated
+        return may_go and pauses.has_passed(payment, plan.schedule, now)
 
-    for payment in filter(passed, plan.waiting()):
+    for payment in list(filter(passed, plan.payments.values())):
         plan.put(cancelled(payment, Reason.SKIPPED))
     while (head := plan.head) and passed(head):
         plan.put(cancelled(head, Reason.SKIPPED))

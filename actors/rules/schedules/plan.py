@@ -197,7 +197,7 @@ class SchedulePlan:
         return payment
 
     def count_again(self, payment: Payment) -> None:
-        """Take back a payment that was cancelled. The caller saves it, and fits it to the total."""
+        """Take back a payment that was cancelled. An edit then saves it, or cancels it again."""
         self._count(payment.counted_cents)
         self.payments[payment.id] = payment
 
@@ -279,7 +279,7 @@ class SchedulePlan:
             self.taken.remove(payment.due_date)
             self._advance(payment.due_date)
         elif cents <= 0:
-            self.put(cancelled(payment, Reason.SCHEDULE_ENDED))
+            self.put(cancelled(payment, Reason.AMOUNT_LOWERED))
         elif cents != payment.amount_cents:
             self.put(replace(payment, amount_cents=cents))
 

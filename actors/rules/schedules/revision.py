@@ -104,7 +104,7 @@ def _starts_afresh(old: Series, wanted: Series, progress: Progress) -> bool:
     """Whether nothing has been owed yet that the wanted series would have to honour."""
     if old.rule is None and old.start != wanted.start:
         return True
-    first = next(old.dates(), None)
+    first = next(old.endless().dates(), None)
     if old.used or first is None or first < max(progress.owed_from, progress.today):
         return False
     if old.rule is None or wanted.rule is None or old.start != wanted.start >= progress.today:

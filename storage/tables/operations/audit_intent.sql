@@ -37,8 +37,8 @@ lateral (
       -- A person may ask again for an entry's one reversal, or put back a schedule's end.
       and not ((s.kind = 'reversal' or reason is not distinct from 'schedule_ended') and exists (
           select from payment_history again
-          where user_id = s.user_id and payment_id = s.id and from_state = 'cancelled'
-            and again.number between payment_history.number and s.history_number
+          where user_id = s.user_id and payment_id = s.id and from_state in ('cancelled', 'parked')
+            and again.number > payment_history.number and again.number <= s.history_number
             and actor ~ person))
     union all
     select * from (

@@ -165,6 +165,20 @@ async def retries_like(conn: Connection, new: Payment) -> list[UUID]:
     return [row["id"] for row in await conn.rows(_SQL["retries_like"], new.user_id, *terms)]
 
 
+async def may_be_paid_since_cancel(
+    conn: Connection, cancelled: Sequence[Payment]
+) -> dict[UUID, bool]:
+    """Return, by id, whether a payment like each of one user's has been made since its cancel.
+
+    Any that was not warehoused when it was cancelled is left out.
+    """
+    if not cancelled:
+        return {}
+    ids = [payment.id for payment in cancelled]
+    rows = await conn.rows(_SQL["may_be_paid_since_cancel"], cancelled[0].user_id, ids)
+    return {row["id"]: row["may_be_paid"] for row in rows}
+
+
 async def has_a_later_like_it(conn: Connection, unpaid: Payment) -> bool:
     """Whether a single payment with its reference and amount has been made since it was due."""
     if unpaid.reference is None:

@@ -137,6 +137,21 @@ select exists (
       and capture_order > (select capture_order from payments where user_id = $1 and id = $7)
       and state <> 'cancelled' and (state not in ('failed', 'returned') or (retry and not dismissed)));
 
+-- name: may_be_paid_since_cancel
+-- Format 1 also cancelled parked payments, which are left out: a restore may have found them paid.
+select p.id, exists (
+    select from payments other
+    where user_id = $1 and schedule_id is distinct from p.schedule_id and kind = 'payment'
+      and value_date >= cancel.at::date - 1 and captured_at >= cancel.at and direction = p.direction
+      and (lower(merchant) = lower(p.merchant) or reference = p.reference or amount_cents = p.amount_cents)
+      and state <> 'cancelled' and (state not in ('failed', 'returned') or (retry and not dismissed))
+) as may_be_paid
+from payments p,
+lateral (select at, from_state from payment_history
+         where user_id = $1 and payment_id = p.id and to_state = 'cancelled' and from_state <> to_state
+         order by number desc limit 1) cancel
+where p.user_id = $1 and p.id = any($2) and cancel.from_state = 'warehoused';
+
 -- name: soonest
 select * from payments where user_id = $1 and (state in ('warehoused', 'parked')) is true
 order by value_date, id limit $2;
