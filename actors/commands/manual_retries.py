@@ -21,7 +21,7 @@ from actors.rules.schedules import edits, intake
 from actors.rules.schedules.plan import SchedulePlan
 from actors.rules.staff_wording import CAUSES
 from actors.rules.timing.dating import rewarehoused
-from storage.model.methods import MethodType, PaymentMethod
+from storage.model.methods import MethodStatus, MethodType, PaymentMethod
 from storage.model.payments import IN_FLIGHT, Direction, Payment, State
 from storage.model.reasons import AnyReason, BankReason, Reason
 from storage.model.schedules import ScheduleStatus
@@ -231,10 +231,11 @@ async def _replacement(
     user_tx: UserTransaction, locked: LockedPayment, payment: Payment
 ) -> PaymentMethod | None:
     """Return the method that has replaced this payment's since it was tried, if any has."""
-    method_id = payment.payment_method_id
+    method_id, method = payment.payment_method_id, None
     if locked.plan and "payment_method_id" not in payment.amended:
         method_id = locked.plan.schedule.payment_method_id
-    method = await methods.current(user_tx.tx, payment.user_id, method_id)
+    while method_id and (method := await methods.get(user_tx.tx, payment.user_id, method_id)):
+        method_id = method.replaced_by if method.status is MethodStatus.DELETED else None
     return method if method and method.id != payment.payment_method_id else None
 
 

@@ -5,10 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
-from actors.commands.user_transaction import UserTransaction
-from actors.rules import validation
 from actors.rules.notices import notices_for
-from actors.rules.schedules import edits, ends, intake
+from actors.rules.schedules import ends, intake
 from actors.rules.schedules.plan import SchedulePlan
 from actors.rules.timing.dating import parked
 from storage.model.payments import Payment, State
@@ -18,32 +16,35 @@ from storage.model.writes import Writes
 from storage.postgres.database import Transaction
 from storage.tables.payments import payments, schedules
 from storage.tables.payments.writes import flush
-from storage.tables.users import methods
 from timers.calendars import ONE_DAY
 from timers.series import Series
 
 
 @asynccontextmanager
 async def reconsidering(
-    user_tx: UserTransaction, plan: SchedulePlan, changed: Mapping[str, Any]
+    tx: Transaction, plan: SchedulePlan, changed: Mapping[str, Any]
 ) -> AsyncIterator[list[Payment]]:
     """Put back in the plan what its end has cancelled, for an edit of its dates to decide on.
 
-    Those payments are yielded. One that the edit keeps is parked if another may have replaced it.
+    Those payments are yielded. One that the edit keeps is parked if it may have been made up.
     """
-    tx, schedule, series = user_tx.tx, plan.schedule, plan.schedule.series
+    schedule, series = plan.schedule, plan.schedule.series
     wanted = Series(changed.get("start", series.start), changed.get("repeat", series.repeat))
     is_same = (wanted.start, wanted.repeat) == (series.start, series.repeat)
     if is_same or series.repeat is None or schedule.status is ScheduleStatus.CLOSED:
         yield []
         return
     await _recall_used_dates(tx, plan, intake.ended(wanted, schedule.at).count)
-    cancelled = ends.to_reconsider(plan, tx.now)
-    may_be_paid = await payments.may_be_paid_since_cancel(tx, cancelled)
-    back = [await _reinstated(user_tx, plan, was) for was in cancelled if was.id in may_be_paid]
-    for payment in back:
+    back, in_doubt = [], set()
+    for was in ends.to_reconsider(plan, tx.now):
+        # Format 1 also cancelled parked payments, and a restore may have found those paid.
+        if (cancelled_at := await payments.when_cancelled_from_warehouse(tx, was)) is None:
+            continue
+        back.append(payment := ends.reinstated(was, plan, tx.now))
         plan.count_again(payment)
-        if not may_be_paid[payment.id]:
+        if await payments.may_have_been_made_up(tx, was, cancelled_at):
+            in_doubt.add(payment.id)
+        else:
             ends.make_head_again(plan, payment, tx.now)
 
     yield back
@@ -54,21 +55,9 @@ async def reconsidering(
             await flush(tx, Writes(payments={payment.id: payment}))
         elif edited and edited.may_be_reinstated:
             del plan.writes.payments[payment.id]  # its row already says so
-        elif edited and edited.state is State.WAREHOUSED and may_be_paid[payment.id]:
+        elif edited and edited.state is State.WAREHOUSED and payment.id in in_doubt:
             plan.put(edited := parked(edited, Reason.POSSIBLE_DUPLICATE))
             plan.writes.notices += notices_for(edited)
-
-
-async def _reinstated(user_tx: UserTransaction, plan: SchedulePlan, was: Payment) -> Payment:
-    """Return a cancelled payment warehoused, on whatever has replaced its own method meanwhile."""
-    tx = user_tx.tx
-    payment = ends.reinstated(was, plan, tx.now)
-    method = await methods.current(tx, payment.user_id, payment.payment_method_id)
-    if method is None or method.id == payment.payment_method_id:
-        return payment
-    rail = validation.rail_for(method, payment.rail)
-    payment = replace(payment, payment_method_id=method.id)
-    return edits.on_rail(payment, rail, user_tx.timetable, tx.now)
 
 
 async def _recall_used_dates(tx: Transaction, plan: SchedulePlan, count: int | None) -> None:

@@ -1,20 +1,19 @@
 """Making and changing schedules."""
 
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from itertools import chain
 from typing import Any
 from uuid import UUID
 
-from actors.commands import consent, idempotency_keys, schedule_ends
+from actors.commands import consent, idempotency_keys, schedule_checks, schedule_ends
 from actors.commands.conditions import triggers
 from actors.commands.locks import LockedPayment, lock_plan
 from actors.commands.methods import core_accounts
 from actors.commands.originators import submitters
 from actors.commands.user_transaction import UserTransaction
-from actors.rules import debit_increases, ownership, retries, validation
+from actors.rules import ownership, retries, validation
 from actors.rules.notices import amount_changed, is_debited_sooner, notices_for
 from actors.rules.refusals import Conflict, Invalid, Missing
 from actors.rules.schedules import edits, intake
@@ -22,40 +21,21 @@ from actors.rules.schedules.plan import SchedulePlan, planned_payment
 from actors.rules.schedules.revision import with_its_end
 from storage.errors import Duplicate
 from storage.model import identity
-from storage.model.methods import MethodStatus, PaymentMethod
-from storage.model.payments import Payment, State
+from storage.model.methods import PaymentMethod
 from storage.model.schedules import Schedule
 from storage.model.writes import Writes
 from storage.tables.installation import restore_holds
-from storage.tables.notifications import outbox
 from storage.tables.payments import payments, schedules
 from storage.tables.payments.writes import flush
 from storage.tables.users import methods
 from timers.calendars import ONE_DAY
-from timers.rails import Rail
 from timers.series import Series
 
 # Every edit reads all of a schedule's skipped dates to come, so there cannot be too many.
 SKIP_HORIZON = timedelta(days=3 * 366)
-# An edit of any of these is checked as a new schedule would be.
-_CHECKED = (
-    "payment_method_id",
-    "amount_cents",
-    "rail",
-    "same_day",
-    "window_name",
-    "payroll",
-    "status",
-    "line_items",
-    "core_account_id",
-    "funding",
-    "purpose",
-    "sealed_remittance",
-)
 _AMOUNTS = ("amount_cents", "varies", "earlier_amounts")
 _IN_AN_ENTRY = (*_AMOUNTS, "total_cents", "payment_method_id", "core_account_id")
 _SET_THE_LAST_PAYMENT = ("amount_cents", "total_cents", "status")
-_NOTICE_SEARCHED = timedelta(days=400)  # for the first due date that has had enough notice
 
 
 def no_such_schedule() -> Missing:
@@ -121,7 +101,11 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
     intake.check_not_erased(user_tx.user)
     tx, changed = user_tx.tx, dict(asked.fields)
     async with _changing(user_tx, schedule_id) as plan:
-        old, waiting, soon_before = plan.schedule, plan.waiting(), _within_notice(user_tx, plan)
+        old, waiting, soon_before = (
+            plan.schedule,
+            plan.waiting(),
+            schedule_checks.within_notice(user_tx, plan),
+        )
         if changed.get("repeat"):
             changed["repeat"] = with_its_end(changed["repeat"], old, asked.ends_removed)
         changed |= edits.earlier_amounts(plan, changed, asked.effective_from)
@@ -136,16 +120,18 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
             method = validation.existing(method)
         assert method
         changed |= _route(user_tx, old, changed, method)
-        async with schedule_ends.reconsidering(user_tx, plan, changed) as back:
+        async with schedule_ends.reconsidering(tx, plan, changed) as back:
             old_head, amounts = plan.head, {each.id: each.amount_cents for each in plan.waiting()}
             if changed.get("total_cents"):
                 back_cents = sum(each.amount_cents for each in back)
                 changed["planned_cents"] = await schedules.planned_cents(tx, old) + back_cents
             edits.edit(plan, changed, tx.now, reopen=asked.reopen)
-        waiting += [each for each in back if not retries.is_past_the_end(each, plan.schedule)]
-        if (old.total_cents or plan.schedule.total_cents) and not asked.cut_moved:
-            edits.check_no_moved_payment_is_cut(plan, waiting)
         new = plan.schedule
+        if asked.reopen:
+            edits.check_is_reopened(old, new)
+        if (old.total_cents or new.total_cents) and not asked.cut_moved:
+            reached = [each for each in back if not retries.is_past_the_end(each, new)]
+            edits.check_no_moved_payment_is_cut(plan, waiting + reached)
         intake.check_trigger(new)
         if any(getattr(old, name) != getattr(new, name) for name in _SET_THE_LAST_PAYMENT):
             intake.check_last_payment(new, plan.head)
@@ -157,7 +143,12 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
             ends = consent.notice_ends(user_tx, new.time_zone, payer_agreed=asked.payer_agreed)
             plan.writes.notices.append(amount_changed(plan, old, tx.now, ends))
             if not asked.payer_agreed:
-                consent.check(user_tx, new, method, _lack_of_notice(user_tx, plan, old, amounts))
+                consent.check(
+                    user_tx,
+                    new,
+                    method,
+                    schedule_checks.lack_of_notice(user_tx, plan, old, amounts),
+                )
         if (
             not user_tx.by_payer
             and old_head
@@ -166,17 +157,10 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         ):
             plan.writes.notices += notices_for(plan.head, old_head)
         if not (user_tx.by_payer or asked.payer_agreed):
-            await _check_debits_brought_forward(user_tx, plan, method, soon_before)
+            await schedule_checks.check_debits_brought_forward(user_tx, plan, method, soon_before)
         if any(getattr(old, name) != getattr(new, name) for name in _IN_AN_ENTRY):
-            _check_none_is_being_filed(plan)
-        is_checked = any(getattr(old, name) != getattr(new, name) for name in _CHECKED)
-        has_addenda = new.purpose or new.sealed_remittance  # which leaves less room for a reference
-        if new.is_open and (is_checked or (has_addenda and new.reference != old.reference)):
-            if method.id == old.payment_method_id and method.status is MethodStatus.BLOCKED:
-                method = replace(method, status=MethodStatus.ACTIVE)  # no fault of this edit's
-            if method.status is MethodStatus.DELETED:
-                raise Conflict("payment_method_id", "Its method has been deleted. Give another.")
-            intake.check_schedule(new, method, user_tx.timetable, tx.now)
+            schedule_checks.check_none_is_being_filed(plan)
+        schedule_checks.check_method_takes_it(user_tx, plan, old, method, back)
     if (old.retry, old.payer_may_edit) == (new.retry, new.payer_may_edit):
         return plan
     return await _pass_on_to_tried_payments(user_tx, plan)
@@ -269,67 +253,6 @@ def _first_of_its_period(series: Series, due_date: date) -> date:
     first, last = series.rule.period(due_date)
     in_the_next = list(series.endless().dates(*series.rule.period(last + ONE_DAY)))
     return first if len(in_the_next) <= 1 else due_date
-
-
-def _lack_of_notice(
-    user_tx: UserTransaction, plan: SchedulePlan, old: Schedule, amounts_before: Mapping[UUID, int]
-) -> Invalid | None:
-    """Return the refusal of this edit, if it raises a payment that is less than ten days off."""
-    new = plan.schedule
-    if new.trigger:
-        return debit_increases.for_trigger(old, new)
-    today = user_tx.today(new.time_zone)
-    waiting = sorted(plan.waiting(), key=lambda payment: payment.value_date)
-    raised = (
-        payment
-        for payment in chain(waiting, plan.projected(date.min, today + _NOTICE_SEARCHED))
-        if payment.amount_cents > amounts_before.get(payment.id, old.amount_on(payment.due_date)[0])
-    )
-    return debit_increases.for_dates(raised, today)
-
-
-def _within_notice(user_tx: UserTransaction, plan: SchedulePlan) -> list[Payment]:
-    """Return the payments that are to be made within the next ten days, in order."""
-    end = user_tx.today(plan.schedule.time_zone) + debit_increases.NOTICE
-    planned = plan.projected(date.min, end + debit_increases.NOTICE)  # a rail can move a date back
-    soon = (payment for payment in chain(plan.waiting(), planned) if payment.value_date < end)
-    return sorted(soon, key=lambda payment: payment.value_date)
-
-
-async def _check_debits_brought_forward(
-    user_tx: UserTransaction,
-    plan: SchedulePlan,
-    method: PaymentMethod,
-    soon_before: Sequence[Payment],
-) -> None:
-    """Refuse a new date, method or total that cuts short the notice of an earlier increase."""
-    schedule = plan.schedule
-    largest_last = sorted(soon_before, key=lambda payment: payment.amount_cents)
-    known_cents = {(p.value_date, p.payment_method_id): p.amount_cents for p in largest_last}
-    moved = [
-        p
-        for p in _within_notice(user_tx, plan)
-        if p.amount_cents > known_cents.get((p.value_date, p.payment_method_id), 0)
-    ]
-    if moved:
-        today = user_tx.today(schedule.time_zone)
-        running = await outbox.increases(user_tx.tx, schedule.user_id, schedule.id, None, today)
-        refusal = debit_increases.for_earlier_increases(moved, running)
-        consent.check(user_tx, moved[0], method, refusal)
-
-
-def _check_none_is_being_filed(plan: SchedulePlan) -> None:
-    """Refuse an edit while one of the schedule's entries is going into a Nacha file.
-
-    Locking the schedule has withdrawn all its other entries.
-    """
-    for payment in plan.payments.values():
-        if payment.state is State.RELEASED and payment.rail is Rail.ACH:
-            raise Conflict(
-                None,
-                f"Its payment for {payment.due_date} is going into the bank's file just now, as it "
-                "was. Send this again in a minute, to change the later ones.",
-            )
 
 
 async def _pass_on_to_tried_payments(user_tx: UserTransaction, plan: SchedulePlan) -> SchedulePlan:

@@ -8,7 +8,7 @@ from storage.model.reasons import AnyReason, Reason
 CAUSES: dict[AnyReason | None, str] = {
     Reason.ACCOUNT_TROUBLE: "the provider is refusing your own account",
     Reason.ADOPTED: "Duly found it at its provider after a restore",
-    Reason.AMOUNT_LOWERED: "its schedule's amount or total was lowered after it was first tried",
+    Reason.AMOUNT_LOWERED: "its schedule's amount or total was lowered, and no longer covers it",
     Reason.AUTHENTICATING: "its payer is confirming it with the card's bank",
     Reason.AWAITING_APPROVAL: "a second person has yet to approve it",
     Reason.AWAITING_BALANCE: "no recent balance has been reported",

@@ -287,3 +287,16 @@ async def test_a_debit_brought_forward_as_a_paused_date_comes_due_is_told(empty_
     await world.jump("2027-01-28T17:00:00Z")
     assert next_dates(await service.patch(schedule, on_day(1)))[0] == "2027-02-01"
     assert len(await service.told("date_changed")) == 1
+
+
+@pytest.mark.parametrize(("skipped", "paid"), [([21], [22]), ([19], [22]), ([19, 21], [])])
+async def test_a_week_keeps_as_many_skips_when_its_days_overlap_the_old_ones(world, skipped, paid):
+    service, weekly = world.service(), {"every": "week"}
+    made = await service.schedule("2027-01-05", weekly | {"weekdays": ["tue", "thu"], "count": 6})
+    path = f"/v1/schedules/{made['id']}"
+    await world.advance("2027-01-09")
+    for day in skipped:
+        await service.post(f"{path}/skip", {"due_date": f"2027-01-{day}"})
+    await service.patch(path, {"repeat": weekly | {"weekdays": ["thu", "fri"]}})
+    await world.advance("2027-02-01")
+    assert world.provider.paid_dates() == [f"2027-01-{day:02}" for day in (5, 7, 14, 15, *paid)]

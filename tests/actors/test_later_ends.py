@@ -4,7 +4,7 @@ import pytest
 
 from tests.actors.test_restore_guard import lift, restore
 from tests.actors.test_totals import WEEKLY, loan
-from tests.rig.clients import fields_of
+from tests.rig.clients import NO_FUNDS, fields_of
 
 MONDAYS = WEEKLY | {"weekdays": ["mon"]}
 MOVED = {"value_date": "2027-01-28"}
@@ -203,16 +203,75 @@ async def test_a_payment_whose_earlier_day_has_passed_comes_back_on_its_due_date
     assert (world.charged(), await world.findings()) == ([300] * 3, [])
 
 
-async def test_a_payment_comes_back_with_its_line_items_on_its_methods_replacement(world):
-    own, new = await (service := world.service()).add_card(), await service.add_card()
+async def test_a_payment_comes_back_with_its_own_line_items(world):
     items = [{"description": "Own", "amount_cents": 300}]
-    amendment = {"payment_method_id": own, "line_items": items}
-    path, second = await ended_before_its_second_payment(world, amendment)
+    path, second = await ended_before_its_second_payment(world, MOVED | {"line_items": items})
+    await put_back(world, path, count=2)
+    assert (await world.service().get(second))["line_items"] == items
+
+
+async def test_a_payment_whose_own_method_was_replaced_is_parked_until_it_is_retried(world):
+    own, new = await (service := world.service()).add_card(), await service.add_card()
+    path, second = await ended_before_its_second_payment(world, {"payment_method_id": own})
     await service.delete(f"/v1/payment-methods/{own}", replacement_id=new)
     await put_back(world, path, count=2)
+    await world.advance("2027-01-13")
+    assert (await service.states())["2027-01-12"] == ("parked", "method_deleted")
+    assert (await service.post(f"{second}/retry"))["payment_method_id"] == new
     await world.advance("2027-02-20")
-    paid = await service.get(second)
-    assert (paid["state"], paid["payment_method_id"], paid["line_items"]) == ("settled", new, items)
+    assert (world.charged(), await world.findings()) == ([300, 300], [])
+
+
+async def test_a_payer_cannot_replace_the_account_of_a_credit_that_may_come_back(world):
+    first, own, other = [await world.service().add_account(n) for n in ("1111", "2222", "3333")]
+    amendment = {"payment_method_id": own}
+    await ended_before_its_second_payment(world, amendment, direction="credit", using=first)
+    await world.user().delete(f"/v1/payment-methods/{own}", 403, replacement_id=other)
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+async def test_a_finished_schedules_moved_credit_is_never_put_on_a_card(world, is_cancelled):
+    account, card = await (service := world.service()).add_account(), await service.add_card()
+    path, _ = await ended_before_its_second_payment(world, MOVED, direction="credit", using=account)
+    edits = [{"payment_method_id": card}, {"repeat": WEEKLY | {"count": 2}}]
+    await world.advance("2027-01-14")
+    first, second = edits if is_cancelled else reversed(edits)
+    await service.patch(path, first)
+    assert fields_of(await service.patch(path, second, 422)) == ["direction"]
+
+
+@pytest.mark.parametrize(("day", "state"), [("2027-01-28", "parked"), ("2027-02-15", "settled")])
+async def test_a_payment_that_was_made_up_before_the_end_was_cut_is_parked(world, day, state):
+    path, coming = await loan(service := world.service(), None, reference="INV7")
+    await world.advance("2027-01-06")
+    await service.patch(second := f"/v1/payments/{coming[1]['id']}", MOVED)
+    await service.pay(amount_cents=300, reference="INV7", value_date=day)
+    await world.advance("2027-01-07")
+    for count in (1, 2):
+        await put_back(world, path, count=count)
+    await world.advance("2027-02-20")
+    assert ((await service.get(second))["state"], await world.findings()) == (state, [])
+
+
+async def test_a_decline_that_a_restore_adopts_can_be_retried_with_no_finding(world):
+    amendment = {"payment_method_id": await world.service().add_card(NO_FUNDS), "retry": False}
+    path, second = await ended_before_its_second_payment(world, amendment)
+    backup = world.database.dump()
+    await put_back(world, path, count=2)
+    await world.advance("2027-01-12T18:00:00Z")
+    await restore(world, backup, on="2027-01-13")
+    await put_back(world, path, count=2)
+    await lift(world)
+    good = {"payment_method_id": await world.service().add_card()}
+    await world.service().post(f"{second}/retry", good)
+    await world.advance("2027-02-20")
+    assert (world.charged(), await world.findings()) == ([300, 300], [])
+
+
+async def test_reopening_with_an_end_that_is_still_too_soon_is_refused(world):
+    path, _ = await ended_before_its_second_payment(world, {"amount_cents": 100}, total=900)
+    edit = {"repeat": WEEKLY | {"until": "2027-01-10"}, "reopen": True}
+    assert fields_of(await world.service().patch(path, edit, 409)) == ["reopen"]
 
 
 async def test_a_moved_payment_that_a_total_had_cut_comes_back_no_larger(world):

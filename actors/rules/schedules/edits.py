@@ -119,8 +119,12 @@ def edit(
             "It has finished short of its total, and this would collect the rest. "
             "If that is owed, send `reopen: true` too.",
         )
-    if reopen and not (old.is_open or plan.schedule.is_open):
-        if (plan.schedule.left_cents or 0) > 0:
+
+
+def check_is_reopened(old: Schedule, new: Schedule) -> None:
+    """Refuse an edit with `reopen` that has left a finished schedule finished."""
+    if not (old.is_open or new.is_open):
+        if (new.left_cents or 0) > 0:
             raise Conflict("reopen", "Its last date has passed. Give it a later end.")
         raise Conflict(
             "reopen",

@@ -138,10 +138,12 @@ def _moved(
 def _moved_skips(old: Series, wanted: Series, skipped: Collection[date]) -> tuple[date, ...]:
     if old.rule is None or wanted.rule is None or old.rule.frequency != wanted.rule.frequency:
         return ()
-    skips = []
-    for day in sorted(skipped):
-        period = old.rule.period(day)
+    skips: list[date] = []
+    for period in sorted({old.rule.period(day) for day in skipped}):
         was, new = list(old.endless().dates(*period)), list(wanted.endless().dates(*period))
-        if day in was and len(was) == len(new):
-            skips.append(new[was.index(day)])
+        if len(was) == len(new):
+            # A skipped date that the new rule also has stays skipped, and counts as one of them.
+            moved = [to for day, to in zip(was, new, strict=True) if day in skipped]
+            free = [day for day in dict.fromkeys(moved + new) if day not in skipped]
+            skips += free[: max(len(moved) - (len(new) - len(free)), 0)]
     return tuple(skips)

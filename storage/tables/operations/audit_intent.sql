@@ -34,12 +34,15 @@ lateral (
       -- These named a period or a schedule, which the payment can leave. Both are judged below.
       and (s.cause like 'bill:%' and reason = 'skipped'
            or s.cause like 'leg:%' and reason = 'schedule_closed') is not true
-      -- A person may ask again for an entry's one reversal, or put back a schedule's end.
-      and not ((s.kind = 'reversal' or reason is not distinct from 'schedule_ended') and exists (
+      -- A person may ask again for an entry's one reversal, or put back a schedule's end. After a
+      -- restore, the guard does that in their place, or parks the payment for one to release.
+      and not exists (
           select from payment_history again
-          where user_id = s.user_id and payment_id = s.id and from_state in ('cancelled', 'parked')
+          where user_id = s.user_id and payment_id = s.id
             and again.number > payment_history.number and again.number <= s.history_number
-            and actor ~ person))
+            and case when payment_history.reason = 'schedule_ended'
+                     then actor ~ person and to_state = 'warehoused' or reason = 'adopted'
+                     else actor ~ person and from_state = 'cancelled' and s.kind = 'reversal' end)
     union all
     select * from (
         select 'it was dismissed', since

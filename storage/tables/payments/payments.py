@@ -165,18 +165,17 @@ async def retries_like(conn: Connection, new: Payment) -> list[UUID]:
     return [row["id"] for row in await conn.rows(_SQL["retries_like"], new.user_id, *terms)]
 
 
-async def may_be_paid_since_cancel(
-    conn: Connection, cancelled: Sequence[Payment]
-) -> dict[UUID, bool]:
-    """Return, by id, whether a payment like each of one user's has been made since its cancel.
+async def when_cancelled_from_warehouse(conn: Connection, payment: Payment) -> datetime | None:
+    """Return when a payment was last cancelled, or None if it was not warehoused then."""
+    query = _SQL["when_cancelled_from_warehouse"]
+    cancelled_at: datetime | None = await conn.value(query, payment.user_id, payment.id)
+    return cancelled_at
 
-    Any that was not warehoused when it was cancelled is left out.
-    """
-    if not cancelled:
-        return {}
-    ids = [payment.id for payment in cancelled]
-    rows = await conn.rows(_SQL["may_be_paid_since_cancel"], cancelled[0].user_id, ids)
-    return {row["id"]: row["may_be_paid"] for row in rows}
+
+async def may_have_been_made_up(conn: Connection, payment: Payment, cancelled_at: datetime) -> bool:
+    """Whether a payment outside its schedule looks like one made in this cancelled one's place."""
+    key = (payment.user_id, payment.id)
+    return bool(await conn.value(_SQL["may_have_been_made_up"], *key, cancelled_at))
 
 
 async def has_a_later_like_it(conn: Connection, unpaid: Payment) -> bool:

@@ -35,7 +35,8 @@ select exists (select from payments
                where user_id = $1 and payment_method_id = $2 and direction = 'credit'
                  and kind = 'payment'
                  and (state in ('warehoused', 'parked')
-                      or (state in ('failed', 'returned') and value_date >= $3)))
+                      or ((state in ('failed', 'returned') or reason = 'schedule_ended')
+                          and value_date >= $3)))
     or exists (select from schedules
                where user_id = $1 and payment_method_id = $2 and direction = 'credit'
                  and status <> 'closed');
@@ -137,20 +138,25 @@ select exists (
       and capture_order > (select capture_order from payments where user_id = $1 and id = $7)
       and state <> 'cancelled' and (state not in ('failed', 'returned') or (retry and not dismissed)));
 
--- name: may_be_paid_since_cancel
--- Format 1 also cancelled parked payments, which are left out: a restore may have found them paid.
-select p.id, exists (
-    select from payments other
-    where user_id = $1 and schedule_id is distinct from p.schedule_id and kind = 'payment'
-      and value_date >= cancel.at::date - 1 and captured_at >= cancel.at and direction = p.direction
-      and (lower(merchant) = lower(p.merchant) or reference = p.reference or amount_cents = p.amount_cents)
-      and state <> 'cancelled' and (state not in ('failed', 'returned') or (retry and not dismissed))
-) as may_be_paid
-from payments p,
-lateral (select at, from_state from payment_history
-         where user_id = $1 and payment_id = p.id and to_state = 'cancelled' and from_state <> to_state
-         order by number desc limit 1) cancel
-where p.user_id = $1 and p.id = any($2) and cancel.from_state = 'warehoused';
+-- name: when_cancelled_from_warehouse
+select case when from_state = 'warehoused' then at end from payment_history
+where user_id = $1 and payment_id = $2 and to_state = 'cancelled' and from_state <> to_state
+order by number desc limit 1;
+
+-- name: may_have_been_made_up
+-- One that was made since the cancel need have little in common with it, and an older one more.
+select exists (
+    select from payments p
+    join payments other on other.user_id = $1 and other.schedule_id is distinct from p.schedule_id,
+    lateral (select lower(other.merchant) = lower(p.merchant) or other.reference = p.reference,
+                    other.amount_cents = p.amount_cents,
+                    least(abs(other.value_date - p.value_date), abs(other.due_date - p.due_date)) < 7
+            ) alike (in_name, in_amount, in_date)
+    where p.user_id = $1 and p.id = $2 and other.kind = 'payment' and other.direction = p.direction
+      and other.value_date >= least($3::timestamptz::date, p.due_date, p.value_date) - 7
+      and ((in_name or in_amount) and other.captured_at >= $3 or in_name and in_amount and in_date)
+      and other.state <> 'cancelled'
+      and (other.state not in ('failed', 'returned') or (other.retry and not other.dismissed)));
 
 -- name: soonest
 select * from payments where user_id = $1 and (state in ('warehoused', 'parked')) is true

@@ -7,7 +7,7 @@ from uuid import UUID
 import orjson
 
 from storage.crypto.vault import Vault
-from storage.model.methods import MethodStatus, PaymentMethod
+from storage.model.methods import PaymentMethod
 from storage.postgres import queries
 from storage.postgres.database import Connection, Transaction
 from storage.postgres.rows import from_row, from_rows, from_sound_rows
@@ -50,14 +50,6 @@ async def get(
 ) -> PaymentMethod | None:
     row = await conn.row(_SQL["lock" if lock else "get"], user_id, method_id)
     return None if row is None else from_row(PaymentMethod, row)
-
-
-async def current(conn: Connection, user_id: str, method_id: UUID | None) -> PaymentMethod | None:
-    """Return a method or, if it has been deleted, the last of those that have replaced it."""
-    method = None
-    while method_id and (method := await get(conn, user_id, method_id)):
-        method_id = method.replaced_by if method.status is MethodStatus.DELETED else None
-    return method
 
 
 async def page(
