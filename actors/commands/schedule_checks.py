@@ -90,7 +90,7 @@ def check_method_takes_it(
     method: PaymentMethod,
     reinstated: Sequence[Payment],
 ) -> None:
-    """Check an edited schedule as a new one or, if it is finished, what it newly has to pay."""
+    """Check an edited schedule as a new one, or else each payment that is new to its method."""
     new, is_new_method = plan.schedule, method.id != old.payment_method_id
     is_checked = any(getattr(old, name) != getattr(new, name) for name in _CHECKED)
     has_addenda = new.purpose or new.sealed_remittance  # which leaves less room for a reference
@@ -101,10 +101,8 @@ def check_method_takes_it(
         return
     today, back = user_tx.today(new.time_zone), {each.id for each in reinstated}
     for payment in plan.waiting():
-        is_to_go_on_it = (
-            payment.state is State.WAREHOUSED and payment.payment_method_id == method.id
-        )
-        if is_to_go_on_it and (is_new_method or payment.id in back):
+        goes_on_it = payment.state is State.WAREHOUSED and payment.payment_method_id == method.id
+        if goes_on_it and (is_new_method or payment.id in back):
             validation.check_payment(payment, _not_deleted(method), user_tx.timetable, today)
 
 

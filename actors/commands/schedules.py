@@ -101,11 +101,8 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
     intake.check_not_erased(user_tx.user)
     tx, changed = user_tx.tx, dict(asked.fields)
     async with _changing(user_tx, schedule_id) as plan:
-        old, waiting, soon_before = (
-            plan.schedule,
-            plan.waiting(),
-            schedule_checks.within_notice(user_tx, plan),
-        )
+        old, waiting = plan.schedule, plan.waiting()
+        soon_before = schedule_checks.within_notice(user_tx, plan)
         if changed.get("repeat"):
             changed["repeat"] = with_its_end(changed["repeat"], old, asked.ends_removed)
         changed |= edits.earlier_amounts(plan, changed, asked.effective_from)
@@ -143,12 +140,8 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
             ends = consent.notice_ends(user_tx, new.time_zone, payer_agreed=asked.payer_agreed)
             plan.writes.notices.append(amount_changed(plan, old, tx.now, ends))
             if not asked.payer_agreed:
-                consent.check(
-                    user_tx,
-                    new,
-                    method,
-                    schedule_checks.lack_of_notice(user_tx, plan, old, amounts),
-                )
+                refusal = schedule_checks.lack_of_notice(user_tx, plan, old, amounts)
+                consent.check(user_tx, new, method, refusal)
         if (
             not user_tx.by_payer
             and old_head
