@@ -101,7 +101,7 @@ def check_method_takes_it(
         return
     today, back = user_tx.today(new.time_zone), {each.id for each in reinstated}
     for payment in plan.waiting():
-        goes_on_it = payment.state is State.WAREHOUSED and payment.payment_method_id == method.id
+        goes_on_it = payment.payment_method_id == method.id and not payment.dismissed
         if goes_on_it and (is_new_method or payment.id in back):
             validation.check_payment(payment, _not_deleted(method), user_tx.timetable, today)
 

@@ -124,10 +124,10 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
                 changed["planned_cents"] = await schedules.planned_cents(tx, old) + back_cents
             edits.edit(plan, changed, tx.now, reopen=asked.reopen)
         new = plan.schedule
-        if asked.reopen:
+        reached = [each for each in back if not retries.is_past_the_end(each, new)]
+        if asked.reopen and not reached:
             edits.check_is_reopened(old, new)
         if (old.total_cents or new.total_cents) and not asked.cut_moved:
-            reached = [each for each in back if not retries.is_past_the_end(each, new)]
             edits.check_no_moved_payment_is_cut(plan, waiting + reached)
         intake.check_trigger(new)
         if any(getattr(old, name) != getattr(new, name) for name in _SET_THE_LAST_PAYMENT):

@@ -57,7 +57,7 @@ _CAUSES: dict[AnyReason | None, str] = {
     Reason.OVER_DAILY_LIMIT: "it is more than your daily limit",
     Reason.OVER_RAIL_LIMIT: "it is more than can be sent in this way",
     Reason.AMOUNT_LOWERED: "its schedule's amount or total has been lowered",
-    Reason.POSSIBLE_DUPLICATE: "you have since made another payment like it",
+    Reason.POSSIBLE_DUPLICATE: "you have made another payment like it",
     Reason.SCHEDULE_PAUSED: "its schedule is paused",
     Reason.SCHEDULE_CLOSED: "its schedule was closed",
     Reason.SCHEDULE_ENDED: "its schedule now ends before its date",

@@ -44,7 +44,7 @@ CAUSES: dict[AnyReason | None, str] = {
     Reason.OVER_RAIL_LIMIT: "it is over its rail's limit",
     Reason.PAID_ELSEWHERE: "a restore found that it had been paid already",
     Reason.PAUSED: "its schedule is paused",
-    Reason.POSSIBLE_DUPLICATE: "the user has since made another payment like it",
+    Reason.POSSIBLE_DUPLICATE: "the user has made another payment like it",
     Reason.PRENOTE: "the wait after the account's prenote has not ended",
     Reason.RAIL_NOT_SERVED: "its rail is off",
     Reason.REFERENCE_TOO_LONG: "its reference is too long for its rail",

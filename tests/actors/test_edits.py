@@ -300,3 +300,14 @@ async def test_a_week_keeps_as_many_skips_when_its_days_overlap_the_old_ones(wor
     await service.patch(path, {"repeat": weekly | {"weekdays": ["thu", "fri"]}})
     await world.advance("2027-02-01")
     assert world.provider.paid_dates() == [f"2027-01-{day:02}" for day in (5, 7, 14, 15, *paid)]
+
+
+async def test_a_skipped_last_payment_stays_skipped_when_its_date_falls_past_the_count(world):
+    service, monthly = world.service(), {"every": "month"}
+    made = await service.schedule("2027-01-15", monthly | {"days": [15, 28], "count": 3})
+    path = f"/v1/schedules/{made['id']}"
+    await service.post(f"{path}/skip", {"due_date": "2027-02-15"})
+    await world.advance("2027-01-29")
+    await service.patch(path, {"repeat": monthly | {"days": [1, 15]}})
+    await world.advance("2027-03-20")
+    assert world.provider.paid_dates() == ["2027-01-15", "2027-01-28"]

@@ -225,16 +225,22 @@ async def test_a_payment_whose_own_method_was_replaced_is_parked_until_it_is_ret
 async def test_a_payer_cannot_replace_the_account_of_a_credit_that_may_come_back(world):
     first, own, other = [await world.service().add_account(n) for n in ("1111", "2222", "3333")]
     amendment = {"payment_method_id": own}
-    await ended_before_its_second_payment(world, amendment, direction="credit", using=first)
+    credit = {"direction": "credit", "using": first}
+    path, _ = await ended_before_its_second_payment(world, amendment, **credit)
     await world.user().delete(f"/v1/payment-methods/{own}", 403, replacement_id=other)
+    await world.service().delete(path)
+    await world.user().delete(f"/v1/payment-methods/{own}", replacement_id=other)
 
 
+@pytest.mark.parametrize("is_parked", [False, True])
 @pytest.mark.parametrize("is_cancelled", [False, True])
-async def test_a_finished_schedules_moved_credit_is_never_put_on_a_card(world, is_cancelled):
+async def test_a_finished_schedules_credit_is_never_put_on_a_card(world, is_cancelled, is_parked):
     account, card = await (service := world.service()).add_account(), await service.add_card()
     path, _ = await ended_before_its_second_payment(world, MOVED, direction="credit", using=account)
     edits = [{"payment_method_id": card}, {"repeat": WEEKLY | {"count": 2}}]
     await world.advance("2027-01-14")
+    if is_parked:
+        await service.pay(amount_cents=300, direction="credit", payment_method_id=account)
     first, second = edits if is_cancelled else reversed(edits)
     await service.patch(path, first)
     assert fields_of(await service.patch(path, second, 422)) == ["direction"]
@@ -272,6 +278,14 @@ async def test_reopening_with_an_end_that_is_still_too_soon_is_refused(world):
     path, _ = await ended_before_its_second_payment(world, {"amount_cents": 100}, total=900)
     edit = {"repeat": WEEKLY | {"until": "2027-01-10"}, "reopen": True}
     assert fields_of(await world.service().patch(path, edit, 409)) == ["reopen"]
+
+
+async def test_reopening_with_the_end_put_back_collects_the_rest_once(world):
+    path, _ = await ended_before_its_second_payment(world, MOVED, total=600)
+    await world.advance("2027-01-14")
+    await put_back(world, path, count=9, reopen=True)
+    await world.advance("2027-02-20")
+    assert (world.charged(), await world.findings()) == ([300, 300], [])
 
 
 async def test_a_moved_payment_that_a_total_had_cut_comes_back_no_larger(world):

@@ -47,7 +47,8 @@ def revise(old: Series, wanted: Series, at: LocalTime, progress: Progress) -> Re
         return Revision(ended(replace(old, repeat=wanted.repeat), at), progress.owed_from)
     if _starts_afresh(old, wanted, progress):
         check_has_dates(wanted, progress.today)
-        return Revision(wanted, progress.today, _moved_skips(old, wanted, progress.fixed))
+        skips = _moved_skips(old, wanted, progress.fixed, wanted.last)
+        return Revision(wanted, progress.today, skips)
     if wanted.rule is None:
         raise Invalid(
             "repeat",
@@ -76,7 +77,8 @@ def revise(old: Series, wanted: Series, at: LocalTime, progress: Progress) -> Re
     )
     later = [day for day in progress.fixed if day > through]
     owed_from = owed[0] if owed else through + ONE_DAY
-    return Revision(ended(series, at), owed_from, _moved_skips(old, wanted, later))
+    series = ended(series, at)
+    return Revision(series, owed_from, _moved_skips(old, wanted, later, series.last))
 
 
 def with_its_end(repeat: Repeat, old: Schedule, removed: Collection[str]) -> Repeat:
@@ -135,15 +137,18 @@ def _moved(
     return sorted(moved) if len(moved) == len(owed) else owed
 
 
-def _moved_skips(old: Series, wanted: Series, skipped: Collection[date]) -> tuple[date, ...]:
+def _moved_skips(
+    old: Series, wanted: Series, skipped: Collection[date], last: date
+) -> tuple[date, ...]:
+    """Return the new dates to skip, so that each period has as many skips as it had."""
     if old.rule is None or wanted.rule is None or old.rule.frequency != wanted.rule.frequency:
         return ()
     skips: list[date] = []
     for period in sorted({old.rule.period(day) for day in skipped}):
         was, new = list(old.endless().dates(*period)), list(wanted.endless().dates(*period))
         if len(was) == len(new):
-            # A skipped date that the new rule also has stays skipped, and counts as one of them.
             moved = [to for day, to in zip(was, new, strict=True) if day in skipped]
             free = [day for day in dict.fromkeys(moved + new) if day not in skipped]
-            skips += free[: max(len(moved) - (len(new) - len(free)), 0)]
+            still_skipped = sum(day in skipped and day <= last for day in new)
+            skips += free[: max(len(moved) - still_skipped, 0)]
     return tuple(skips)

@@ -41,7 +41,7 @@ lateral (
           where user_id = s.user_id and payment_id = s.id
             and again.number > payment_history.number and again.number <= s.history_number
             and case when payment_history.reason = 'schedule_ended'
-                     then actor ~ person and to_state = 'warehoused' or reason = 'adopted'
+                     then actor ~ person and from_state in ('cancelled', 'parked') or reason = 'adopted'
                      else actor ~ person and from_state = 'cancelled' and s.kind = 'reversal' end)
     union all
     select * from (

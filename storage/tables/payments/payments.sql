@@ -35,8 +35,11 @@ select exists (select from payments
                where user_id = $1 and payment_method_id = $2 and direction = 'credit'
                  and kind = 'payment'
                  and (state in ('warehoused', 'parked')
-                      or ((state in ('failed', 'returned') or reason = 'schedule_ended')
-                          and value_date >= $3)))
+                      or (state in ('failed', 'returned') and value_date >= $3)
+                      -- A later end may reinstate it.
+                      or (reason = 'schedule_ended' and greatest(value_date, due_date) >= $3
+                          and (select status from schedules
+                               where user_id = $1 and id = payments.schedule_id) <> 'closed')))
     or exists (select from schedules
                where user_id = $1 and payment_method_id = $2 and direction = 'credit'
                  and status <> 'closed');
