@@ -7,11 +7,13 @@ from datetime import date, timedelta
 from typing import Any
 from uuid import UUID
 
-from actors.commands import consent, idempotency_keys, schedule_checks, schedule_ends
+from actors.commands import consent, idempotency_keys
 from actors.commands.conditions import triggers
 from actors.commands.locks import LockedPayment, lock_plan
 from actors.commands.methods import core_accounts
 from actors.commands.originators import submitters
+from actors.commands.schedule_edits import checks
+from actors.commands.schedule_edits.ends import reconsidering
 from actors.commands.user_transaction import UserTransaction
 from actors.rules import ownership, retries, validation
 from actors.rules.notices import amount_changed, is_debited_sooner, notices_for
@@ -102,7 +104,7 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
     tx, changed = user_tx.tx, dict(asked.fields)
     async with _changing(user_tx, schedule_id) as plan:
         old, waiting = plan.schedule, plan.waiting()
-        soon_before = schedule_checks.within_notice(user_tx, plan)
+        soon_before = checks.within_notice(user_tx, plan)
         if changed.get("repeat"):
             changed["repeat"] = with_its_end(changed["repeat"], old, asked.ends_removed)
         changed |= edits.earlier_amounts(plan, changed, asked.effective_from)
@@ -117,7 +119,7 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
             method = validation.existing(method)
         assert method
         changed |= _route(user_tx, old, changed, method)
-        async with schedule_ends.reconsidering(tx, plan, changed) as back:
+        async with reconsidering(tx, plan, changed) as back:
             old_head, amounts = plan.head, {each.id: each.amount_cents for each in plan.waiting()}
             if changed.get("total_cents"):
                 back_cents = sum(each.amount_cents for each in back)
@@ -140,7 +142,7 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
             ends = consent.notice_ends(user_tx, new.time_zone, payer_agreed=asked.payer_agreed)
             plan.writes.notices.append(amount_changed(plan, old, tx.now, ends))
             if not asked.payer_agreed:
-                refusal = schedule_checks.lack_of_notice(user_tx, plan, old, amounts)
+                refusal = checks.lack_of_notice(user_tx, plan, old, amounts)
                 consent.check(user_tx, new, method, refusal)
         if (
             not user_tx.by_payer
@@ -150,10 +152,10 @@ async def edit(user_tx: UserTransaction, schedule_id: UUID, asked: ScheduleEdit)
         ):
             plan.writes.notices += notices_for(plan.head, old_head)
         if not (user_tx.by_payer or asked.payer_agreed):
-            await schedule_checks.check_debits_brought_forward(user_tx, plan, method, soon_before)
+            await checks.check_debits_brought_forward(user_tx, plan, method, soon_before)
         if any(getattr(old, name) != getattr(new, name) for name in _IN_AN_ENTRY):
-            schedule_checks.check_none_is_being_filed(plan)
-        schedule_checks.check_method_takes_it(user_tx, plan, old, method, back)
+            checks.check_none_is_being_filed(plan)
+        checks.check_method_takes_it(user_tx, plan, old, method, back)
     if (old.retry, old.payer_may_edit) == (new.retry, new.payer_may_edit):
         return plan
     return await _pass_on_to_tried_payments(user_tx, plan)
