@@ -311,3 +311,22 @@ async def test_a_skipped_last_payment_stays_skipped_when_its_date_falls_past_the
     await service.patch(path, {"repeat": monthly | {"days": [1, 15]}})
     await world.advance("2027-03-20")
     assert world.provider.paid_dates() == ["2027-01-15", "2027-01-28"]
+
+
+@pytest.mark.parametrize(
+    ("until", "rule", "status"),
+    [
+        ("2027-04-15", {"every": "month", "days": [20]}, 422),
+        ("2027-04-15", {"rrule": "FREQ=MONTHLY;BYMONTHDAY=20"}, 422),
+        ("2027-04-10", {"every": "month", "days": [5]}, 422),
+        ("2027-04-15", {"every": "month", "days": [5]}, 200),
+        ("2027-04-30", {"every": "month", "days": [20]}, 200),
+        ("2027-04-15", {"every": "month", "days": [20], "until": "2027-04-15"}, 200),
+        ("2027-04-15", {"every": "month", "days": [20], "until": None}, 200),
+        ("2027-04-15", {"every": "week"}, 200),
+        ("2099-12-31", {"every": "month", "days": [20]}, 200),
+    ],
+)
+async def test_a_new_day_does_not_move_a_payment_across_an_unstated_end(world, until, rule, status):
+    made = await world.service().schedule("2027-01-15", {"every": "month", "until": until})
+    await world.service().patch(f"/v1/schedules/{made['id']}", {"repeat": rule}, status)

@@ -13,7 +13,7 @@ from datetime import date
 from actors.rules.refusals import Invalid
 from actors.rules.schedules.intake import check_has_dates, ended
 from storage.model.schedules import Schedule
-from timers.calendars import FIRST_DATE, ONE_DAY
+from timers.calendars import FIRST_DATE, LAST_DATE, ONE_DAY
 from timers.local import LocalTime
 from timers.recurrence import Rule
 from timers.repeat import Repeat, translate
@@ -81,7 +81,7 @@ def revise(old: Series, wanted: Series, at: LocalTime, progress: Progress) -> Re
     return Revision(series, owed_from, _moved_skips(old, wanted, later, series.last))
 
 
-def with_its_end(repeat: Repeat, old: Schedule, removed: Collection[str]) -> Repeat:
+def with_its_end(repeat: Repeat, old: Schedule, removed: Collection[str], today: date) -> Repeat:
     """Give a new rule that states no end the old rule's, unless that is removed by name."""
     states_end = re.search(r"\b(COUNT|UNTIL)=", repeat.rrule or "", re.IGNORECASE)
     if old.series.repeat is None or repeat.count or repeat.until or states_end:
@@ -89,6 +89,8 @@ def with_its_end(repeat: Repeat, old: Schedule, removed: Collection[str]) -> Rep
     was = translate(old.series.repeat, old.series.start)
     count = None if "count" in removed else was.count
     until = old.series.until(old.at) if was.until and "until" not in removed else None
+    if until and until < LAST_DATE and not count:
+        _check_last_period(old, repeat, until, today)
     if repeat.rrule is None:
         return replace(repeat, count=count, until=until)
     if not (count or until):
@@ -100,6 +102,26 @@ def with_its_end(repeat: Repeat, old: Schedule, removed: Collection[str]) -> Rep
         until, count = (None, count) if is_by_count else (until, None)
     end = f"UNTIL={last if count else until:%Y%m%d}" if until else f"COUNT={count}"
     return replace(repeat, rrule=f"{repeat.rrule.strip().rstrip(';')};{end}")
+
+
+def _check_last_period(old: Schedule, repeat: Repeat, until: date, today: date) -> None:
+    """Refuse new days that the old `until` would leave with a payment more or fewer."""
+    was, new = old.series.rule, ended(Series(old.series.start, repeat), old.at).rule
+    if was is None or new is None or was.frequency != new.frequency:
+        return
+    first, last = was.period(until)
+    if first <= max(today, old.series.start):  # the current period keeps what it is owed
+        return
+    old_days, new_days = list(was.dates(first, last)), list(new.dates(first, last))
+    if len(old_days) != len(new_days):
+        return
+    for old_day, new_day in zip(old_days, new_days, strict=True):
+        if (old_day <= until) != (new_day <= until):
+            raise Invalid(
+                "repeat",
+                f"The schedule ends on {until}, and this moves the payment for {old_day} to "
+                f"{new_day}, across that date. Send the `until` that you mean with the new days.",
+            )
 
 
 def _starts_afresh(old: Series, wanted: Series, progress: Progress) -> bool:
