@@ -149,3 +149,13 @@ async def test_a_lower_count_judges_a_date_of_an_earlier_rule_that_is_not_stored
     await service.post(f"/v1/payments/{second}/retry", good, 409 if count == 1 else 200)
     await world.advance("2027-02-10")
     assert (world.charged(), await world.findings()) == ([300] * charged, [])
+
+
+async def test_an_end_that_is_put_back_loses_no_payment_that_was_only_given_metadata(world):
+    path, coming = await loan(service := world.service(), None)
+    await world.advance("2027-01-06")
+    await service.patch(f"/v1/payments/{coming[1]['id']}", {"metadata": {"invoice": "7"}})
+    for count in (1, 3):
+        await service.patch(path, {"repeat": WEEKLY | {"count": count}})
+    await world.advance("2027-02-10")
+    assert (world.charged(), await world.findings()) == ([300] * 3, [])
